@@ -1,0 +1,71 @@
+/* Small things that all of core uses: errors, memory, and seeded random numbers. */
+#ifndef SD_BASE_H
+#define SD_BASE_H
+
+#include "stemd.h"
+
+#define SD_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define SD_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define SD_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Returns a failed status to the caller. Use it only where there is nothing to free. */
+#define SD_TRY(call)                                                                               \
+    do {                                                                                           \
+        stemd_status tried = (call);                                                               \
+        if (tried != STEMD_OK)                                                                     \
+            return tried;                                                                          \
+    } while (0)
+
+static inline stemd_status sd_out_of_memory(stemd_error *error)
+{
+    stemd_fail(error, STEMD_ERR_MEMORY, "out of memory");
+    return STEMD_ERR_MEMORY;
+}
+
+/* Adds a warning unless one with that code is there already. */
+__attribute__((format(printf, 3, 4))) void sd_warn(stemd_warnings *warnings, const char *code,
+                                                   const char *format, ...);
+
+/* Floats in the widest vector. Rows that kernels work on are padded to a multiple of it. */
+enum { SD_LANES = 16 };
+
+static inline size_t sd_padded(size_t count)
+{
+    return (count + SD_LANES - 1) / SD_LANES * SD_LANES;
+}
+
+/* Owns many allocations, to be freed in one step. Zero-initialise; use from one thread.
+ * `failed` stays set after any allocation fails, so that a run of them needs one check. */
+typedef struct {
+    struct sd_arena_block *newest;
+    bool failed;
+} sd_arena;
+
+/* Zeroed memory on a 64-byte boundary, or NULL. */
+void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size);
+void sd_arena_free(sd_arena *arena);
+
+static inline float *sd_arena_floats(sd_arena *arena, size_t count)
+{
+    return sd_arena_alloc(arena, count, sizeof(float));
+}
+
+/* SplitMix64. Any value is a good seed. */
+typedef struct {
+    uint64_t state;
+} sd_random;
+
+uint64_t sd_random_bits(sd_random *random);
+double sd_random_uniform(sd_random *random, double low, double high);
+size_t sd_random_below(sd_random *random, size_t bound);
+double sd_random_normal(sd_random *random);
+
+/* Monotonic time. */
+double sd_seconds(void);
+
+/* The position of `item` in a comma-separated list, or -1. */
+int sd_list_find(const char *list, const char *item);
+/* Copies the next item, without the blanks around it, and steps past it; false at the end. */
+bool sd_list_next(const char **list, char *item, size_t size);
+
+#endif

@@ -1,0 +1,133 @@
+#include "core/base/pool.h"
+
+#include <cblas.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+typedef struct {
+    sd_task task;
+    void *context;
+    size_t count;
+    atomic_size_t next;
+} batch;
+
+struct sd_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t started, finished;
+    batch *current; /* NULL once the caller has run out of tasks, so late helpers stay out */
+    unsigned generation;
+    int busy_helpers, numbered_helpers, helper_count;
+    bool stopping;
+    pthread_t helpers[];
+};
+
+static void drain(batch *work, int thread)
+{
+#ifdef __x86_64__
+    /* Multiplicative updates decay into denormals, which x86 handles a hundred times slower. */
+    enum { FLUSH_DENORMALS = 0x8040 };
+    unsigned control = _mm_getcsr();
+    _mm_setcsr(control | FLUSH_DENORMALS);
+#endif
+    for (size_t index; (index = atomic_fetch_add(&work->next, 1)) < work->count;)
+        work->task(work->context, index, thread);
+#ifdef __x86_64__
+    _mm_setcsr(control);
+#endif
+}
+
+static void *help(void *argument)
+{
+    sd_pool *pool = argument;
+    unsigned seen = 0;
+    pthread_mutex_lock(&pool->lock);
+    int thread = ++pool->numbered_helpers;
+    while (!pool->stopping) {
+        if (!pool->current || seen == pool->generation) {
+            pthread_cond_wait(&pool->started, &pool->lock);
+            continue;
+        }
+        seen = pool->generation;
+        batch *work = pool->current;
+        pool->busy_helpers++;
+        pthread_mutex_unlock(&pool->lock);
+        drain(work, thread);
+        pthread_mutex_lock(&pool->lock);
+        if (--pool->busy_helpers == 0)
+            pthread_cond_signal(&pool->finished);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+/* BLAS's own threads would compete with ours and change the order of sums. */
+static void keep_blas_on_the_calling_thread(void)
+{
+    openblas_set_num_threads(1);
+}
+
+sd_pool *sd_pool_create(int threads)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, keep_blas_on_the_calling_thread);
+    /* The serial OpenBLAS build gives wrong products when two threads call it at once. */
+    int helpers = threads > 1 && openblas_get_parallel() ? threads - 1 : 0;
+    sd_pool *pool = calloc(1, sizeof *pool + (size_t)helpers * sizeof(pthread_t));
+    if (!pool)
+        return NULL;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->started, NULL);
+    pthread_cond_init(&pool->finished, NULL);
+    while (pool->helper_count < helpers &&
+           pthread_create(&pool->helpers[pool->helper_count], NULL, help, pool) == 0)
+        pool->helper_count++;
+    return pool;
+}
+
+void sd_pool_destroy(sd_pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->started);
+    pthread_mutex_unlock(&pool->lock);
+    for (int i = 0; i < pool->helper_count; i++)
+        pthread_join(pool->helpers[i], NULL);
+    pthread_cond_destroy(&pool->finished);
+    pthread_cond_destroy(&pool->started);
+    pthread_mutex_destroy(&pool->lock);
+    free(pool);
+}
+
+int sd_pool_threads(const sd_pool *pool)
+{
+    return pool ? pool->helper_count + 1 : 1;
+}
+
+void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
+{
+    batch work = {.task = task, .context = context, .count = count};
+    if (sd_pool_threads(pool) == 1 || count < 2) {
+        drain(&work, 0);
+        return;
+    }
+    pthread_mutex_lock(&pool->lock);
+    pool->current = &work;
+    pool->generation++;
+    pthread_cond_broadcast(&pool->started);
+    pthread_mutex_unlock(&pool->lock);
+
+    drain(&work, 0);
+
+    pthread_mutex_lock(&pool->lock);
+    pool->current = NULL;
+    while (pool->busy_helpers)
+        pthread_cond_wait(&pool->finished, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}

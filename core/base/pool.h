@@ -1,0 +1,26 @@
+/* Runs numbered tasks on a fixed set of threads.
+ *
+ * Results must not depend on the thread count. So cut work into tasks by the size of the problem
+ * alone, let each task write only its own outputs, and add those up afterwards in task order. */
+#ifndef SD_POOL_H
+#define SD_POOL_H
+
+#include <stddef.h>
+
+typedef struct sd_pool sd_pool;
+
+/* `thread` is below sd_pool_threads, for indexing scratch memory. */
+typedef void (*sd_task)(void *context, size_t index, int thread);
+
+/* The calling thread counts as one of `threads`. NULL when out of memory. */
+sd_pool *sd_pool_create(int threads);
+void sd_pool_destroy(sd_pool *pool);
+
+/* Here and below, a NULL pool means the calling thread alone. */
+int sd_pool_threads(const sd_pool *pool);
+
+/* Returns when tasks 0..count-1 are done. Tasks run with denormals flushed to zero, and must not
+ * call into the same pool. */
+void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context);
+
+#endif

@@ -1,0 +1,44 @@
+# Tests and linters. scripts/test installs what they need and runs them all.
+PYTHON ?= /usr/bin/python3
+TOOLS := build/tools
+TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1))
+
+.PHONY: test test-unit test-e2e lint lint-c lint-python format
+test: test-unit test-e2e
+
+# ThreadSanitizer learns nothing from a test that starts no thread.
+THREADED_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,\
+	$(shell grep -lE 'pthread_create|\.threads = |sd_pool_create' tests/unit/test_*.c /dev/null))
+test-unit: $(addsuffix .run,$(if $(filter tsan,$(VARIANT)),$(THREADED_TESTS),$(UNIT_TESTS)))
+$(BUILD)/tests/%.run: $(BUILD)/tests/%
+	OPENBLAS_NUM_THREADS=1 $<
+
+E2E_SELECT_ := not slow
+E2E_SELECT_asan := not slow and not release_only
+E2E_SELECT_tsan := threaded and not slow and not release_only
+test-e2e: $(BUILD)/stemd
+	STEMD_BINARY=$(abspath $<) $(PYTHON) -m pytest -q tests/e2e -m "$(E2E_SELECT_$(VARIANT))"
+
+lint: lint-c lint-python
+
+lint-c: $(patsubst %.c,build/tidy/%.ok,$(call TRACKED,'*.c'))
+	clang-format --dry-run --Werror $(call TRACKED,'*.c' '*.h')
+
+build/tidy/%.ok: %.c .clang-tidy $(call TRACKED,'*.h')
+	@mkdir -p $(@D)
+	@clang-tidy --quiet $< -- $(PREPROCESS) 2>$@.log || { cat $@.log; false; }
+	@touch $@
+
+$(TOOLS)/installed: scripts/packages/tools.pip
+	$(PYTHON) -m venv --system-site-packages $(TOOLS)
+	$(TOOLS)/bin/pip install --quiet -r $<
+	@touch $@
+
+lint-python: $(TOOLS)/installed
+	$(TOOLS)/bin/ruff check $(call TRACKED,'*.py')
+	$(TOOLS)/bin/ruff format --check $(call TRACKED,'*.py')
+	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/%,$(call TRACKED,'*.py'))
+
+format: $(TOOLS)/installed
+	clang-format -i $(call TRACKED,'*.c' '*.h')
+	$(TOOLS)/bin/ruff format $(call TRACKED,'*.py')
