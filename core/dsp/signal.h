@@ -1,0 +1,31 @@
+/* Audio in memory, one row a channel. */
+#ifndef SD_SIGNAL_H
+#define SD_SIGNAL_H
+
+#include "core/base/base.h"
+
+typedef struct {
+    int channels;
+    size_t length;
+    float *channel[STEMD_MAX_CHANNELS];
+} sd_signal;
+
+/* Silence, owned by `arena`; check arena->failed. */
+sd_signal sd_signal_alloc(sd_arena *arena, int channels, size_t length);
+
+/* A view of one channel. */
+static inline sd_signal sd_signal_channel(const sd_signal *signal, int channel)
+{
+    return (sd_signal){1, signal->length, {signal->channel[channel]}};
+}
+
+double sd_dot(const float *a, const float *b, size_t length);
+
+/* The mean square over all channels. */
+double sd_signal_power(const sd_signal *signal);
+
+/* Fills all of `out` from `in`, with no delay, padding with silence. False when out of memory. */
+bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
+                 double out_rate);
+
+#endif

@@ -1,0 +1,238 @@
+#include "core/dsp/stft.h"
+
+#include "core/kernels/kernels.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Frames move between the FFT's order and a spectrogram's a cache line's worth at a time. */
+enum { GROUP = SD_LANES };
+
+struct sd_stft_scratch {
+    float *samples;
+    float complex *analysed;
+    float complex *group; /* GROUP spectra, each sd_padded(bins) long */
+};
+
+static void fill_windows(sd_stft *stft, sd_window shape)
+{
+    double energy = 0;
+    for (size_t t = 0; t < stft->size; t++) {
+        double sine = sin(M_PI * (double)t / (double)stft->size);
+        double value = shape == SD_WINDOW_SINE   ? sine
+                       : shape == SD_WINDOW_HANN ? sine * sine
+                                                 : 0.08 + 0.92 * sine * sine;
+        stft->window[t] = (float)value;
+        energy += value * value;
+    }
+    for (size_t t = 0; t < stft->size; t++)
+        stft->window[t] /= (float)sqrt(energy);
+    for (size_t phase = 0; phase < stft->hop; phase++) {
+        double overlap = 0;
+        for (size_t t = phase; t < stft->size; t += stft->hop)
+            overlap += (double)stft->window[t] * stft->window[t];
+        for (size_t t = phase; t < stft->size; t += stft->hop)
+            stft->dual[t] = (float)(stft->window[t] / (overlap * (double)stft->size));
+    }
+}
+
+sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool)
+{
+    sd_stft *stft = calloc(1, sizeof *stft);
+    if (!stft)
+        return NULL;
+    *stft = (sd_stft){.size = size, .hop = hop, .bins = size / 2 + 1, .pool = pool};
+    sd_arena *arena = &stft->arena;
+    int threads = sd_pool_threads(pool);
+    stft->fft = sd_fft_create(size);
+    stft->window = sd_arena_floats(arena, size);
+    stft->dual = sd_arena_floats(arena, size);
+    stft->scratch = sd_arena_alloc(arena, threads, sizeof *stft->scratch);
+    for (int t = 0; stft->scratch && t < threads; t++)
+        stft->scratch[t] = (struct sd_stft_scratch){
+            sd_arena_floats(arena, size),
+            sd_arena_alloc(arena, stft->bins, sizeof(float complex)),
+            sd_arena_alloc(arena, GROUP * sd_padded(stft->bins), sizeof(float complex)),
+        };
+    if (!stft->fft || arena->failed) {
+        sd_stft_destroy(stft);
+        return NULL;
+    }
+    fill_windows(stft, window);
+    return stft;
+}
+
+void sd_stft_destroy(sd_stft *stft)
+{
+    if (!stft)
+        return;
+    sd_fft_destroy(stft->fft);
+    sd_arena_free(&stft->arena);
+    free(stft);
+}
+
+size_t sd_stft_frames(const sd_stft *stft, size_t length)
+{
+    return (length + stft->hop - 1) / stft->hop + 1;
+}
+
+/* The part of a frame that lies inside the signal. */
+typedef struct {
+    size_t in_frame, in_signal, count;
+} overlap;
+
+static overlap frame_overlap(const sd_stft *stft, size_t frame, size_t length)
+{
+    size_t centre = frame * stft->hop, half = stft->size / 2;
+    overlap part = {centre < half ? half - centre : 0, centre < half ? 0 : centre - half, 0};
+    if (part.in_signal < length)
+        part.count = SD_MIN(stft->size - part.in_frame, length - part.in_signal);
+    else
+        part.in_signal = length;
+    return part;
+}
+
+static void analyse(const sd_stft *stft, const float *samples, size_t length, size_t frame,
+                    float complex *spectrum, int thread)
+{
+    float *windowed = stft->scratch[thread].samples;
+    overlap part = frame_overlap(stft, frame, length);
+    if (part.count < stft->size)
+        memset(windowed, 0, stft->size * sizeof *windowed);
+    sd_kernels()->multiply(windowed + part.in_frame, samples + part.in_signal,
+                           stft->window + part.in_frame, part.count);
+    sd_fft_forward(stft->fft, windowed, spectrum);
+}
+
+float complex *sd_stft_frame(const sd_stft *stft, const float *samples, size_t length, size_t frame,
+                             int thread)
+{
+    analyse(stft, samples, length, frame, stft->scratch[thread].analysed, thread);
+    return stft->scratch[thread].analysed;
+}
+
+typedef struct {
+    const sd_stft *stft;
+    float *samples;
+    size_t length, frames;
+    sd_spectrogram spectrogram; /* `data` is NULL when frames come from `source` */
+    int channel;
+    sd_frame_source source;
+    void *context;
+    size_t frames_per_run, parity;
+} transform;
+
+static void forward_group(void *context, size_t index, int thread)
+{
+    const transform *job = context;
+    const sd_stft *stft = job->stft;
+    const sd_spectrogram *out = &job->spectrogram;
+    float complex *group = stft->scratch[thread].group;
+    size_t first = index * GROUP, pitch = sd_padded(stft->bins);
+    for (size_t j = 0; j < GROUP; j++) {
+        if (first + j < out->frames)
+            analyse(stft, job->samples, job->length, first + j, group + j * pitch, thread);
+        else
+            memset(group + j * pitch, 0, stft->bins * sizeof *group);
+    }
+    sd_kernels()->frames_to_rows((const float *)group, 2 * pitch,
+                                 sd_spectrogram_row(out, 0, job->channel) + first, out->stride,
+                                 2 * out->stride * out->channels, out->bins);
+}
+
+void sd_stft_forward(const sd_stft *stft, const sd_signal *signal, sd_spectrogram *out)
+{
+    transform job = {.stft = stft, .length = signal->length, .spectrogram = *out};
+    for (job.channel = 0; job.channel < signal->channels; job.channel++) {
+        job.samples = signal->channel[job.channel];
+        sd_pool_run(stft->pool, out->stride / GROUP, forward_group, &job);
+    }
+}
+
+static void overlap_add(const transform *job, size_t frame, float complex *spectrum, int thread)
+{
+    const sd_stft *stft = job->stft;
+    float *samples = stft->scratch[thread].samples;
+    overlap part = frame_overlap(stft, frame, job->length);
+    sd_fft_inverse(stft->fft, spectrum, samples);
+    sd_kernels()->multiply_add(job->samples + part.in_signal, samples + part.in_frame,
+                               stft->dual + part.in_frame, part.count);
+}
+
+static void inverse_run(void *context, size_t index, int thread)
+{
+    const transform *job = context;
+    const sd_spectrogram *in = &job->spectrogram;
+    float complex *group = job->stft->scratch[thread].group;
+    size_t bins = job->stft->bins, pitch = sd_padded(bins);
+    size_t first = (2 * index + job->parity) * job->frames_per_run;
+    for (size_t frame = first; frame < SD_MIN(first + job->frames_per_run, job->frames); frame++) {
+        float complex *spectrum = group;
+        if (in->data) {
+            if (frame % GROUP == 0)
+                sd_kernels()->rows_to_frames(sd_spectrogram_row(in, 0, job->channel) + frame,
+                                             in->stride, 2 * in->stride * in->channels,
+                                             (float *)group, 2 * pitch, in->bins);
+            spectrum += frame % GROUP * pitch;
+            memset(spectrum + in->bins, 0, (bins - in->bins) * sizeof *spectrum);
+        } else {
+            job->source(job->context, frame, spectrum, thread);
+        }
+        overlap_add(job, frame, spectrum, thread);
+    }
+}
+
+/* Near the ends fewer frames overlap than the dual window assumes. */
+static void correct_ends(const transform *job)
+{
+    const sd_stft *stft = job->stft;
+    for (size_t t = 0; t < job->length; t++) {
+        if (t == stft->size && job->length > 2 * stft->size)
+            t = job->length - stft->size;
+        size_t position = t + stft->size / 2;
+        float share = 0;
+        for (size_t j = SD_MIN(position / stft->hop, job->frames - 1) + 1;
+             j-- > 0 && position - j * stft->hop < stft->size;)
+            share += stft->window[position - j * stft->hop] * stft->dual[position - j * stft->hop];
+        job->samples[t] /= share * (float)stft->size;
+    }
+}
+
+/* Runs of frames at least a window long overlap only their neighbours, so all even runs can go at
+ * once and then all odd ones, and every sample is summed in one order. */
+static void inverse(transform *job)
+{
+    const sd_stft *stft = job->stft;
+    job->frames = sd_stft_frames(stft, job->length);
+    job->frames_per_run = sd_padded(stft->size / stft->hop + 1);
+    size_t runs = (job->frames + job->frames_per_run - 1) / job->frames_per_run;
+    memset(job->samples, 0, job->length * sizeof *job->samples);
+    for (job->parity = 0; job->parity < 2; job->parity++)
+        sd_pool_run(stft->pool, (runs + 1 - job->parity) / 2, inverse_run, job);
+    correct_ends(job);
+}
+
+void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context, float *samples,
+                        size_t length)
+{
+    inverse(&(transform){
+        .stft = stft, .samples = samples, .length = length, .source = source, .context = context});
+}
+
+void sd_stft_inverse(const sd_stft *stft, const sd_spectrogram *in, sd_signal *signal)
+{
+    for (int c = 0; c < signal->channels; c++)
+        inverse(&(transform){.stft = stft,
+                             .samples = signal->channel[c],
+                             .length = signal->length,
+                             .spectrogram = *in,
+                             .channel = c});
+}
+
+sd_spectrogram sd_spectrogram_alloc(sd_arena *arena, size_t bins, size_t frames, int channels)
+{
+    size_t stride = sd_padded(frames);
+    return (sd_spectrogram){bins, frames, stride, channels,
+                            sd_arena_floats(arena, bins * channels * 2 * stride)};
+}

@@ -1,0 +1,58 @@
+/* What a method sees of the job that it runs in. */
+#ifndef SD_JOB_H
+#define SD_JOB_H
+
+#include "core/dsp/stft.h"
+
+typedef struct sd_model sd_model;
+
+typedef struct {
+    const stemd_options *options; /* as the user gave them */
+    const stemd_runtime *runtime;
+    stemd_result *result; /* methods add to its warnings and melody */
+    stemd_error *error;
+    sd_pool *pool;
+    sd_arena arena; /* lives as long as the job */
+    int rate, channels;
+    bool paper; /* preset=paper */
+
+    /* Set by the method's `start`, with sd_job_add_stem. */
+    char stem_names[STEMD_MAX_SOURCES][STEMD_NAME_SIZE];
+    int stem_count;
+    bool unnamed;       /* the engine decides which stem is source1 */
+    bool leaves_a_rest; /* the stems do not add up to the input: the engine adds `residual` */
+
+    /* Private to the engine. */
+    sd_model *model;
+    bool one_file_per_channel;
+    int block, phase, iteration;
+    bool phase_has_costs;
+    size_t cost_capacity;
+    double block_start, block_share, reported_fraction;
+    const char *stage;
+    double stage_started;
+} sd_job;
+
+/* These give the user's value, else `fallback`, and record it among the options used. */
+double sd_job_number(sd_job *job, stemd_option option, double fallback);
+const char *sd_job_text(sd_job *job, stemd_option option, const char *fallback);
+
+/* The STFT that `window`, `window_ms` and `hop_ms` ask for. The defaults are `window`, a quick FFT
+ * size near `window_ms`, and `overlap` hops to a window. Caller destroys it. */
+stemd_status sd_job_stft(sd_job *job, sd_window window, double window_ms, int overlap,
+                         sd_stft **stft);
+
+void sd_job_add_stem(sd_job *job, const char *name);
+/* Adds source1 to source<count>. */
+void sd_job_add_unnamed_stems(sd_job *job, int count);
+
+/* Reports how much of this block is done, books time to `stage` (a static string) until the next
+ * call, and fails if the job was cancelled. Call it at least five times a second. */
+stemd_status sd_job_progress(sd_job *job, const char *stage, double fraction);
+
+/* Call whenever the objective changes. */
+void sd_job_new_phase(sd_job *job);
+/* Logs the objective after one more iteration. */
+stemd_status sd_job_log_cost(sd_job *job, double cost);
+
+#endif

@@ -1,0 +1,204 @@
+/* Every option, declared once. The CLI, the HTTP API and the web form are all built from this. */
+#include "core/base/base.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define BLIND "auxiva,ilrma,mnmf,fastmnmf"
+#define NETWORK "idlma,duong,wiener"
+
+static const stemd_option_info table[STEMD_OPTION_COUNT] = {
+    [STEMD_OPT_METHOD] = {"method", STEMD_TYPE_CHOICE, .choices = "auto," NETWORK "," BLIND ",imm",
+                          .default_text = "auto",
+                          .help = "How to separate. auto decides from the recording."},
+    [STEMD_OPT_STEMS] = {"stems", STEMD_TYPE_TEXT, .methods = "auto,imm," NETWORK,
+                         .help = "Named sources, comma-separated: vocals, bass, drums, other, "
+                                 "accompaniment, or those of your own model."},
+    [STEMD_OPT_SOURCES] = {"sources", STEMD_TYPE_INTEGER, .min = 1, .max = STEMD_MAX_SOURCES,
+                           .help = "How many unnamed sources, such as talkers, to find."},
+    [STEMD_OPT_PRESET] = {"preset", STEMD_TYPE_CHOICE, .choices = "best,paper",
+                          .default_text = "best",
+                          .help = "best: whatever measures best. paper: the published algorithm "
+                                  "alone, from its published start."},
+    [STEMD_OPT_OUTPUT] = {"output", STEMD_TYPE_CHOICE, .choices = "images,tracks",
+                          .help = "images: each stem has all the input's channels (default for one "
+                                  "file). tracks: stem k at microphone k (default for several)."},
+    [STEMD_OPT_FORMAT] = {"format", STEMD_TYPE_CHOICE, .choices = "wav,wav16,wav24,flac,mp3,opus",
+                          .default_text = "wav",
+                          .help = "The stems' file format. wav is 32-bit float."},
+    [STEMD_OPT_MODEL] = {"model", STEMD_TYPE_TEXT, .methods = "auto," NETWORK,
+                         .help = "The network to use, by name."},
+    [STEMD_OPT_ITERATIONS] = {"iterations", STEMD_TYPE_INTEGER, .min = 1, .max = 10000,
+                              .methods = "auto,idlma,duong,imm," BLIND,
+                              .help = "Iterations of the main loop, for each block."},
+    [STEMD_OPT_REFRESH_EVERY] = {"refresh_every", STEMD_TYPE_INTEGER, .min = 1, .max = 10000,
+                                 .methods = "auto,idlma,duong",
+                                 .help = "Iterations between two passes of the network."},
+    [STEMD_OPT_BETA] = {"beta", STEMD_TYPE_NUMBER, .above_min = true, .min = 0, .max = 2,
+                        .methods = "auto,idlma,ilrma",
+                        .help = "Shape of the generalised Gaussian source model; 2 is Gaussian."},
+    [STEMD_OPT_DOMAIN] = {"domain", STEMD_TYPE_NUMBER, .min = 0.5, .max = 4, .methods = "ilrma",
+                          .help = "The power p of the scale that NMF models: 1 for amplitude, 2 "
+                                  "for power."},
+    [STEMD_OPT_BASES] = {"bases", STEMD_TYPE_INTEGER, .min = 1, .max = 128,
+                         .methods = "ilrma,mnmf,fastmnmf,imm",
+                         .help = "NMF bases for each source (for imm, the accompaniment)."},
+    [STEMD_OPT_FLOOR] = {"floor", STEMD_TYPE_NUMBER, .min = 0, .max = 10,
+                         .methods = "auto,idlma,duong",
+                         .help = "The least variance that the network may give, as a share of the "
+                                 "mean variance."},
+    [STEMD_OPT_WINDOW] = {"window", STEMD_TYPE_CHOICE, .choices = "hann,hamming,sine",
+                          .help = "The STFT window's shape."},
+    [STEMD_OPT_WINDOW_MS] = {"window_ms", STEMD_TYPE_NUMBER, .min = 4, .max = 8192,
+                             .help = "The STFT window's length, in milliseconds."},
+    [STEMD_OPT_HOP_MS] = {"hop_ms", STEMD_TYPE_NUMBER, .min = 0.25, .max = 4096,
+                          .help = "The STFT hop, in milliseconds: from a sixteenth to a half of "
+                                  "the window."},
+    [STEMD_OPT_REFERENCE] = {"reference", STEMD_TYPE_INTEGER, .min = 1, .max = STEMD_MAX_CHANNELS,
+                             .methods = "auto,idlma",
+                             .help = "The microphone, counted from 1, at which the network hears "
+                                     "each estimate."},
+    [STEMD_OPT_SEED] = {"seed", STEMD_TYPE_INTEGER, .min = 0, .max = 2147483647,
+                        .default_text = "0", .help = "Seeds the random start."},
+    [STEMD_OPT_STEREO] = {"stereo", STEMD_TYPE_BOOLEAN, .default_text = "true", .methods = "imm",
+                          .help = "Model each source's panning."},
+    [STEMD_OPT_SMOOTH_FILTERS] = {"smooth_filters", STEMD_TYPE_BOOLEAN, .default_text = "true",
+                                  .methods = "imm", .help = "Keep the lead's filters smooth."},
+    [STEMD_OPT_UNVOICED] = {"unvoiced", STEMD_TYPE_BOOLEAN, .default_text = "true",
+                            .methods = "imm",
+                            .help = "Add the lead's unvoiced part (VU-IMM rather than V-IMM)."},
+    [STEMD_OPT_MIN_F0] = {"min_f0", STEMD_TYPE_NUMBER, .min = 25, .max = 2000, .methods = "imm",
+                          .help = "The lead's lowest pitch, in Hz."},
+    [STEMD_OPT_MAX_F0] = {"max_f0", STEMD_TYPE_NUMBER, .min = 50, .max = 3500, .methods = "imm",
+                          .help = "The lead's highest pitch, in Hz."},
+};
+
+const stemd_option_info *stemd_option_describe(stemd_option option)
+{
+    return &table[option];
+}
+
+const char *stemd_options_text(const stemd_options *options, stemd_option option)
+{
+    return options->values[option].set ? options->values[option].text : table[option].default_text;
+}
+
+/* Levenshtein distance, over the first STEMD_NAME_SIZE letters. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t row[STEMD_NAME_SIZE + 1], length = strnlen(b, STEMD_NAME_SIZE);
+    for (size_t j = 0; j <= length; j++)
+        row[j] = j;
+    for (size_t i = 0; i < STEMD_NAME_SIZE && a[i]; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= length; j++) {
+            size_t replaced = diagonal + (a[i] != b[j - 1]);
+            diagonal = row[j];
+            row[j] = SD_MIN(replaced, SD_MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static stemd_status find_option(const char *name, stemd_option *option, stemd_error *error)
+{
+    char key[STEMD_NAME_SIZE];
+    snprintf(key, sizeof key, "%s", name);
+    for (char *dash = key; (dash = strchr(dash, '-'));)
+        *dash = '_';
+    size_t nearest = SIZE_MAX;
+    for (stemd_option candidate = 0; candidate < STEMD_OPTION_COUNT; candidate++) {
+        size_t distance = edit_distance(key, table[candidate].name);
+        if (distance < nearest) {
+            nearest = distance;
+            *option = candidate;
+        }
+    }
+    if (nearest == 0)
+        return STEMD_OK;
+    if (nearest <= SD_MAX(2, strlen(table[*option].name) * 2 / 3))
+        return stemd_fail(error, STEMD_ERR_OPTION, "unknown option '%.64s'; did you mean '%s'?",
+                          name, table[*option].name);
+    return stemd_fail(error, STEMD_ERR_OPTION, "unknown option '%.64s'", name);
+}
+
+static stemd_status parse_choice(const stemd_option_info *info, stemd_option_value *value,
+                                 stemd_error *error)
+{
+    char choice[STEMD_NAME_SIZE], hint[2 * STEMD_NAME_SIZE] = "";
+    size_t nearest = 3;
+    for (const char *list = info->choices; sd_list_next(&list, choice, sizeof choice);) {
+        if (strcasecmp(choice, value->text) == 0) {
+            snprintf(value->text, sizeof value->text, "%s", choice);
+            return STEMD_OK;
+        }
+        size_t distance = edit_distance(value->text, choice);
+        if (distance < nearest) {
+            nearest = distance;
+            snprintf(hint, sizeof hint, "; did you mean '%s'?", choice);
+        }
+    }
+    return stemd_fail(error, STEMD_ERR_OPTION, "%s must be one of %s, not '%.64s'%s", info->name,
+                      info->choices, value->text, hint);
+}
+
+static stemd_status parse_boolean(const stemd_option_info *info, stemd_option_value *value,
+                                  stemd_error *error)
+{
+    static const char *const words[] = {"false", "true", "0", "1", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < SD_COUNT(words); i++)
+        if (strcasecmp(words[i], value->text) == 0) {
+            value->number = (double)(i % 2);
+            snprintf(value->text, sizeof value->text, "%s", words[i % 2]);
+            return STEMD_OK;
+        }
+    return stemd_fail(error, STEMD_ERR_OPTION, "%s must be true or false, not '%.64s'", info->name,
+                      value->text);
+}
+
+static stemd_status parse_number(const stemd_option_info *info, stemd_option_value *value,
+                                 stemd_error *error)
+{
+    char *end;
+    double number = value->number = strtod(value->text, &end);
+    bool whole = info->type == STEMD_TYPE_INTEGER;
+    if (!*end && number <= info->max &&
+        (info->above_min ? number > info->min : number >= info->min) &&
+        (!whole || number == floor(number)))
+        return STEMD_OK;
+    return stemd_fail(error, STEMD_ERR_OPTION, "%s must be a %s %s %.10g %s %.10g, not '%.64s'%s",
+                      info->name, whole ? "whole number" : "number",
+                      info->above_min ? "above" : "from", info->min,
+                      info->above_min ? "and at most" : "to", info->max, value->text,
+                      *end == ',' && !whole ? " (write decimals with a point)" : "");
+}
+
+stemd_status stemd_options_set(stemd_options *options, const char *name, const char *value,
+                               stemd_error *error)
+{
+    static const char blanks[] = " \t\r\n";
+    stemd_option option = STEMD_OPT_METHOD;
+    SD_TRY(find_option(name, &option, error));
+    const stemd_option_info *info = &table[option];
+
+    value += strspn(value, blanks);
+    size_t length = strlen(value);
+    while (length && strchr(blanks, value[length - 1]))
+        length--;
+    stemd_option_value parsed = {.set = length > 0};
+    if (length >= sizeof parsed.text)
+        return stemd_fail(error, STEMD_ERR_OPTION, "the value of %s is too long", info->name);
+    memcpy(parsed.text, value, length);
+
+    if (parsed.set && info->type == STEMD_TYPE_CHOICE)
+        SD_TRY(parse_choice(info, &parsed, error));
+    else if (parsed.set && info->type == STEMD_TYPE_BOOLEAN)
+        SD_TRY(parse_boolean(info, &parsed, error));
+    else if (parsed.set && info->type != STEMD_TYPE_TEXT)
+        SD_TRY(parse_number(info, &parsed, error));
+    options->values[option] = parsed;
+    return STEMD_OK;
+}

@@ -1,0 +1,39 @@
+/* Which CPU level's kernels run.
+ *
+ * A module with hot loops keeps them in <name>_kernels.c, written with core/kernels/vector.h, and
+ * ends that file with `const <name>_table SD_AT_LEVEL(<name>) = {...}`. Its header declares the
+ * table's type, then says SD_DECLARE_KERNELS(<name>). Callers write <name>()->kernel(...). */
+#ifndef SD_CPU_H
+#define SD_CPU_H
+
+typedef enum { SD_CPU_PLAIN, SD_CPU_AVX2, SD_CPU_AVX512 } sd_cpu;
+
+/* The best level that this machine runs, or a lower one named in the STEMD_CPU variable. */
+sd_cpu sd_cpu_level(void);
+
+#ifdef __x86_64__
+#define SD_KERNEL_LEVELS(name)                                                                     \
+    {                                                                                              \
+        &name##_plain, &name##_avx2, &name##_avx512                                                \
+    }
+#else
+#define SD_KERNEL_LEVELS(name)                                                                     \
+    {                                                                                              \
+        &name##_plain                                                                              \
+    }
+#endif
+
+/* <name>_at(level) is for tests, and needs level <= sd_cpu_level(). */
+#define SD_DECLARE_KERNELS(name)                                                                   \
+    extern const name##_table name##_plain, name##_avx2, name##_avx512;                            \
+    static inline const name##_table *name##_at(sd_cpu level)                                      \
+    {                                                                                              \
+        static const name##_table *const tables[] = SD_KERNEL_LEVELS(name);                        \
+        return tables[level];                                                                      \
+    }                                                                                              \
+    static inline const name##_table *name(void)                                                   \
+    {                                                                                              \
+        return name##_at(sd_cpu_level());                                                          \
+    }
+
+#endif

@@ -1,0 +1,25 @@
+/* Array kernels that belong to no one model. */
+#ifndef SD_KERNELS_H
+#define SD_KERNELS_H
+
+#include "core/kernels/cpu.h"
+
+#include <stddef.h>
+
+typedef struct {
+    /* out = a * b, and out += a * b. */
+    void (*multiply)(float *out, const float *a, const float *b, size_t count);
+    void (*multiply_add)(float *out, const float *a, const float *b, size_t count);
+    /* out = keep * out + factor * in. */
+    void (*blend)(float *out, float keep, const float *in, float factor, size_t count);
+    /* Transposes between SD_LANES interleaved spectra, `pitch` floats apart, and the rows of a
+     * spectrogram: real parts at rows + bin * bin_step, imaginary parts `stride` further. */
+    void (*frames_to_rows)(const float *frames, size_t pitch, float *rows, size_t stride,
+                           size_t bin_step, size_t bins);
+    void (*rows_to_frames)(const float *rows, size_t stride, size_t bin_step, float *frames,
+                           size_t pitch, size_t bins);
+} sd_kernels_table;
+
+SD_DECLARE_KERNELS(sd_kernels)
+
+#endif

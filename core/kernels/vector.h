@@ -1,0 +1,130 @@
+/* Vector types and functions for kernels. Only for files named *_kernels.c, which mk/kernels.mk
+ * compiles once for each CPU level, with SD_LEVEL set to the level's name. */
+#ifndef SD_VECTOR_H
+#define SD_VECTOR_H
+
+#include "core/base/base.h"
+
+#include <string.h>
+
+#ifndef SD_LEVEL
+#define SD_LEVEL plain
+#endif
+#define SD_PASTE(name, level) name##_##level
+#define SD_PASTE_EXPANDED(name, level) SD_PASTE(name, level)
+/* The name of this level's copy of a kernel table. */
+#define SD_AT_LEVEL(name) SD_PASTE_EXPANDED(name, SD_LEVEL)
+
+/* ZIP(0) and ZIP(1) are the shuffles that interleave two vectors' low and high halves. */
+#define ZIP_2(lane) (lane), (lane) + WIDTH, (lane) + 1, (lane) + 1 + WIDTH
+#define ZIP_4(lane) ZIP_2(lane), ZIP_2((lane) + 2)
+#if defined __AVX512F__
+enum { WIDTH = 16 };
+#define ZIP(half) ZIP_4(8 * (half)), ZIP_4(8 * (half) + 4)
+#elif defined __AVX2__
+enum { WIDTH = 8 };
+#define ZIP(half) ZIP_4(4 * (half))
+#else
+enum { WIDTH = 4 };
+#define ZIP(half) ZIP_2(2 * (half))
+#endif
+
+#define INLINE static inline __attribute__((always_inline, unused))
+
+typedef float vfloat __attribute__((vector_size(WIDTH * sizeof(float))));
+typedef int32_t vint __attribute__((vector_size(WIDTH * sizeof(float))));
+
+INLINE vfloat load(const float *from)
+{
+    vfloat value;
+    memcpy(&value, from, sizeof value);
+    return value;
+}
+
+INLINE void store(float *to, vfloat value)
+{
+    memcpy(to, &value, sizeof value);
+}
+
+INLINE vfloat splat(float value)
+{
+    return value - (vfloat){0};
+}
+
+INLINE float sum_lanes(vfloat value)
+{
+    typedef float quad __attribute__((vector_size(4 * sizeof(float))));
+    quad parts[WIDTH / 4];
+    memcpy(parts, &value, sizeof value);
+    for (int i = 1; i < WIDTH / 4; i++)
+        parts[0] += parts[i];
+    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+}
+
+INLINE vfloat choose(vint condition, vfloat yes, vfloat no)
+{
+    return (vfloat)((condition & (vint)yes) | (~condition & (vint)no));
+}
+
+#if defined __AVX512F__
+#include <immintrin.h>
+#define X86(operation) _mm512_##operation##_ps
+#elif defined __AVX2__
+#include <immintrin.h>
+#define X86(operation) _mm256_##operation##_ps
+#endif
+
+INLINE vfloat vmax(vfloat a, vfloat b)
+{
+#ifdef X86
+    return X86(max)(a, b);
+#else
+    return choose(a > b, a, b);
+#endif
+}
+
+INLINE vfloat vmin(vfloat a, vfloat b)
+{
+#ifdef X86
+    return X86(min)(a, b);
+#else
+    return choose(a < b, a, b);
+#endif
+}
+
+INLINE vfloat vsqrt(vfloat value)
+{
+#ifdef X86
+    return X86(sqrt)(value);
+#else
+    for (int i = 0; i < WIDTH; i++)
+        value[i] = __builtin_sqrtf(value[i]);
+    return value;
+#endif
+}
+
+/* For positive normal numbers; within 2e-7, plus the result's own rounding. */
+INLINE vfloat vlog2(vfloat value)
+{
+    enum { SQRT_HALF_BITS = 0x3f3504f3, MANTISSA_BITS = 23 };
+    vint exponent = ((vint)value - SQRT_HALF_BITS) >> MANTISSA_BITS;
+    vfloat mantissa = (vfloat)((vint)value - exponent * (1 << MANTISSA_BITS));
+    /* ln m = 2 atanh z, with m in [0.707, 1.414] and so |z| < 0.172. */
+    vfloat z = (mantissa - 1) / (mantissa + 1), z2 = z * z;
+    vfloat series = 2.88539008F + z2 * (0.96179669F + z2 * (0.57707802F + z2 * 0.42198F));
+    return __builtin_convertvector(exponent, vfloat) + z * series;
+}
+
+/* Within 2e-7 relative; saturates at 2^-126 and 2^126. */
+INLINE vfloat vexp2(vfloat value)
+{
+    const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
+    value = vmin(vmax(value, splat(-126)), splat(126));
+    vfloat shifted = value + rounder, f = value - (shifted - rounder);
+    vfloat series = 1.33989e-3F + f * 1.54035e-4F;
+    series = 0.24022651F + f * (5.5503490e-2F + f * (9.618129e-3F + f * series));
+    series = 1 + f * (0.69314718F + f * series);
+    return series * (vfloat)(((vint)shifted - (vint)splat(rounder) + 127) * (1 << 23));
+}
+
+#endif

@@ -1,0 +1,30 @@
+/* A method pairs a source model with a spatial model. The engine feeds it overlapping blocks of
+ * the recording, cross-fades what comes back, and makes the stems sum exactly to the input. */
+#ifndef SD_METHOD_H
+#define SD_METHOD_H
+
+#include "core/engine/job.h"
+
+typedef struct {
+    sd_signal mix;   /* never silent; scaled to unit power, so that floors can be constants */
+    double scale;    /* the factor that did so */
+    int64_t start;   /* its first sample's position in the recording */
+    size_t overlap;  /* leading samples that the previous block also held */
+    sd_arena *arena; /* freed after the block */
+} sd_block;
+
+typedef struct {
+    stemd_method_info info;
+    /* Reads options and adds stems. `first` is the recording's first block, and alone may be
+     * silent. Sets *state, from job->arena, before anything that `stop` must free. */
+    stemd_status (*start)(sd_job *job, const sd_block *first, void **state);
+    /* Fills images[0..job->stem_count), which arrive silent and shaped like the mix. */
+    stemd_status (*separate)(sd_job *job, void *state, const sd_block *block, sd_signal *images);
+    /* Called whenever *state was set, even after a failure. */
+    void (*stop)(void *state);
+} sd_method;
+
+/* NULL for an unknown name. */
+const sd_method *sd_method_find(const char *name);
+
+#endif

@@ -1,0 +1,16 @@
+# Each *_kernels.c is compiled once more for each CPU level; core/kernels/cpu.h picks at run time.
+KERNELS := $(basename $(wildcard core/*/*_kernels.c))
+KERNEL_FLAGS := $(if $(VARIANT),,-O3) -ffp-contract=fast -fno-trapping-math
+LEVEL_FLAGS_avx2 := -mavx2 -mfma
+LEVEL_FLAGS_avx512 := $(LEVEL_FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512
+LEVELS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+
+$(BUILD)/obj/%_kernels.o: FILE_FLAGS := $(KERNEL_FLAGS)
+
+define level_rules
+$(BUILD)/obj/%.$(1).o: %.c
+	@mkdir -p $$(@D)
+	$$(COMPILE) $(KERNEL_FLAGS) $(LEVEL_FLAGS_$(1)) -DSD_LEVEL=$(1) -c $$< -o $$@
+$(BUILD)/libstemd.a: $(KERNELS:%=$(BUILD)/obj/%.$(1).o)
+endef
+$(foreach level,$(LEVELS),$(eval $(call level_rules,$(level))))
