@@ -1,0 +1,52 @@
+/* One command-line parser for every subcommand.
+ *
+ *     const flag flags[] = {
+ *         {"out", "DIR", "Where stems go", .letter = 'o', .text = &folder},
+ *         {"threads", "N", "Threads to use", .integer = &threads, .min = 1, .max = 256},
+ *         {0},
+ *     };
+ *     arguments_parse(&(command_line){"stemd x FILE...", "Does x.", flags}, argc, argv, &files);
+ */
+#ifndef ARGUMENTS_H
+#define ARGUMENTS_H
+
+#include "stemd.h"
+
+enum { ARGUMENT_LIST_SIZE = 64 };
+
+typedef struct {
+    const char *items[ARGUMENT_LIST_SIZE]; /* point into argv */
+    size_t count;
+} argument_list;
+
+/* Set exactly one target. What it holds beforehand is the default, which --help shows. */
+typedef struct {
+    const char *name;       /* without the dashes */
+    const char *value_name; /* NULL for a switch */
+    const char *help;
+    const char **text;
+    int *integer;
+    double *number;
+    bool *on;
+    argument_list *list; /* a flag that may be repeated */
+    double min, max;     /* integers and numbers */
+    char letter;
+} flag;
+
+typedef struct {
+    const char *usage;
+    const char *summary;
+    const flag *flags;      /* ends with {0} */
+    stemd_options *options; /* if set, core's separation options are flags too */
+    bool from_environment;  /* STEMD_DATA_DIR stands in for --data-dir, and so on */
+} command_line;
+
+/* Flags and operands may come in any order; `operands` is NULL if the command takes none.
+ * Exits the process after --help or a usage error. */
+void arguments_parse(const command_line *line, int argc, char **argv, argument_list *operands);
+
+/* Prints the message and the usage line, and exits with EXIT_USAGE. */
+__attribute__((format(printf, 2, 3))) _Noreturn void arguments_fail(const command_line *line,
+                                                                    const char *format, ...);
+
+#endif

@@ -1,0 +1,9 @@
+/* The subcommands. Each gets its own name as argv[0] and returns the exit status. */
+#ifndef COMMANDS_H
+#define COMMANDS_H
+
+enum { EXIT_USAGE = 2 };
+
+int command_separate(int argc, char **argv);
+
+#endif

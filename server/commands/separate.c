@@ -1,0 +1,105 @@
+/* stemd separate */
+#include <errno.h>
+#include <glib.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "server/commands/arguments.h"
+#include "server/commands/commands.h"
+#include "server/commands/terminal.h"
+#include "server/jobs/separation.h"
+#include "server/support/system.h"
+
+static void print_file(const char *folder, const json_t *entry)
+{
+    g_autofree char *path = g_build_filename(folder, json_text_at(entry, "file"), NULL);
+    const char *input = json_text_at(entry, "input");
+    printf("%s%s%s\n", path, input ? "\t" : "", input ? input : "");
+}
+
+static void report(const json_t *result, const char *folder, bool quiet)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach (json_object_get(result, "warnings"), index, item)
+        fprintf(stderr, "stemd: warning: %s\n", json_text_at(item, "message"));
+    if (quiet)
+        return;
+    if (json_text_at(result, "reason"))
+        fprintf(stderr, "Method %s: %s\n", json_text_at(result, "method"),
+                json_text_at(result, "reason"));
+    json_array_foreach (json_object_get(result, "stems"), index, item)
+        print_file(folder, item);
+    if (json_object_get(result, "melody"))
+        print_file(folder, json_object_get(result, "melody"));
+}
+
+static int run(separation *job, bool quiet)
+{
+    stemd_error error;
+    bool folder_is_new = access(job->folder, F_OK) != 0;
+    if (g_mkdir_with_parents(job->folder, 0777) != 0) {
+        stemd_fail(&error, STEMD_ERR_IO, "cannot create the folder %s: %s", job->folder,
+                   strerror(errno));
+        return terminal_fail(&error);
+    }
+    progress_bar bar = {0};
+    job->runtime.context = &bar;
+    job->runtime.on_progress = quiet ? NULL : progress_bar_draw;
+    job->runtime.is_cancelled = terminal_interrupted;
+    terminal_catch_interrupts();
+    json_auto_t *result = NULL;
+    stemd_status status = separation_run(job, &result, &error);
+    progress_bar_clear(&bar);
+    job->runtime.context = NULL;
+    if (status != STEMD_OK) {
+        if (folder_is_new)
+            rmdir(job->folder);
+        return terminal_fail(&error);
+    }
+    report(result, job->folder, quiet);
+    return EXIT_SUCCESS;
+}
+
+int command_separate(int argc, char **argv)
+{
+    bool quiet = false;
+    separation job = {
+        .limits = {STEMD_DEFAULT_MAX_SECONDS, STEMD_MAX_CHANNELS},
+        .runtime = {.allow_model_path = true, .models_dir = getenv("STEMD_MODELS_DIR")},
+    };
+    const flag flags[] = {
+        {"out", "DIR", "The folder for the stems and result.json; created if missing",
+         .letter = 'o', .text = &job.folder},
+        {"threads", "N", "Threads to use; never changes the result (default: all cores)",
+         .integer = &job.runtime.threads, .min = 1, .max = 256},
+        {"melody", "FILE", "Rows of seconds and Hz that steer the imm method",
+         .text = &job.melody_path},
+        {"models-dir", "DIR", "A folder of further models", .text = &job.runtime.models_dir},
+        {"max-seconds", "S", "Refuse longer audio", .number = &job.limits.max_seconds, .min = 0.001,
+         .max = 1e9},
+        {"max-channels", "N", "Refuse audio with more channels",
+         .integer = &job.limits.max_channels, .min = 1, .max = STEMD_MAX_CHANNELS},
+        {"quiet", NULL, "Print only warnings and errors", .letter = 'q', .on = &quiet},
+        {0},
+    };
+    const command_line line = {
+        "stemd separate FILE... -o DIR [options]",
+        "Separates one recording, or one file per microphone, into DIR/<stem>.wav.", flags,
+        .options = &job.options};
+    argument_list files = {0};
+    arguments_parse(&line, argc, argv, &files);
+    if (files.count == 0)
+        arguments_fail(&line, "no input file");
+    if (!job.folder || !*job.folder)
+        arguments_fail(&line, "no output folder; give one with -o DIR");
+    if (job.runtime.threads == 0)
+        job.runtime.threads = system_cores();
+
+    stemd_input inputs[ARGUMENT_LIST_SIZE] = {0};
+    for (size_t i = 0; i < files.count; i++)
+        inputs[i].path = files.items[i];
+    job.inputs = inputs;
+    job.input_count = files.count;
+    return run(&job, quiet);
+}

@@ -1,0 +1,78 @@
+#include "server/commands/terminal.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "server/commands/commands.h"
+#include "server/support/system.h"
+
+#define REDRAW_SECONDS 0.1
+
+void progress_bar_draw(void *context, const char *label, double fraction)
+{
+    static const char full[] = "========================";
+    const int width = sizeof full - 1;
+    progress_bar *bar = context;
+    double now = monotonic_seconds();
+    if (bar->started == 0)
+        bar->started = now;
+    if (now - bar->last_drawn < REDRAW_SECONDS)
+        return;
+    bar->last_drawn = now;
+    if (!isatty(STDERR_FILENO))
+        return;
+    char time_left[32] = "";
+    double left = seconds_left(now - bar->started, fraction);
+    if (left >= 0)
+        snprintf(time_left, sizeof time_left, "%.0f:%02.0f left", floor(ceil(left) / 60),
+                 fmod(ceil(left), 60));
+    fprintf(stderr, "\r[%-*.*s] %3.0f%% %-11s %.34s\033[K", width, (int)(fraction * width), full,
+            floor(100 * fraction), time_left, label);
+    bar->visible = true;
+}
+
+void progress_bar_clear(progress_bar *bar)
+{
+    if (bar->visible)
+        fputs("\r\033[K", stderr);
+    bar->visible = false;
+}
+
+static atomic_int caught_signal;
+
+static void remember_signal(int number)
+{
+    caught_signal = number;
+}
+
+void terminal_catch_interrupts(void)
+{
+    static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
+    const struct sigaction action = {.sa_handler = remember_signal, .sa_flags = SA_RESETHAND};
+    for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
+        struct sigaction before;
+        sigaction(signals[i], NULL, &before);
+        bool under_nohup = signals[i] == SIGHUP && before.sa_handler == SIG_IGN;
+        if (!under_nohup)
+            sigaction(signals[i], &action, NULL);
+    }
+}
+
+bool terminal_interrupted(void *context)
+{
+    (void)context;
+    return caught_signal != 0;
+}
+
+int terminal_fail(const stemd_error *error)
+{
+    bool is_side_effect = caught_signal && error->status != STEMD_ERR_CANCELLED;
+    fprintf(stderr, "stemd: %s\n", is_side_effect ? "interrupted" : error->message);
+    if (caught_signal)
+        raise(caught_signal);
+    return error->status == STEMD_ERR_OPTION ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,22 @@
+/* The one JSON form of a result. It is result.json as it stands; the API puts URLs in place of
+ * its file names. Every function returns a new reference. */
+#ifndef RESULT_H
+#define RESULT_H
+
+#include "server/support/json.h"
+#include "stemd.h"
+
+#define RESULT_FILE "result.json"
+#define MELODY_FILE "melody.csv"
+
+/* `melody_file` is where the melody was written, if the result has one. */
+json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, size_t input_count,
+                       const char *melody_file);
+json_t *cost_to_json(const stemd_cost *cost);
+
+/* The options that are set, each with its own JSON type. */
+json_t *options_to_json(const stemd_options *options);
+/* JSON null if `text` is NULL. */
+json_t *option_value_to_json(stemd_option option, const char *text);
+
+#endif

@@ -1,0 +1,133 @@
+#include "server/jobs/separation.h"
+
+#include <glib.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "server/jobs/result.h"
+
+/* People correct melody.csv where it lies and run again; their corrections must survive that. */
+#define SECOND_MELODY_FILE "melody-used.csv"
+
+static bool same_file(const char *first, const char *second)
+{
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool is_input(const separation *job, const char *file)
+{
+    g_autofree char *path = g_build_filename(job->folder, file, NULL);
+    for (size_t i = 0; i < job->input_count; i++)
+        if (same_file(path, job->inputs[i].path))
+            return true;
+    return job->melody_path && same_file(path, job->melody_path);
+}
+
+static stemd_status spare_inputs(const separation *job, const char *file, stemd_error *error)
+{
+    if (!is_input(job, file))
+        return STEMD_OK;
+    return stemd_fail(error, STEMD_ERR_OPTION,
+                      "%s in %s is an input and would be overwritten; choose another output folder",
+                      file, job->folder);
+}
+
+/* The stems' names are known only once the writer begins, so the check wraps that one call. */
+static struct {
+    const separation *job;
+    stemd_status (*begin)(void *state, stemd_layout *layout, stemd_error *error);
+} guarded;
+
+static stemd_status begin_sparing_inputs(void *state, stemd_layout *layout, stemd_error *error)
+{
+    stemd_status status = guarded.begin(state, layout, error);
+    for (int i = 0; i < layout->count && status == STEMD_OK; i++)
+        status = spare_inputs(guarded.job, layout->stems[i].file, error);
+    return status == STEMD_OK ? spare_inputs(guarded.job, RESULT_FILE, error) : status;
+}
+
+static stemd_status open_writer(const separation *job, stemd_writer *writer, stemd_error *error)
+{
+    stemd_status status = stemd_writer_open(job->folder, &job->options, writer, error);
+    guarded.job = job;
+    guarded.begin = writer->begin;
+    writer->begin = begin_sparing_inputs;
+    return status;
+}
+
+static stemd_status open_inputs(const separation *job, stemd_runtime *runtime, stemd_melody *melody,
+                                stemd_reader *reader, stemd_error *error)
+{
+    *runtime = job->runtime;
+    stemd_status status = STEMD_OK;
+    if (job->melody_path) {
+        status = stemd_melody_read(job->melody_path, melody, error);
+        runtime->melody = melody;
+    }
+    if (status == STEMD_OK)
+        status = stemd_options_check(&job->options, runtime, error);
+    if (status == STEMD_OK)
+        status = stemd_reader_open(job->inputs, job->input_count, &job->limits, reader, error);
+    return status;
+}
+
+stemd_status separation_check(const separation *job, stemd_reader *reader, stemd_error *error)
+{
+    stemd_runtime runtime;
+    stemd_melody melody = {0};
+    stemd_status status = open_inputs(job, &runtime, &melody, reader, error);
+    free(melody.points);
+    return status;
+}
+
+static stemd_status save_json(const char *folder, const json_t *view, stemd_error *error)
+{
+    g_autofree char *path = g_build_filename(folder, RESULT_FILE, NULL);
+    g_autofree char *text = json_dumps(view, JSON_PRETTY);
+    if (!text)
+        return stemd_fail(error, STEMD_ERR_MEMORY, "out of memory");
+    g_autofree char *content = g_strconcat(text, "\n", NULL);
+    g_autoptr(GError) failure = NULL;
+    if (!g_file_set_contents_full(path, content, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0666,
+                                  &failure))
+        return stemd_fail(error, STEMD_ERR_IO, "%s", failure->message);
+    return STEMD_OK;
+}
+
+static stemd_status save_result(const separation *job, const stemd_result *result, json_t **view,
+                                stemd_error *error)
+{
+    const char *melody_file = is_input(job, MELODY_FILE) ? SECOND_MELODY_FILE : MELODY_FILE;
+    g_autofree char *melody_path = g_build_filename(job->folder, melody_file, NULL);
+    if (result->melody.count && stemd_melody_write(melody_path, &result->melody, error) != STEMD_OK)
+        return error->status;
+    json_auto_t *made = result_to_json(result, job->inputs, job->input_count, melody_file);
+    stemd_status status = save_json(job->folder, made, error);
+    if (status == STEMD_OK)
+        *view = json_incref(made);
+    return status;
+}
+
+stemd_status separation_run(const separation *job, json_t **result, stemd_error *error)
+{
+    stemd_runtime runtime;
+    stemd_melody melody = {0};
+    stemd_reader reader = {0};
+    stemd_writer writer = {0};
+    stemd_result *outcome = NULL;
+    stemd_status status = open_inputs(job, &runtime, &melody, &reader, error);
+    if (status == STEMD_OK)
+        status = open_writer(job, &writer, error);
+    if (status == STEMD_OK)
+        status = stemd_separate(&reader, &writer, &job->options, &runtime, &outcome, error);
+    if (status == STEMD_OK) {
+        status = save_result(job, outcome, result, error);
+        stemd_result_destroy(outcome);
+    }
+    stemd_writer_close(&writer);
+    stemd_reader_close(&reader);
+    free(melody.points);
+    return status;
+}

@@ -1,0 +1,77 @@
+#include <cblas.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "server/commands/commands.h"
+#include "stemd.h"
+
+static const struct {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary; /* NULL hides the command */
+} commands[] = {
+    {"separate", command_separate, "Separate a recording into stems"},
+    {0},
+};
+
+/* OpenBLAS starts a thread per visible CPU as it loads, before main() can ask for fewer, and core
+ * does its own threading. So the libraries load while the process sees only one CPU. */
+static cpu_set_t allowed_cpus;
+
+static void hide_cpus(void)
+{
+    cpu_set_t current;
+    CPU_ZERO(&current);
+    CPU_SET(sched_getcpu(), &current);
+    if (sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus) == 0)
+        sched_setaffinity(0, sizeof current, &current);
+}
+
+__attribute__((section(".preinit_array"), used)) static void (*before_libraries)(void) = hide_cpus;
+
+static bool prepare_blas(void)
+{
+    sched_setaffinity(0, sizeof allowed_cpus, &allowed_cpus);
+    openblas_set_num_threads(1);
+    if (openblas_get_parallel() != OPENBLAS_SEQUENTIAL)
+        return true;
+    fputs("stemd: the serial build of OpenBLAS gives wrong results when threads share it; "
+          "install the pthread build (Debian: libopenblas0-pthread)\n",
+          stderr);
+    return false;
+}
+
+static void print_usage(FILE *out)
+{
+    fputs("Usage: stemd COMMAND [options]\n\nAudio source separation.\n\nCommands:\n", out);
+    for (size_t i = 0; commands[i].name; i++)
+        if (commands[i].summary)
+            fprintf(out, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fputs("\n`stemd COMMAND --help` lists a command's options; `stemd --version` prints the "
+          "version.\n",
+          out);
+}
+
+int main(int argc, char **argv)
+{
+    if (!prepare_blas())
+        return EXIT_FAILURE;
+    const char *name = argc > 1 ? argv[1] : "";
+    for (size_t i = 0; commands[i].name; i++)
+        if (strcmp(name, commands[i].name) == 0)
+            return commands[i].run(argc - 1, argv + 1);
+    if (strcmp(name, "--version") == 0) {
+        puts("stemd " STEMD_VERSION);
+        return EXIT_SUCCESS;
+    }
+    if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (*name)
+        fprintf(stderr, "stemd: unknown command '%s'\n", name);
+    print_usage(stderr);
+    return EXIT_USAGE;
+}

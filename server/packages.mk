@@ -1,0 +1,1 @@
+PROGRAM_PACKAGES += glib-2.0

@@ -1,0 +1,32 @@
+#include "server/support/json.h"
+
+#include <glib.h>
+#include <math.h>
+
+json_t *json_from_bytes(const char *bytes)
+{
+    if (!bytes)
+        return json_null();
+    g_autofree char *text = g_utf8_make_valid(bytes, -1);
+    return json_string(text);
+}
+
+json_t *json_from_double(double value)
+{
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+const char *json_text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+json_int_t json_integer_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+double json_number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}

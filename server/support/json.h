@@ -1,0 +1,21 @@
+/* Small additions to jansson. */
+#ifndef SUPPORT_JSON_H
+#define SUPPORT_JSON_H
+
+#include <jansson.h>
+
+/* Fifteen digits print 1.94 as 1.94, and still show a cost falling in its last iterations. */
+#define JSON_LINE (JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+#define JSON_PRETTY (JSON_INDENT(2) | JSON_REAL_PRECISION(15))
+
+/* A string from any bytes: what is not UTF-8 becomes U+FFFD. JSON null for NULL. */
+json_t *json_from_bytes(const char *bytes);
+/* JSON null for NaN and infinity. */
+json_t *json_from_double(double value);
+
+/* Members of an object; NULL or 0 when missing or of another type. */
+const char *json_text_at(const json_t *object, const char *key);
+json_int_t json_integer_at(const json_t *object, const char *key);
+double json_number_at(const json_t *object, const char *key);
+
+#endif

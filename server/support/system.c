@@ -1,0 +1,83 @@
+#include "server/support/system.h"
+
+#include <glib.h>
+#include <math.h>
+#include <sched.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define CGROUP_ROOT "/sys/fs/cgroup"
+
+double monotonic_seconds(void)
+{
+    return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
+}
+
+void sleep_seconds(double seconds)
+{
+    g_usleep((gulong)(seconds * G_USEC_PER_SEC));
+}
+
+double seconds_left(double elapsed, double fraction)
+{
+    return elapsed < 0.2 || fraction <= 0 ? -1 : elapsed * (1 - fraction) / fraction;
+}
+
+static double read_limit(const char *mount, const char *group, const char *file)
+{
+    g_autofree char *path = g_build_filename(mount, group, file, NULL);
+    g_autofree char *text = NULL;
+    double limit = 0, period = 1;
+    if (g_file_get_contents(path, &text, NULL, NULL))
+        sscanf(text, "%lf %lf", &limit, &period);
+    return limit > 0 ? limit / period : INFINITY; /* "max" and -1 both mean no limit */
+}
+
+double cgroup_limit(const char *mount, const char *group, const char *file)
+{
+    char path[PATH_MAX];
+    g_strlcpy(path, group, sizeof path);
+    double lowest = read_limit(mount, path, file);
+    for (char *slash; (slash = strrchr(path, '/'));) {
+        *slash = '\0';
+        lowest = fmin(lowest, read_limit(mount, path, file));
+    }
+    return lowest;
+}
+
+/* `controller` is a version 1 hierarchy, or "" for the single hierarchy of version 2. */
+static double own_limit(const char *controller, const char *file)
+{
+    g_autofree char *text = NULL;
+    if (!g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL))
+        return INFINITY;
+    g_autofree char *mount = g_build_filename(CGROUP_ROOT, controller, NULL);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
+        if (g_strv_length(fields) != 3)
+            continue;
+        g_auto(GStrv) names = g_strsplit(fields[1], ",", -1);
+        if (*controller ? g_strv_contains((const char *const *)names, controller) : !*names)
+            return cgroup_limit(mount, fields[2], file);
+    }
+    return INFINITY;
+}
+
+int system_cores(void)
+{
+    cpu_set_t cpus;
+    double cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+    cores = fmin(cores, own_limit("", "cpu.max"));
+    double quota = own_limit("cpu", "cpu.cfs_quota_us");
+    if (isfinite(quota))
+        cores = fmin(cores, quota / own_limit("cpu", "cpu.cfs_period_us"));
+    return (int)fmax(1, ceil(cores));
+}
+
+int64_t system_memory(void)
+{
+    double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    return (int64_t)fmin(
+        physical, fmin(own_limit("", "memory.max"), own_limit("memory", "memory.limit_in_bytes")));
+}

@@ -1,0 +1,21 @@
+/* Time, and how much of the machine this process may use. */
+#ifndef SYSTEM_H
+#define SYSTEM_H
+
+#include <stdint.h>
+
+double monotonic_seconds(void);
+void sleep_seconds(double seconds);
+
+/* Extrapolates from the work done so far; negative while it is too early to tell. */
+double seconds_left(double elapsed, double fraction);
+
+/* The smaller of what the machine has and what the process's cgroups allow. */
+int system_cores(void);
+int64_t system_memory(void);
+
+/* The lowest number in `file` from a cgroup up to the root, or INFINITY. A file with two numbers,
+ * as cpu.max has, counts as their ratio. */
+double cgroup_limit(const char *mount, const char *group, const char *file);
+
+#endif
