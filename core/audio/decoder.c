@@ -1,41 +1,36 @@
 #include "core/audio/decoder.h"
 
-#include <sndfile.h>
-#include <stdio.h>
-#include <string.h>
-
-static stemd_status read_sndfile(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
-                                 stemd_warnings *warnings, stemd_error *error)
+stemd_status sd_decoder_open(sd_decoder *decoder, stemd_error *error)
 {
-    (void)warnings, (void)error;
-    *got = (size_t)sf_readf_float(decoder->state, samples, (sf_count_t)frames);
-    return STEMD_OK;
+    if (decoder->file.size == 0)
+        return stemd_fail(error, STEMD_ERR_INPUT, "%s is empty", decoder->name);
+    decoder->container = sd_container_inspect(&decoder->file);
+    decoder->cut_short = decoder->container.cut_short;
+    if (decoder->container.decoder == SD_BY_WAV)
+        SD_TRY(sd_decode_wav(decoder, error));
+    if (decoder->container.decoder == SD_BY_SNDFILE)
+        SD_TRY(sd_decode_sndfile(decoder, error));
+    return decoder->read ? STEMD_OK : sd_decode_ffmpeg(decoder, error);
 }
 
-static void close_sndfile(sd_decoder *decoder)
+stemd_status sd_decoder_read(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
+                             stemd_error *error)
 {
-    sf_close(decoder->state);
-}
-
-stemd_status sd_decoder_open(sd_decoder *decoder, const stemd_input *input, stemd_error *error)
-{
-    snprintf(decoder->name, sizeof decoder->name, "%s",
-             input->name ? input->name : basename(input->path));
-    SF_INFO info = {0};
-    decoder->state = sf_open(input->path, SFM_READ, &info);
-    if (!decoder->state)
-        return stemd_fail(error, STEMD_ERR_INPUT, "%s is not a readable audio file", decoder->name);
-    decoder->rate = info.samplerate;
-    decoder->channels = info.channels;
-    decoder->expected_frames = info.frames == SF_COUNT_MAX ? 0 : info.frames;
-    decoder->read = read_sndfile;
-    decoder->close = close_sndfile;
+    *got = 0;
+    if (decoder->ended)
+        return STEMD_OK;
+    SD_TRY(decoder->read(decoder, samples, frames, got, error));
+    decoder->position += (int64_t)*got;
+    decoder->ended = *got < frames;
+    if (decoder->ended && decoder->position < decoder->container.stated_frames)
+        decoder->cut_short = true;
     return STEMD_OK;
 }
 
 void sd_decoder_close(sd_decoder *decoder)
 {
     if (decoder->close)
-        decoder->close(decoder);
+        decoder->close(decoder->state);
     decoder->close = NULL;
+    decoder->read = NULL;
 }

@@ -1,26 +1,51 @@
-/* One audio file as a stream of interleaved floats, exactly as stored: reader.c does the checks. */
+/* One audio file as a stream of interleaved floats, exactly as stored: input.c does the checks. */
 #ifndef SD_DECODER_H
 #define SD_DECODER_H
 
-#include "core/base/base.h"
+#include "core/audio/container.h"
 
 typedef struct sd_decoder sd_decoder;
 
 struct sd_decoder {
-    char name[256]; /* for messages */
+    /* Set by the caller, and kept alive by it. */
+    sd_file file;
+    const char *name; /* for messages */
+    double max_seconds;
+
     int rate;
     int channels;
     uint32_t channel_mask;
     int64_t expected_frames; /* 0 when unknown */
+    bool is_estimate;        /* expected_frames may be far off */
+    int64_t position;        /* frames read so far */
+    bool ended;
+
+    /* What is amiss with the file; complete once it has ended. */
+    bool cut_short;
+    bool damaged;
+    bool stale_header;
+    int other_streams;
+
+    sd_container container;
     void *state;
-    /* *got is less than `frames` only at the end, after which there must be no further call. */
     stemd_status (*read)(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
-                         stemd_warnings *warnings, stemd_error *error);
-    void (*close)(sd_decoder *decoder);
+                         stemd_error *error);
+    void (*close)(void *state);
 };
 
-/* Close `decoder` afterwards, even on failure. */
-stemd_status sd_decoder_open(sd_decoder *decoder, const stemd_input *input, stemd_error *error);
+/* Chooses a decoder by the file's content. Close it afterwards, even on failure. */
+stemd_status sd_decoder_open(sd_decoder *decoder, stemd_error *error);
+
+/* *got is less than `frames` only at the end. */
+stemd_status sd_decoder_read(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
+                             stemd_error *error);
+
+/* Safe on a decoder that was never opened. */
 void sd_decoder_close(sd_decoder *decoder);
+
+/* The decoders. The first two leave `read` unset for a file that they pass on to the next. */
+stemd_status sd_decode_wav(sd_decoder *decoder, stemd_error *error);
+stemd_status sd_decode_sndfile(sd_decoder *decoder, stemd_error *error);
+stemd_status sd_decode_ffmpeg(sd_decoder *decoder, stemd_error *error);
 
 #endif

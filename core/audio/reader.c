@@ -1,77 +1,159 @@
-#include "core/audio/decoder.h"
+/* stemd_reader for files: one with all the channels, or one for each microphone. */
+#include "core/audio/input.h"
 
-#include <math.h>
 #include <stdlib.h>
 
-enum { CHUNK = 4096 };
+typedef struct {
+    sd_input input;
+    size_t used; /* frames of the input's current chunk */
+    float weights[STEMD_MAX_CHANNELS];
+} track;
 
 typedef struct {
-    sd_decoder decoders[STEMD_MAX_CHANNELS];
+    track tracks[STEMD_MAX_CHANNELS];
     size_t count;
-    float chunk[CHUNK * STEMD_MAX_CHANNELS];
+    stemd_warnings warnings; /* kept here, because some arise before the first read */
 } file_reader;
+
+static void deinterleave(const float *samples, int count, size_t frames, float *const *channels,
+                         size_t offset)
+{
+    for (int c = 0; c < count; c++) {
+        float *channel = channels[c] + offset;
+        for (size_t t = 0; t < frames; t++)
+            channel[t] = samples[t * count + c];
+    }
+}
+
+static void downmix(const float *samples, int count, size_t frames, const float *weights,
+                    float *mixed)
+{
+    for (size_t t = 0; t < frames; t++) {
+        float sum = 0;
+        for (int c = 0; c < count; c++)
+            sum += weights[c] * samples[t * count + c];
+        mixed[t] = sum;
+    }
+}
+
+static stemd_status read_track(track *source, bool as_microphone, float *const *channels,
+                               size_t frames, size_t *got, stemd_error *error)
+{
+    sd_input *input = &source->input;
+    int count = input->decoder.channels;
+    for (*got = 0; *got < frames && input->frames;) {
+        size_t length = SD_MIN(frames - *got, input->frames - source->used);
+        const float *samples = input->samples + source->used * count;
+        if (as_microphone)
+            downmix(samples, count, length, source->weights, channels[0] + *got);
+        else
+            deinterleave(samples, count, length, channels, *got);
+        *got += length;
+        source->used += length;
+        if (source->used == input->frames) {
+            source->used = 0;
+            SD_TRY(sd_input_next(input, error));
+        }
+    }
+    return STEMD_OK;
+}
 
 static stemd_status read_files(void *state, float *const *channels, size_t frames, size_t *got,
                                stemd_warnings *warnings, stemd_error *error)
 {
     file_reader *reader = state;
+    size_t lengths[STEMD_MAX_CHANNELS] = {0};
     *got = 0;
-    for (size_t file = 0; file < reader->count; file++) {
-        sd_decoder *decoder = &reader->decoders[file];
-        int wanted = reader->count > 1 ? 1 : decoder->channels;
-        for (size_t done = 0; done < frames; done += CHUNK) {
-            size_t length = SD_MIN(frames - done, CHUNK), decoded;
-            SD_TRY(decoder->read(decoder, reader->chunk, length, &decoded, warnings, error));
-            for (int c = 0; c < wanted; c++)
-                for (size_t t = 0; t < length; t++) {
-                    float sample = t < decoded ? reader->chunk[t * decoder->channels + c] : 0;
-                    channels[file + c][done + t] = isfinite(sample) ? sample : 0;
-                }
-            if (decoded)
-                *got = SD_MAX(*got, done + decoded);
-        }
+    for (size_t i = 0; i < reader->count; i++) {
+        SD_TRY(read_track(&reader->tracks[i], reader->count > 1, channels + i, frames, &lengths[i],
+                          error));
+        *got = SD_MAX(*got, lengths[i]);
     }
+    for (size_t i = 0; i < reader->count; i++) {
+        if (lengths[i] == *got)
+            continue;
+        const sd_input *input = &reader->tracks[i].input;
+        memset(channels[i] + lengths[i], 0, (*got - lengths[i]) * sizeof(float));
+        sd_warn(&reader->warnings, "unequal_lengths",
+                "%s ends after %.2f s, before the longest file, and was padded with silence; the "
+                "files are taken to start together",
+                input->name, (double)input->decoder.position / input->decoder.rate);
+    }
+    for (int i = 0; warnings && i < reader->warnings.count; i++)
+        sd_warn(warnings, reader->warnings.items[i].code, "%s", reader->warnings.items[i].message);
     return STEMD_OK;
 }
 
 static void close_files(void *state)
 {
     file_reader *reader = state;
-    for (size_t file = 0; file < reader->count; file++)
-        sd_decoder_close(&reader->decoders[file]);
+    for (size_t i = 0; i < reader->count; i++)
+        sd_input_close(&reader->tracks[i].input);
     free(reader);
+}
+
+static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
+                               const stemd_limits *limits, stemd_error *error)
+{
+    const sd_input *first = &reader->tracks[0].input;
+    for (size_t i = 0; i < reader->count; i++) {
+        sd_input *input = &reader->tracks[i].input;
+        SD_TRY(sd_input_open(input, &inputs[i], limits, &reader->warnings, error));
+        if (input->decoder.rate != first->decoder.rate)
+            return stemd_fail(error, STEMD_ERR_INPUT,
+                              "the files have different sample rates: %s has %d Hz and %s has %d "
+                              "Hz; convert them to one rate",
+                              first->name, first->decoder.rate, input->name, input->decoder.rate);
+    }
+    for (size_t i = 0; reader->count > 1 && i < reader->count; i++)
+        SD_TRY(sd_downmix_weights(&reader->tracks[i].input, reader->tracks[i].weights, error));
+    return STEMD_OK;
+}
+
+static stemd_limits with_defaults(const stemd_limits *limits)
+{
+    stemd_limits all = {STEMD_DEFAULT_MAX_SECONDS, STEMD_MAX_CHANNELS};
+    if (limits && limits->max_seconds > 0)
+        all.max_seconds = limits->max_seconds;
+    if (limits && limits->max_channels > 0)
+        all.max_channels = SD_MIN(limits->max_channels, STEMD_MAX_CHANNELS);
+    return all;
 }
 
 stemd_status stemd_reader_open(const stemd_input *inputs, size_t count, const stemd_limits *limits,
                                stemd_reader *reader, stemd_error *error)
 {
-    (void)limits;
     *reader = (stemd_reader){0};
-    if (count == 0 || count > STEMD_MAX_CHANNELS)
-        return stemd_fail(error, STEMD_ERR_LIMIT, "give 1 to %d files", STEMD_MAX_CHANNELS);
+    stemd_limits all = with_defaults(limits);
+    if (count == 0)
+        return stemd_fail(error, STEMD_ERR_INPUT, "no audio file was given");
+    if (count > (size_t)all.max_channels)
+        return stemd_fail(error, STEMD_ERR_LIMIT,
+                          "%zu files were given, one for each microphone; the limit is %d", count,
+                          all.max_channels);
     file_reader *files = calloc(1, sizeof *files);
     if (!files)
         return sd_out_of_memory(error);
     files->count = count;
-    for (size_t file = 0; file < count; file++) {
-        sd_decoder *decoder = &files->decoders[file];
-        stemd_status status = sd_decoder_open(decoder, &inputs[file], error);
-        if (status == STEMD_OK && decoder->channels > STEMD_MAX_CHANNELS)
-            status = stemd_fail(error, STEMD_ERR_LIMIT, "%s has too many channels", decoder->name);
-        if (status != STEMD_OK) {
-            close_files(files);
-            return status;
-        }
+    stemd_status status = open_files(files, inputs, &all, error);
+    if (status != STEMD_OK) {
+        close_files(files);
+        return status;
     }
+
+    const sd_decoder *first = &files->tracks[0].input.decoder;
     *reader = (stemd_reader){
-        .rate = files->decoders[0].rate,
-        .channels = count > 1 ? (int)count : files->decoders[0].channels,
+        .rate = first->rate,
+        .channels = count > 1 ? (int)count : first->channels,
         .one_file_per_channel = count > 1,
-        .expected_frames = files->decoders[0].expected_frames,
+        .channel_mask = count > 1 ? 0 : first->channel_mask,
         .state = files,
         .read = read_files,
         .close = close_files,
     };
+    for (size_t i = 0; i < count; i++)
+        reader->expected_frames =
+            SD_MAX(reader->expected_frames, files->tracks[i].input.decoder.expected_frames);
     return STEMD_OK;
 }
 

@@ -1,89 +1,260 @@
-#include "core/base/base.h"
+/* stemd_writer for a folder. Stems always go to float WAV first: the gain that keeps other formats
+ * from clipping is shared by all stems, and so is known only after the last sample. */
+#include "core/audio/encoder.h"
 
-#include <limits.h>
-#include <sndfile.h>
+#include <fcntl.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-enum { CHUNK = 4096 };
+/* Room for a lossy codec's usual overshoot, so that a second pass is rare. */
+#define LOSSY_CEILING 0.89
 
 typedef struct {
-    char folder[PATH_MAX];
-    stemd_layout layout;
-    SNDFILE *files[STEMD_MAX_STEMS];
-    float chunk[CHUNK * STEMD_MAX_CHANNELS];
+    char file[STEMD_NAME_SIZE + 8];
+    char hidden_file[STEMD_NAME_SIZE + 16]; /* its name until finished; then empty */
+    sd_wav_format audio;
+    uint64_t frames;
+    float peak;
+    int floats;  /* the float WAV file, or -1 */
+    int encoded; /* the file in any other format, or -1 */
+} stem_file;
+
+typedef struct {
+    int folder;
+    const sd_format *format;
+    stem_file stems[STEMD_MAX_STEMS];
+    int count;
+    bool sealed; /* no more samples will come */
+    double gain;
+    int order[STEMD_MAX_STEMS]; /* loudest first, since it is the one that may lower the gain */
+    int encoded_count;
+    sd_encoder encoder;
+    double fraction;
+    float buffer[SD_ENCODER_BUFFER];
 } folder_writer;
+
+/* Any file of that name is unlinked first, so whoever still has it open cannot write into ours. */
+static int create_file(const folder_writer *writer, const char *name)
+{
+    unlinkat(writer->folder, name, 0);
+    return openat(writer->folder, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+static bool write_header(const stem_file *stem)
+{
+    uint8_t header[SD_WAV_HEADER_MAX];
+    size_t size = sd_wav_header(&stem->audio, stem->frames, true, header);
+    return lseek(stem->floats, 0, SEEK_SET) == 0 && sd_write_all(stem->floats, header, size);
+}
+
+static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
+                             const stemd_stem *wanted, stemd_error *error)
+{
+    const sd_format *format = writer->format;
+    if (wanted->channels > format->max_channels)
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "format %s holds at most %d channels, and the stems have %d; choose "
+                          "another format, or output=tracks",
+                          format->name, format->max_channels, wanted->channels);
+    stem_file *stem = &writer->stems[writer->count++];
+    *stem = (stem_file){
+        .audio = {.encoding = SD_WAV_FLOAT,
+                  .rate = layout->rate,
+                  .channels = wanted->channels,
+                  .sample_bytes = sizeof(float),
+                  .channel_mask =
+                      sd_format_channel_mask(format, wanted->channels, layout->channel_mask)},
+        .encoded = -1,
+    };
+    snprintf(stem->file, sizeof stem->file, "%s.%s", wanted->name, format->extension);
+    snprintf(stem->hidden_file, sizeof stem->hidden_file, ".%s.%s.part", wanted->name,
+             format->extension);
+    stem->floats = create_file(writer, stem->hidden_file);
+    if (stem->floats < 0 || !write_header(stem))
+        return sd_write_failed(error);
+    if (format->codec != SD_CODEC_FLOAT)
+        unlinkat(writer->folder, stem->hidden_file, 0);
+    return STEMD_OK;
+}
 
 static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
 {
     folder_writer *writer = state;
     for (int i = 0; i < layout->count; i++) {
-        stemd_stem *stem = &layout->stems[i];
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s.wav", writer->folder, stem->name);
-        snprintf(stem->file, sizeof stem->file, "%s", path + strlen(writer->folder) + 1);
-        SF_INFO info = {.samplerate = layout->rate,
-                        .channels = stem->channels,
-                        .format = SF_FORMAT_WAV | SF_FORMAT_FLOAT};
-        writer->files[i] = sf_open(path, SFM_WRITE, &info);
-        if (!writer->files[i])
-            return stemd_fail(error, STEMD_ERR_IO, "cannot create %s", path);
-        sf_command(writer->files[i], SFC_SET_ADD_PEAK_CHUNK, NULL, SF_FALSE);
+        SD_TRY(add_stem(writer, layout, &layout->stems[i], error));
+        memcpy(layout->stems[i].file, writer->stems[i].file, sizeof layout->stems[i].file);
     }
-    writer->layout = *layout;
     return STEMD_OK;
 }
 
-static stemd_status append(void *state, int stem, const float *const *channels, size_t frames,
+static float peak_of(const float *samples, size_t count)
+{
+    float peak = 0;
+    for (size_t i = 0; i < count; i++)
+        peak = SD_MAX(fabsf(samples[i]), peak);
+    return peak;
+}
+
+static stemd_status append(void *state, int index, const float *const *channels, size_t frames,
                            stemd_error *error)
 {
     folder_writer *writer = state;
-    int count = writer->layout.stems[stem].channels;
-    for (size_t done = 0; done < frames; done += CHUNK) {
-        sf_count_t length = SD_MIN(frames - done, CHUNK);
-        for (int c = 0; c < count; c++)
-            for (sf_count_t t = 0; t < length; t++)
-                writer->chunk[t * count + c] = channels[c][done + t];
-        if (sf_writef_float(writer->files[stem], writer->chunk, length) != length)
-            return stemd_fail(error, STEMD_ERR_IO, "cannot write a stem");
+    stem_file *stem = &writer->stems[index];
+    size_t count = stem->audio.channels, capacity = SD_ENCODER_BUFFER / count;
+    for (size_t done = 0; done < frames; done += capacity) {
+        size_t length = SD_MIN(frames - done, capacity);
+        for (size_t c = 0; c < count; c++)
+            for (size_t t = 0; t < length; t++)
+                writer->buffer[t * count + c] = channels[c][done + t];
+        if (writer->format->codec != SD_CODEC_FLOAT)
+            stem->peak = fmaxf(stem->peak, peak_of(writer->buffer, length * count));
+        if (!sd_write_all(stem->floats, writer->buffer, length * count * sizeof(float)))
+            return sd_write_failed(error);
     }
+    stem->frames += frames;
     return STEMD_OK;
 }
 
-static void close_files(folder_writer *writer)
+static stemd_status seal(folder_writer *writer, stemd_error *error)
 {
-    for (int i = 0; i < STEMD_MAX_STEMS; i++) {
-        if (writer->files[i])
-            sf_close(writer->files[i]);
-        writer->files[i] = NULL;
+    writer->sealed = true;
+    for (int i = 0; i < writer->count; i++) {
+        if (!write_header(&writer->stems[i]))
+            return sd_write_failed(error);
+        int place = i;
+        for (; place > 0 && writer->stems[writer->order[place - 1]].peak < writer->stems[i].peak;
+             place--)
+            writer->order[place] = writer->order[place - 1];
+        writer->order[place] = i;
     }
+    double peak = writer->stems[writer->order[0]].peak;
+    double ceiling = writer->format->lossy ? LOSSY_CEILING : 1;
+    writer->gain = peak > ceiling ? ceiling / peak : 1;
+    if (writer->format->codec == SD_CODEC_FLOAT)
+        writer->encoded_count = writer->count;
+    return STEMD_OK;
+}
+
+static stemd_status encode_next(folder_writer *writer, stemd_error *error)
+{
+    stem_file *stem = &writer->stems[writer->order[writer->encoded_count]];
+    sd_encoder *encoder = &writer->encoder;
+    if (!encoder->format) {
+        sd_close(&stem->encoded);
+        stem->encoded = create_file(writer, stem->hidden_file);
+        if (stem->encoded < 0)
+            return sd_write_failed(error);
+        *encoder = (sd_encoder){.format = writer->format,
+                                .audio = stem->audio,
+                                .frames = stem->frames,
+                                .source = stem->floats,
+                                .target = stem->encoded,
+                                .gain = writer->gain};
+    }
+    SD_TRY(sd_encoder_step(encoder, writer->buffer, error));
+    if (!encoder->done)
+        return STEMD_OK;
+    writer->encoded_count++;
+    if (encoder->decoded_peak >= 1) {
+        writer->gain *= LOSSY_CEILING / encoder->decoded_peak;
+        writer->encoded_count = 0;
+    }
+    sd_encoder_reset(encoder);
+    return STEMD_OK;
+}
+
+static stemd_status encode(void *state, double *fraction, stemd_error *error)
+{
+    folder_writer *writer = state;
+    if (!writer->sealed)
+        SD_TRY(seal(writer, error));
+    if (writer->encoded_count < writer->count)
+        SD_TRY(encode_next(writer, error));
+    if (writer->encoded_count == writer->count) {
+        *fraction = 1;
+        return STEMD_OK;
+    }
+    double reached = (writer->encoded_count + writer->encoder.fraction) / writer->count;
+    *fraction = writer->fraction = fmax(writer->fraction, 0.99 * reached);
+    return STEMD_OK;
+}
+
+static void report_changes(const folder_writer *writer, stemd_warnings *warnings)
+{
+    const sd_format *format = writer->format;
+    if (writer->gain < 1)
+        sd_warn(warnings, "gain_reduced",
+                "all stems were lowered by %.2f dB so that none clips; format wav keeps the level",
+                -20 * log10(writer->gain));
+    int rate = writer->stems[0].audio.rate, stored_rate = sd_format_rate(format, rate);
+    if (format->codec == SD_CODEC_MP3 && stored_rate != rate)
+        sd_warn(warnings, "resampled", "MP3 cannot hold %d Hz, so the stems have %d Hz", rate,
+                stored_rate);
 }
 
 static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, stemd_error *error)
 {
-    (void)warnings, (void)error;
-    close_files(state);
-    *gain = 1;
+    folder_writer *writer = state;
+    for (double fraction = 0; fraction < 1;)
+        SD_TRY(encode(writer, &fraction, error));
+    for (int i = 0; i < writer->count; i++) {
+        stem_file *stem = &writer->stems[i];
+        /* Network file systems report a full disk only now. */
+        if (sd_close(&stem->floats) != 0 || sd_close(&stem->encoded) != 0)
+            return sd_write_failed(error);
+    }
+    for (int i = 0; i < writer->count; i++) {
+        stem_file *stem = &writer->stems[i];
+        if (renameat(writer->folder, stem->hidden_file, writer->folder, stem->file) != 0)
+            return stemd_fail(error, STEMD_ERR_IO, "cannot write %s: %m", stem->file);
+        stem->hidden_file[0] = '\0';
+    }
+    report_changes(writer, warnings);
+    *gain = writer->gain;
     return STEMD_OK;
 }
 
 static void close_writer(void *state)
 {
-    close_files(state);
-    free(state);
+    folder_writer *writer = state;
+    sd_encoder_reset(&writer->encoder);
+    for (int i = 0; i < writer->count; i++) {
+        stem_file *stem = &writer->stems[i];
+        sd_close(&stem->floats);
+        sd_close(&stem->encoded);
+        if (stem->hidden_file[0])
+            unlinkat(writer->folder, stem->hidden_file, 0);
+    }
+    sd_close(&writer->folder);
+    free(writer);
 }
 
 stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
                                stemd_writer *writer, stemd_error *error)
 {
-    (void)options;
     *writer = (stemd_writer){0};
+    const char *name = stemd_options_text(options, STEMD_OPT_FORMAT);
+    const sd_format *format = sd_format_find(name);
+    if (!format)
+        return stemd_fail(error, STEMD_ERR_OPTION, "there is no format %s", name);
     folder_writer *state = calloc(1, sizeof *state);
     if (!state)
         return sd_out_of_memory(error);
-    snprintf(state->folder, sizeof state->folder, "%s", folder);
-    *writer = (stemd_writer){state, begin, append, finish, close_writer};
+    state->format = format;
+    state->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (state->folder < 0) {
+        stemd_fail(error, STEMD_ERR_IO, "cannot write to the folder %s: %m", folder);
+        free(state);
+        return STEMD_ERR_IO;
+    }
+    *writer = (stemd_writer){.state = state,
+                             .begin = begin,
+                             .write = append,
+                             .encode = encode,
+                             .finish = finish,
+                             .close = close_writer};
     return STEMD_OK;
 }
 

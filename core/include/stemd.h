@@ -215,6 +215,9 @@ typedef struct {
     /* Sets *gain to the one factor applied to all stems so that none clips. */
     stemd_status (*finish)(void *state, double *gain, stemd_warnings *warnings, stemd_error *error);
     void (*close)(void *state);
+    /* May be NULL. After the last write, does a short slice of the work that `finish` would
+     * otherwise do. Call it until *fraction is 1, to report progress and cancel in between. */
+    stemd_status (*encode)(void *state, double *fraction, stemd_error *error);
 } stemd_writer;
 
 /* Writes <folder>/<stem>.<extension> in the `format` of `options`; `folder` must exist. Files

@@ -1,0 +1,62 @@
+#include "core/audio/format.h"
+
+#include <stdio.h>
+
+enum { MP3_KBPS_PER_CHANNEL = 160, OPUS_KBPS_PER_CHANNEL = 96 };
+
+static const sd_format formats[] = {
+    {"wav", "wav", SD_CODEC_FLOAT, 4, STEMD_MAX_CHANNELS, false},
+    {"wav16", "wav", SD_CODEC_PCM, 2, STEMD_MAX_CHANNELS, false},
+    {"wav24", "wav", SD_CODEC_PCM, 3, STEMD_MAX_CHANNELS, false},
+    {"flac", "flac", SD_CODEC_FLAC, 0, STEMD_MAX_CHANNELS, false},
+    {"mp3", "mp3", SD_CODEC_MP3, 0, 2, true},
+    {"opus", "opus", SD_CODEC_OPUS, 0, STEMD_MAX_CHANNELS, true},
+};
+
+const sd_format *sd_format_find(const char *name)
+{
+    for (size_t i = 0; i < SD_COUNT(formats); i++)
+        if (strcmp(formats[i].name, name) == 0)
+            return &formats[i];
+    return NULL;
+}
+
+int sd_format_rate(const sd_format *format, int rate)
+{
+    static const int mp3_rates[] = {8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100};
+    if (!format->lossy)
+        return rate;
+    for (size_t i = 0; format->codec == SD_CODEC_MP3 && i < SD_COUNT(mp3_rates); i++)
+        if (mp3_rates[i] >= rate)
+            return mp3_rates[i];
+    return 48000;
+}
+
+uint32_t sd_format_channel_mask(const sd_format *format, int channels, uint32_t input_mask)
+{
+    enum { BACK_PAIR = 0x30, SIDE_PAIR = 0x600 };
+    /* Opus knows one layout for each count, and calls its only surround pair "back". */
+    static const uint32_t opus_layouts[] = {[3] = 0x7, 0x33, 0x37, 0x3f, 0x70f, 0x63f};
+    if (channels <= 2 || __builtin_popcount(input_mask) != channels)
+        return 0;
+    if (format->codec != SD_CODEC_OPUS)
+        return input_mask;
+    uint32_t layout = opus_layouts[channels];
+    return input_mask == layout || input_mask == (layout ^ BACK_PAIR ^ SIDE_PAIR) ? layout : 0;
+}
+
+void sd_format_arguments(const sd_format *format, const sd_wav_format *audio, char *arguments,
+                         size_t size)
+{
+    int rate = sd_format_rate(format, audio->rate);
+    /* Family 255 is a set of channels with no positions, such as a microphone array's. */
+    int opus_family = audio->channels > 2 && !audio->channel_mask ? 255 : -1;
+    if (format->codec == SD_CODEC_FLAC)
+        snprintf(arguments, size, "-c:a flac -sample_fmt s32 -bits_per_raw_sample 24 -f flac");
+    else if (format->codec == SD_CODEC_MP3) /* A constant bit rate lets players seek exactly. */
+        snprintf(arguments, size, "-ar %d -c:a libmp3lame -b:a %dk -id3v2_version 0 -f mp3", rate,
+                 MP3_KBPS_PER_CHANNEL * audio->channels);
+    else
+        snprintf(arguments, size, "-ar %d -c:a libopus -b:a %dk -mapping_family %d -f opus", rate,
+                 OPUS_KBPS_PER_CHANNEL * audio->channels, opus_family);
+}

@@ -1,0 +1,52 @@
+/* WAV, BWF and RF64 with uncompressed samples. libsndfile misreads padded samples, takes an
+ * unfinished header at its word, and stamps the time into what it writes. */
+#ifndef SD_WAV_H
+#define SD_WAV_H
+
+#include "core/audio/bytes.h"
+
+enum { SD_WAV_INTEGER = 1, SD_WAV_FLOAT = 3, SD_WAV_EXTENSIBLE = 0xfffe, SD_WAV_HEADER_MAX = 116 };
+
+typedef struct {
+    int encoding; /* the WAVE format tag */
+    int rate;
+    int channels;
+    int sample_bytes;
+    int shift; /* how many bits below the top of its container an integer sample sits */
+    uint32_t channel_mask;
+} sd_wav_format;
+
+typedef struct {
+    sd_wav_format format;
+    uint64_t data_offset;
+    uint64_t data_bytes; /* those that are really in the file */
+    bool cut_short;      /* the header promises more */
+    bool stale_header;   /* the header promises less: the recorder never finished the file */
+} sd_wav;
+
+static inline size_t sd_wav_frame_bytes(const sd_wav_format *format)
+{
+    return (size_t)format->channels * format->sample_bytes;
+}
+
+/* Finds the samples of the WAV file that begins at `start`. Returns NULL, or what is wrong. */
+const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav);
+
+/* Reads the body of a `fmt ` chunk; false if it is too short. */
+bool sd_wav_parse_format(const uint8_t *chunk, size_t size, sd_wav_format *format);
+
+/* Whether sd_wav_unpack can convert the samples. */
+bool sd_wav_is_plain(const sd_wav_format *format);
+
+/* Builds a header and returns its size. With `may_grow` the size does not depend on `frames`. */
+size_t sd_wav_header(const sd_wav_format *format, uint64_t frames, bool may_grow,
+                     uint8_t header[SD_WAV_HEADER_MAX]);
+
+void sd_wav_unpack(const sd_wav_format *format, const uint8_t *bytes, size_t count, float *samples);
+
+/* Scales by `gain` and rounds to 16-bit or 24-bit integers, which saturate. `bytes` may be
+ * the memory of `samples`. */
+void sd_wav_pack(const sd_wav_format *format, const float *samples, size_t count, double gain,
+                 uint8_t *bytes);
+
+#endif
