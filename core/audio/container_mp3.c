@@ -1,4 +1,5 @@
-/* The Xing, Info or VBRI header that an encoder puts in an MP3 file's first frame. */
+/* Whether an MP3 file is whole, by the Xing, Info or VBRI header that an encoder may put in its
+ * first frame, and by its last frame. */
 #include "core/audio/container.h"
 
 enum {
@@ -7,13 +8,26 @@ enum {
     VBRI_AT = 36,
     HAS_FRAME_COUNT = 1,
     HAS_BYTE_COUNT = 2,
+    ID3V1_SIZE = 128,
+    TAIL_SIZE = 8192, /* at least five frames */
+    CONVINCING_RUN = 3,
 };
 
-static bool is_layer3_header(const uint8_t *frame)
+/* The size of the Layer III frame with this header, or 0 if it is not one. */
+static size_t frame_size(const uint8_t *header)
 {
-    int version = frame[1] >> 3 & 3, bit_rate = frame[2] >> 4, sample_rate = frame[2] >> 2 & 3;
-    return frame[0] == 0xff && (frame[1] & 0xe6) == 0xe2 && version != 1 && bit_rate != 0 &&
-           bit_rate != 15 && sample_rate != 3;
+    enum { MPEG2 = 2, MPEG1 = 3 };
+    static const int kbps[2][16] = {
+        {0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160},
+        {0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320}};
+    static const int rates[4][4] = {
+        {11025, 12000, 8000}, [MPEG2] = {22050, 24000, 16000}, [MPEG1] = {44100, 48000, 32000}};
+    int version = header[1] >> 3 & 3, padding = header[2] >> 1 & 1;
+    int bit_rate = 1000 * kbps[version == MPEG1][header[2] >> 4];
+    int rate = rates[version][header[2] >> 2 & 3];
+    if (header[0] != 0xff || (header[1] & 0xe6) != 0xe2 || !bit_rate || !rate)
+        return 0;
+    return (version == MPEG1 ? 144 : 72) * bit_rate / rate + padding;
 }
 
 static uint64_t stated_bytes(const uint8_t *frame)
@@ -28,6 +42,24 @@ static uint64_t stated_bytes(const uint8_t *frame)
     return sd_big_endian(xing + (xing[7] & HAS_FRAME_COUNT ? 12 : 8), 4);
 }
 
+/* Follows the first run of frames in the file's tail, to see if it overshoots the end. */
+static bool ends_inside_frame(const sd_file *file, uint64_t start)
+{
+    uint8_t tail[TAIL_SIZE];
+    size_t size = SD_MIN(sizeof tail, file->size - start);
+    sd_file_read(file, file->size - size, tail, size);
+    if (size >= ID3V1_SIZE && sd_has_tag(tail + size - ID3V1_SIZE, "TAG"))
+        size -= ID3V1_SIZE;
+    for (size_t first = 0; first < size; first++) {
+        size_t at = first, run = 0;
+        for (; at + 4 <= size && frame_size(tail + at); run++)
+            at += frame_size(tail + at);
+        if (run >= CONVINCING_RUN)
+            return at > size;
+    }
+    return false;
+}
+
 void sd_mp3_inspect(const sd_file *file, sd_container *container)
 {
     uint8_t bytes[MAX_PADDING + FRAME_PREFIX];
@@ -35,10 +67,11 @@ void sd_mp3_inspect(const sd_file *file, sd_container *container)
     size_t padding = 0;
     while (padding < MAX_PADDING && bytes[padding] == 0)
         padding++;
-    if (!is_layer3_header(bytes + padding))
+    if (!frame_size(bytes + padding))
         return;
     /* ffmpeg's own probe wants several frames, or a name that ends in .mp3. */
     container->demuxer = "mp3";
     /* Some encoders count their tags too, so compare with the whole file. */
-    container->cut_short = stated_bytes(bytes + padding) > file->size;
+    container->cut_short =
+        stated_bytes(bytes + padding) > file->size || ends_inside_frame(file, container->start);
 }

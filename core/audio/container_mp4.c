@@ -1,6 +1,8 @@
 /* The boxes of MP4, M4A and MOV files (ISO/IEC 14496-12). */
 #include "core/audio/container.h"
 
+#include <math.h>
+
 enum { MAX_BOXES = 1 << 16, MAX_TRACKS = 64 };
 
 typedef struct {
@@ -74,8 +76,7 @@ static double playing_seconds(const sd_file *file, box movie, box track, box med
     double skipped = (double)sd_big_endian(edits.bytes + 8 + size, size);
     double ticks = (double)sd_big_endian(header.bytes + 8 + 2 * media_size, media_size);
     double media_seconds = (ticks - skipped) / media_scale;
-    bool agree = media_seconds <= edit_seconds && media_seconds > edit_seconds - 1 / movie_scale;
-    return agree ? media_seconds : edit_seconds;
+    return fabs(media_seconds - edit_seconds) < 1 / movie_scale ? media_seconds : edit_seconds;
 }
 
 static bool is_cut(const sd_file *file, box rest)
