@@ -10,7 +10,7 @@ OPTIMISE_fuzz := $(OPTIMISE_asan) -fsanitize=fuzzer-no-link
 fuzz: $(addprefix fuzz-,$(FUZZ_NAMES))
 
 fuzz-%: tests/fuzz/fuzz_%.c
-	$(MAKE) VARIANT=fuzz CC=clang build/fuzz/fuzz_$*
+	$(MAKE) VARIANT=fuzz CC=clang WARNINGS= build/fuzz/fuzz_$*
 	@mkdir -p build/fuzz/corpus/$*
 	$(if $(wildcard $(<:.c=.sh)),cd build/fuzz/corpus/$* && sh $(abspath $(<:.c=.sh)))
 	build/fuzz/fuzz_$* build/fuzz/corpus/$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 \
