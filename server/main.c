@@ -13,6 +13,7 @@ static const struct {
     const char *summary; /* NULL hides the command */
 } commands[] = {
     {"separate", command_separate, "Separate a recording into stems"},
+    {"eval", command_eval, "Score separated stems against the true sources"},
     {0},
 };
 

@@ -329,4 +329,33 @@ stemd_status stemd_train(const stemd_training *training, stemd_error *error);
 
 /* ---- Evaluation ---- */
 
+typedef struct {
+    const char *name; /* what messages call it */
+    stemd_reader reader;
+} stemd_track;
+
+/* All tracks share one rate, channel count and length. */
+typedef struct {
+    const stemd_track *references, *estimates;
+    int reference_count;        /* 1 to STEMD_MAX_STEMS */
+    int estimate_count;         /* from reference_count to STEMD_MAX_STEMS */
+    const stemd_track *mixture; /* NULL for the sum of the references */
+    bool in_order;              /* estimate k is for reference k; otherwise the best SIRs decide */
+} stemd_evaluation;
+
+/* Ratios further from 0 dB than this are beyond the arithmetic, and are reported as this. */
+#define STEMD_MAX_DB 100.0
+
+/* BSS Eval's criteria for source images, in dB. */
+typedef struct {
+    int estimate; /* the one that was scored */
+    double sdr, isr, sir, sar;
+    double sdr_improvement; /* over the mixture; NaN for one reference and no mixture */
+} stemd_score;
+
+/* Reads every track to its end, and fills one score for each reference. The caller closes the
+ * readers. Memory does not grow with their length. */
+stemd_status stemd_evaluate(const stemd_evaluation *evaluation, stemd_score *scores,
+                            stemd_warnings *warnings, stemd_error *error);
+
 #endif
