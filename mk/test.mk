@@ -8,7 +8,7 @@ test: test-unit test-e2e
 
 # ThreadSanitizer learns nothing from a test that starts no thread.
 THREADED_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,\
-	$(shell grep -lE 'pthread_create|\.threads = |sd_pool_create' tests/unit/test_*.c /dev/null))
+	$(shell grep -lE 'pthread_create|\.threads = |sd_pool_create' $(wildcard tests/unit/test_*.c) /dev/null))
 test-unit: $(addsuffix .run,$(if $(filter tsan,$(VARIANT)),$(THREADED_TESTS),$(UNIT_TESTS)))
 $(BUILD)/tests/%.run: $(BUILD)/tests/%
 	OPENBLAS_NUM_THREADS=1 $<

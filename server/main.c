@@ -14,6 +14,7 @@ static const struct {
 } commands[] = {
     {"separate", command_separate, "Separate a recording into stems"},
     {"eval", command_eval, "Score separated stems against the true sources"},
+    {"train", command_train, "Train a source model from solo recordings"},
     {0},
 };
 

@@ -5,6 +5,18 @@
 #include <complex.h>
 #include <stddef.h>
 
+/* C's own complex product checks for infinities, which is slow and does not vectorise. */
+static inline float complex sd_times(float complex a, float complex b)
+{
+    return __builtin_complex(crealf(a) * crealf(b) - cimagf(a) * cimagf(b),
+                             crealf(a) * cimagf(b) + cimagf(a) * crealf(b));
+}
+
+static inline float sd_power(float complex value)
+{
+    return crealf(value) * crealf(value) + cimagf(value) * cimagf(value);
+}
+
 typedef struct sd_fft sd_fft;
 
 /* NULL when out of memory. One sd_fft may run on many threads at once. */

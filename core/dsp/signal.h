@@ -19,6 +19,15 @@ static inline sd_signal sd_signal_channel(const sd_signal *signal, int channel)
     return (sd_signal){1, signal->length, {signal->channel[channel]}};
 }
 
+/* A view of `length` samples from `start`. */
+static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, size_t length)
+{
+    sd_signal part = {.channels = signal->channels, .length = length};
+    for (int c = 0; c < signal->channels; c++)
+        part.channel[c] = signal->channel[c] + start;
+    return part;
+}
+
 double sd_dot(const float *a, const float *b, size_t length);
 
 /* The mean square over all channels. */

@@ -6,5 +6,6 @@ enum { EXIT_USAGE = 2 };
 
 int command_separate(int argc, char **argv);
 int command_eval(int argc, char **argv);
+int command_train(int argc, char **argv);
 
 #endif

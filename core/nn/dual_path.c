@@ -1,0 +1,130 @@
+/* The shipped architecture. Convolutions find local detail, which generalises across pitch from
+ * little data; GRUs that alternate between frequency and time then join it into notes and voices.
+ */
+#include "core/nn/architectures.h"
+#include "core/nn/nn_kernels.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum {
+    BANDS = SD_DUAL_PATH_BANDS,
+    FEATURES = 2,
+    FINE = 64,   /* groups of bands that the convolutions see */
+    COARSE = 32, /* and that the GRUs see */
+    BANDS_PER_GROUP = BANDS / FINE,
+};
+
+/* Bands are single bins up to a knee, then widen with the square of frequency. Counting them gives
+ * BANDS = 2 knee - knee^2 / bins. Needs bins >= BANDS. */
+static void lay_out_bands(size_t *start, size_t bins)
+{
+    double knee = (double)bins * (1 - sqrt(1 - BANDS / (double)bins));
+    for (int band = 0; band <= BANDS; band++)
+        start[band] = (size_t)lround(band <= knee ? band : knee * knee / (2 * knee - band));
+}
+
+static int add_recurrent_path(sd_model *model, int value, int block, bool along_bands)
+{
+    char name[32];
+    sd_layer layers[] = {
+        {SD_NORMALISE, .bands = COARSE},
+        {SD_CONVOLUTION, .bands = COARSE, .outputs = 3 * (size_t)model->width},
+        {SD_RECURRENCE, .bands = COARSE, .along_bands = along_bands},
+        {SD_CONVOLUTION, .bands = COARSE, .outputs = model->width, .residual = value,
+         .start_gain = 0.5F},
+    };
+    static const char *const roles[] = {"norm", "gates", "gru", "out"};
+    for (size_t i = 0; i < SD_COUNT(layers); i++) {
+        snprintf(name, sizeof name, "%s%d.%s", along_bands ? "bands" : "time", block, roles[i]);
+        layers[i].input = value;
+        value = sd_graph_add(model->graphs, &model->tensors, name, layers[i]);
+    }
+    return value;
+}
+
+void sd_dual_path_build(sd_model *model, size_t bins)
+{
+    model->bands = BANDS;
+    model->band_start = sd_arena_alloc(&model->arena, BANDS + 1, sizeof(size_t));
+    model->graph_count = 1;
+    sd_graph *graph = model->graphs = sd_arena_alloc(&model->arena, 1, sizeof *graph);
+    if (model->arena.failed)
+        return;
+    lay_out_bands(model->band_start, bins);
+
+    sd_tensor_list *list = &model->tensors;
+    size_t width = model->width, scores = BANDS_PER_GROUP * (size_t)model->info.stem_count;
+    sd_layer local = {SD_CONVOLUTION, 0, FINE, width / 2, .reach = 1, .relu = true};
+    graph->width[0] = BANDS * FEATURES;
+    local.input = local.residual = sd_graph_add(graph, list, "in", local);
+    int detail = sd_graph_add(graph, list, "encode", local);
+    int value =
+        sd_graph_add(graph, list, "down",
+                     (sd_layer){SD_CONVOLUTION, detail, COARSE, width, .bias_per_band = true});
+    for (int block = 0; block < model->depth; block++) {
+        value = add_recurrent_path(model, value, block, true);
+        value = add_recurrent_path(model, value, block, false);
+    }
+    value = sd_graph_add(graph, list, "norm", (sd_layer){SD_NORMALISE, value, .bands = COARSE});
+    local.input = local.residual = sd_graph_add(
+        graph, list, "up",
+        (sd_layer){SD_CONVOLUTION, value, COARSE, width, .residual = detail, .relu = true});
+    value = sd_graph_add(graph, list, "decode", local);
+    sd_graph_add(graph, list, "out",
+                 (sd_layer){SD_CONVOLUTION, value, FINE, scores, .start_gain = 0.1F});
+}
+
+/* Each point's level against the whole excerpt, and against its own band, which a room's or a
+ * microphone's colouring does not change. */
+void sd_dual_path_features(const sd_model *model, const float *power, size_t frames, float *input)
+{
+    float band_mean[BANDS] = {0}, band_floor[BANDS], mean = 0;
+    for (size_t frame = 0; frame < frames; frame++)
+        for (size_t band = 0; band < BANDS; band++)
+            band_mean[band] += power[frame * BANDS + band] / (float)frames;
+    for (size_t band = 0; band < BANDS; band++)
+        mean += band_mean[band] / BANDS;
+    mean = fmaxf(mean, 1e-20F);
+    for (size_t band = 0; band < BANDS; band++)
+        band_floor[band] =
+            1e-6F * mean * (float)(model->band_start[band + 1] - model->band_start[band]);
+
+    for (size_t frame = 0; frame < frames; frame++, input += BANDS * FEATURES) {
+        for (size_t band = 0; band < BANDS; band++) {
+            float level = power[frame * BANDS + band] + band_floor[band];
+            input[FEATURES * band] = 100 * level / mean;
+            input[FEATURES * band + 1] = 4 * level / (band_mean[band] + band_floor[band]);
+        }
+        sd_nn_kernels()->log2(input, BANDS * FEATURES);
+        for (size_t i = 0; i < BANDS * FEATURES; i++)
+            input[i] *= 0.25F;
+    }
+}
+
+static size_t output_index(size_t stems, size_t stem, size_t band)
+{
+    return (band / BANDS_PER_GROUP * stems + stem) * BANDS_PER_GROUP + band % BANDS_PER_GROUP;
+}
+
+void sd_dual_path_masks(const sd_model *model, const float *output, float *masks)
+{
+    size_t stems = model->info.stem_count;
+    for (size_t stem = 0; stem < stems; stem++)
+        for (size_t band = 0; band < BANDS; band++)
+            masks[stem * BANDS + band] = output[output_index(stems, stem, band)];
+    sd_nn_kernels()->softmax(masks, stems, BANDS);
+}
+
+void sd_dual_path_masks_backward(const sd_model *model, const float *masks, const float *mask_slope,
+                                 float *output_slope)
+{
+    size_t stems = model->info.stem_count;
+    for (size_t band = 0; band < BANDS; band++) {
+        float mean = 0;
+        for (size_t at = band; at < stems * BANDS; at += BANDS)
+            mean += masks[at] * mask_slope[at];
+        for (size_t stem = 0, at = band; stem < stems; stem++, at += BANDS)
+            output_slope[output_index(stems, stem, band)] = masks[at] * (mask_slope[at] - mean);
+    }
+}

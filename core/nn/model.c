@@ -1,0 +1,132 @@
+/* Builds a model from its settings, which come from a recipe or a model file. */
+#include "core/nn/architectures.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_WEIGHTS = 500 * 1000 * 1000 };
+
+static stemd_status read_stems(json_t *stems, stemd_model_info *info, stemd_error *error)
+{
+    size_t count = json_array_size(stems);
+    if (count < 2 || count > STEMD_MAX_SOURCES)
+        return stemd_fail(error, STEMD_ERR_MODEL, "\"stems\" must list 2 to %d names",
+                          STEMD_MAX_SOURCES);
+    for (size_t i = 0; i < count; i++) {
+        const char *name = json_string_value(json_array_get(stems, i));
+        /* Stem names become file names and URLs. */
+        if (!name || !*name || strlen(name) >= STEMD_NAME_SIZE || strcmp(name, "residual") == 0 ||
+            name[strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789_-")])
+            return stemd_fail(error, STEMD_ERR_MODEL,
+                              "a stem's name must be 1 to %d of a-z, 0-9, _ and -, and not "
+                              "\"residual\"",
+                              STEMD_NAME_SIZE - 1);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (strcmp(name, info->stems[earlier]) == 0)
+                return stemd_fail(error, STEMD_ERR_MODEL, "the stem \"%s\" is listed twice", name);
+        snprintf(info->stems[info->stem_count++], STEMD_NAME_SIZE, "%s", name);
+    }
+    return STEMD_OK;
+}
+
+static size_t samples_in(double milliseconds, int rate)
+{
+    return (size_t)lround(milliseconds * rate / 1000);
+}
+
+static const char *broken_rule(const sd_model *model)
+{
+    if (model->rate < STEMD_MIN_RATE || model->rate > STEMD_MAX_RATE)
+        return "\"rate\" must be from 8000 to 192000";
+    if (model->window_ms < 8 || model->window_ms > 2048)
+        return "\"window_ms\" must be from 8 to 2048";
+    if (model->hop_ms < model->window_ms / 8 || model->hop_ms > model->window_ms / 2)
+        return "\"hop_ms\" must be from an eighth to a half of the window";
+    if (model->depth < 1 || model->depth > 8 || model->context < 0 || model->context > 16)
+        return "\"depth\" must be from 1 to 8, and \"context\" at most 16";
+    if (model->width < 32 || model->width % 32 ||
+        model->width > (model->architecture == SD_DUAL_PATH ? 256 : 4096))
+        return "\"width\" must be a multiple of 32, up to 256 (4096 for paper-mlp)";
+    if (model->architecture == SD_DUAL_PATH &&
+        samples_in(model->window_ms, model->rate) < 2 * SD_DUAL_PATH_BANDS)
+        return "a dual-path window must be at least 512 samples";
+    return NULL;
+}
+
+static stemd_status configure(sd_model *model, stemd_error *error)
+{
+    const char *architecture, *window;
+    json_t *stems;
+    json_error_t problem;
+    if (json_unpack_ex(model->settings, &problem, JSON_STRICT, "{ss so si ss sF sF si si s?i}",
+                       "architecture", &architecture, "stems", &stems, "rate", &model->rate,
+                       "window", &window, "window_ms", &model->window_ms, "hop_ms", &model->hop_ms,
+                       "width", &model->width, "depth", &model->depth, "context", &model->context))
+        return stemd_fail(error, STEMD_ERR_MODEL, "bad model settings: %s", problem.text);
+    const char *windows = stemd_option_describe(STEMD_OPT_WINDOW)->choices;
+    int architecture_index = sd_list_find(SD_ARCHITECTURES, architecture);
+    int window_index = sd_list_find(windows, window);
+    if (architecture_index < 0 || window_index < 0)
+        return stemd_fail(error, STEMD_ERR_MODEL,
+                          "\"architecture\" must be one of " SD_ARCHITECTURES
+                          ", and \"window\" one of %s",
+                          windows);
+    model->architecture = (sd_architecture)architecture_index;
+    model->window = (sd_window)window_index;
+    snprintf(model->info.architecture, sizeof model->info.architecture, "%s", architecture);
+    SD_TRY(read_stems(stems, &model->info, error));
+    if (broken_rule(model))
+        return stemd_fail(error, STEMD_ERR_MODEL, "%s", broken_rule(model));
+
+    size_t bins = samples_in(model->window_ms, model->rate) / 2 + 1;
+    (model->architecture == SD_DUAL_PATH ? sd_dual_path_build : sd_paper_mlp_build)(model, bins);
+    model->info.weights = model->tensors.weight_count;
+    if (model->info.weights > MAX_WEIGHTS)
+        return stemd_fail(error, STEMD_ERR_MODEL, "the model would have over %d weights",
+                          MAX_WEIGHTS);
+    model->weights = sd_arena_floats(&model->arena, model->info.weights);
+    return model->arena.failed ? sd_out_of_memory(error) : STEMD_OK;
+}
+
+stemd_status sd_model_create(json_t *settings, sd_model **model, stemd_error *error)
+{
+    *model = calloc(1, sizeof **model);
+    if (!*model)
+        return sd_out_of_memory(error);
+    (*model)->settings = json_incref(settings);
+    stemd_status status = configure(*model, error);
+    if (status) {
+        sd_model_destroy(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+void sd_model_destroy(sd_model *model)
+{
+    if (!model)
+        return;
+    json_decref(model->settings);
+    sd_arena_free(&model->arena);
+    free(model);
+}
+
+sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool)
+{
+    size_t size = samples_in(model->window_ms, rate);
+    return sd_stft_create(model->window, size, SD_MIN(samples_in(model->hop_ms, rate), size / 2),
+                          pool);
+}
+
+void sd_model_band_sums(const sd_model *model, const float complex *a, const float complex *b,
+                        size_t bins, float *sums)
+{
+    for (size_t band = 0; band < model->bands; band++) {
+        float sum = 0;
+        for (size_t k = model->band_start[band]; k < SD_MIN(model->band_start[band + 1], bins); k++)
+            sum += crealf(a[k]) * crealf(b[k]) + cimagf(a[k]) * cimagf(b[k]);
+        sums[band] += sum;
+    }
+}

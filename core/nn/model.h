@@ -1,0 +1,69 @@
+/* A trained source model: its architecture, STFT, stems and weights.
+ *
+ * A model is tied to frequencies in Hz and times in milliseconds, not to a sample rate: an STFT of
+ * the same duration has the same bins at any rate. So audio is never resampled for it. */
+#ifndef SD_MODEL_H
+#define SD_MODEL_H
+
+#include "core/dsp/stft.h"
+#include "core/nn/graph.h"
+
+#include <jansson.h>
+
+/* In the order of SD_ARCHITECTURES. */
+typedef enum {
+    SD_DUAL_PATH, /* one network gives a mask for every stem */
+    SD_PAPER_MLP, /* one network a stem gives that stem's magnitudes */
+} sd_architecture;
+
+#define SD_ARCHITECTURES "dual-path,paper-mlp"
+
+typedef struct sd_model {
+    json_t *settings; /* as in a recipe's "model" */
+    stemd_model_info info;
+    sd_architecture architecture;
+    int rate; /* that it was trained at */
+    sd_window window;
+    double window_ms, hop_ms;
+    int width, depth, context;
+
+    size_t bands;
+    size_t *band_start; /* bands + 1 bin numbers */
+    sd_graph *graphs;
+    int graph_count;
+    sd_tensor_list tensors;
+    float *weights;
+    sd_arena arena;
+} sd_model;
+
+/* A model with zero weights. */
+stemd_status sd_model_create(json_t *settings, sd_model **model, stemd_error *error);
+void sd_model_destroy(sd_model *model);
+
+/* The model's STFT for audio at `rate`. NULL when out of memory. */
+sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool);
+
+/* Adds Re(a conj(b)), summed over each band's bins, to sums[0..bands). */
+void sd_model_band_sums(const sd_model *model, const float complex *a, const float complex *b,
+                        size_t bins, float *sums);
+
+/* What a checkpoint holds beyond a model: the step reached and the optimiser's two moments. */
+typedef struct {
+    int step;
+    float *moments; /* twice the weights in number */
+} sd_checkpoint;
+
+/* `checkpoint` may be NULL. Saving replaces `path` atomically. */
+stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoint, const char *path,
+                           stemd_error *error);
+/* checkpoint->moments belongs to the model. */
+stemd_status sd_model_load(const char *path, sd_model **model, sd_checkpoint *checkpoint,
+                           stemd_error *error);
+stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
+                            sd_checkpoint *checkpoint, stemd_error *error);
+
+/* A model by name: from runtime->models_dir, else shipped, else a path if the runtime allows. */
+stemd_status sd_model_find(const char *name, const stemd_runtime *runtime, sd_model **model,
+                           stemd_error *error);
+
+#endif

@@ -1,0 +1,202 @@
+/* Models as safetensors files: an 8-byte length, a JSON header, then raw little-endian floats.
+ * docs/models.md lists the header's fields. */
+#include "core/nn/model.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are read in place");
+
+#define FORMAT_VERSION "1"
+enum { MAX_HEADER = 1 << 20, CHECKSUM_SIZE = 17 };
+
+/* FNV-1a over 32-bit words, since safetensors itself would not notice a changed weight. */
+static void checksum(const sd_model *model, char text[CHECKSUM_SIZE])
+{
+    uint64_t hash = 0xcbf29ce484222325U;
+    for (size_t i = 0; i < model->info.weights; i++) {
+        uint32_t word;
+        memcpy(&word, &model->weights[i], sizeof word);
+        hash = (hash ^ word) * 0x100000001b3U;
+    }
+    snprintf(text, CHECKSUM_SIZE, "%016" PRIx64, hash);
+}
+
+static sd_tensor moments_tensor(const sd_model *model)
+{
+    return (sd_tensor){"optimiser.moments", 2, model->info.weights, model->info.weights, 0};
+}
+
+static int describe_tensor(json_t *header, const sd_tensor *tensor)
+{
+    json_int_t start = (json_int_t)(tensor->offset * sizeof(float));
+    json_int_t rows = (json_int_t)tensor->rows, columns = (json_int_t)tensor->columns;
+    return json_object_set_new(header, tensor->name,
+                               json_pack("{ss s[II] s[II]}", "dtype", "F32", "shape", rows, columns,
+                                         "data_offsets", start,
+                                         start + rows * columns * (json_int_t)sizeof(float)));
+}
+
+static char *header_text(const sd_model *model, const sd_checkpoint *checkpoint)
+{
+    char sum[CHECKSUM_SIZE], step[16];
+    checksum(model, sum);
+    snprintf(step, sizeof step, "%d", checkpoint ? checkpoint->step : 0);
+    char *settings = json_dumps(model->settings, JSON_COMPACT);
+    json_t *header =
+        json_pack("{s{ss ss ss ss*}}", "__metadata__", "stemd_format", FORMAT_VERSION, "model",
+                  settings, "checksum", sum, "step", checkpoint ? step : NULL);
+    int failed = !header;
+    for (int i = 0; i < model->tensors.count; i++)
+        failed |= describe_tensor(header, &model->tensors.tensors[i]);
+    sd_tensor moments = moments_tensor(model);
+    if (checkpoint)
+        failed |= describe_tensor(header, &moments);
+    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    json_decref(header);
+    free(settings);
+    return text;
+}
+
+stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoint, const char *path,
+                           stemd_error *error)
+{
+    char *header = header_text(model, checkpoint), partial[PATH_MAX];
+    if (!header)
+        return sd_out_of_memory(error);
+    uint64_t length = (strlen(header) + 7) / 8 * 8;
+    snprintf(partial, sizeof partial, "%s.partial", path);
+    FILE *file = fopen(partial, "wbe");
+    bool saved = file != NULL;
+    if (file) {
+        fwrite(&length, sizeof length, 1, file);
+        fprintf(file, "%-*s", (int)length, header);
+        fwrite(model->weights, sizeof(float), model->info.weights, file);
+        if (checkpoint)
+            fwrite(checkpoint->moments, sizeof(float), 2 * model->info.weights, file);
+        saved = fflush(file) == 0 && !ferror(file) && fsync(fileno(file)) == 0;
+        saved = fclose(file) == 0 && saved && rename(partial, path) == 0;
+    }
+    if (!saved) {
+        stemd_fail(error, STEMD_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+        unlink(partial);
+    }
+    free(header);
+    return saved ? STEMD_OK : STEMD_ERR_IO;
+}
+
+typedef struct {
+    json_t *header;
+    const char *data;
+    size_t data_size;
+} container;
+
+static stemd_status read_tensor(const container *file, const sd_tensor *tensor, float *values,
+                                stemd_error *error)
+{
+    const char *type;
+    json_int_t rows, columns, start, end;
+    size_t count = tensor->rows * tensor->columns;
+    if (json_unpack(json_object_get(file->header, tensor->name), "{ss s[II!] s[II!]}", "dtype",
+                    &type, "shape", &rows, &columns, "data_offsets", &start, &end) ||
+        strcmp(type, "F32") != 0 || (size_t)rows != tensor->rows ||
+        (size_t)columns != tensor->columns || start < 0 || end < start ||
+        (size_t)(end - start) != count * sizeof(float))
+        return stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is missing or is not %zu x %zu floats",
+                          tensor->name, tensor->rows, tensor->columns);
+    if ((size_t)end > file->data_size)
+        return stemd_fail(error, STEMD_ERR_MODEL, "the file is cut short");
+    memcpy(values, file->data + start, count * sizeof(float));
+    for (size_t i = 0; i < count; i++)
+        if (!isfinite(values[i]))
+            return stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is damaged: it is not finite",
+                              tensor->name);
+    return STEMD_OK;
+}
+
+static stemd_status read_model(const container *file, sd_model **model, sd_checkpoint *checkpoint,
+                               stemd_error *error)
+{
+    const char *format, *settings_text = "", *stated_sum = "", *step = "0";
+    if (json_unpack(file->header, "{s{ss s?s s?s s?s}}", "__metadata__", "stemd_format", &format,
+                    "model", &settings_text, "checksum", &stated_sum, "step", &step))
+        return stemd_fail(error, STEMD_ERR_MODEL, "not a stemd model, or its header is damaged");
+    if (strcmp(format, FORMAT_VERSION) != 0)
+        return stemd_fail(error, STEMD_ERR_MODEL,
+                          "the file has model format %.16s; this stemd reads " FORMAT_VERSION,
+                          format);
+    json_t *settings = json_loads(settings_text, JSON_REJECT_DUPLICATES, NULL);
+    stemd_status status = sd_model_create(settings, model, error);
+    json_decref(settings);
+    SD_TRY(status);
+
+    for (int i = 0; i < (*model)->tensors.count; i++) {
+        const sd_tensor *tensor = &(*model)->tensors.tensors[i];
+        SD_TRY(read_tensor(file, tensor, (*model)->weights + tensor->offset, error));
+    }
+    char sum[CHECKSUM_SIZE];
+    checksum(*model, sum);
+    if (strcmp(sum, stated_sum) != 0)
+        return stemd_fail(error, STEMD_ERR_MODEL, "the weights are damaged: wrong checksum");
+    if (!checkpoint)
+        return STEMD_OK;
+    sd_tensor moments = moments_tensor(*model);
+    checkpoint->step = (int)strtol(step, NULL, 10);
+    checkpoint->moments = sd_arena_floats(&(*model)->arena, 2 * (*model)->info.weights);
+    if (!checkpoint->moments)
+        return sd_out_of_memory(error);
+    return read_tensor(file, &moments, checkpoint->moments, error);
+}
+
+stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
+                            sd_checkpoint *checkpoint, stemd_error *error)
+{
+    uint64_t length = UINT64_MAX;
+    *model = NULL;
+    if (size >= sizeof length)
+        memcpy(&length, bytes, sizeof length);
+    if (length > MAX_HEADER || length > size - sizeof length)
+        return stemd_fail(error, STEMD_ERR_MODEL, "not a safetensors file, or cut short");
+    const char *header = (const char *)bytes + sizeof length;
+    container file = {json_loadb(header, length, JSON_REJECT_DUPLICATES, NULL), header + length,
+                      size - sizeof length - length};
+    stemd_status status = read_model(&file, model, checkpoint, error);
+    json_decref(file.header);
+    if (status) {
+        sd_model_destroy(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+stemd_status sd_model_load(const char *path, sd_model **model, sd_checkpoint *checkpoint,
+                           stemd_error *error)
+{
+    struct stat facts;
+    stemd_error cause;
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &facts) != 0) {
+        stemd_fail(&cause, STEMD_ERR_MODEL, "%s", strerror(errno));
+    } else {
+        void *bytes = mmap(NULL, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+        size_t size = bytes == MAP_FAILED ? 0 : facts.st_size;
+        cause.status = sd_model_parse(bytes, size, model, checkpoint, &cause);
+        if (size)
+            munmap(bytes, size);
+    }
+    if (file >= 0)
+        close(file);
+    /* Only the last part of the path: an HTTP client should not learn the server's folders. */
+    return cause.status
+               ? stemd_fail(error, cause.status, "model %s: %s", basename(path), cause.message)
+               : STEMD_OK;
+}

@@ -1,0 +1,62 @@
+/* stemd train */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "server/commands/arguments.h"
+#include "server/commands/commands.h"
+#include "server/commands/terminal.h"
+#include "server/support/system.h"
+
+static void show_progress(void *context, const stemd_train_progress *progress)
+{
+    if (!isnan(progress->validation_loss)) {
+        long left = lround(progress->seconds_left);
+        progress_bar_clear(context);
+        printf("step %d of %d: loss %.4f, validation %.4f, %ld:%02ld:%02ld left\n", progress->step,
+               progress->steps, progress->loss, progress->validation_loss, left / 3600,
+               left / 60 % 60, left % 60);
+        fflush(stdout);
+    }
+    progress_bar_draw(context, "training", (double)progress->step / progress->steps);
+}
+
+int command_train(int argc, char **argv)
+{
+    progress_bar bar = {0};
+    argument_list data = {0}, recipes = {0};
+    stemd_training training = {
+        .context = &bar, .on_progress = show_progress, .is_cancelled = terminal_interrupted};
+    const flag flags[] = {
+        {"data", "DIR", "A folder that holds the recipe's recordings; may be repeated",
+         .list = &data},
+        {"out", "FILE", "The model to write, such as piano.safetensors", .letter = 'o',
+         .text = &training.model_path},
+        {"resume", NULL, "Go on from FILE.checkpoint", .on = &training.resume},
+        {"steps", "N", "Train for this many steps instead of the recipe's",
+         .integer = &training.steps, .min = 1, .max = 1e9},
+        {"threads", "N", "Threads to use; never changes the result (default: all cores)",
+         .integer = &training.threads, .min = 1, .max = 256},
+        {0},
+    };
+    const command_line line = {"stemd train RECIPE --data DIR -o FILE [options]",
+                               "Trains a source model from folders of solo recordings.",
+                               .flags = flags};
+    arguments_parse(&line, argc, argv, &recipes);
+    if (recipes.count != 1 || !data.count || !training.model_path)
+        arguments_fail(&line, "give one recipe, at least one --data folder, and -o");
+    training.recipe_path = recipes.items[0];
+    training.data_dirs = data.items;
+    training.data_dir_count = data.count;
+    if (!training.threads)
+        training.threads = system_cores();
+
+    stemd_error error;
+    terminal_catch_interrupts();
+    stemd_status status = stemd_train(&training, &error);
+    progress_bar_clear(&bar);
+    if (status)
+        return terminal_fail(&error);
+    puts(training.model_path);
+    return EXIT_SUCCESS;
+}
