@@ -1,6 +1,8 @@
 # Each *_kernels.c is compiled once more for each CPU level; core/kernels/cpu.h picks at run time.
 KERNELS := $(basename $(wildcard core/*/*_kernels.c))
-KERNEL_FLAGS := $(if $(VARIANT),,-O3) -ffp-contract=fast -fno-trapping-math
+# Unrolled loops with a variable count make gcc see uninitialised reads that cannot happen.
+KERNEL_FLAGS := $(if $(VARIANT),,-O3) -ffp-contract=fast -fno-trapping-math \
+	$(if $(findstring clang,$(CC)),,-Wno-maybe-uninitialized)
 LEVEL_FLAGS_avx2 := -mavx2 -mfma
 LEVEL_FLAGS_avx512 := $(LEVEL_FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512
 LEVELS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),avx2 avx512)

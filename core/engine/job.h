@@ -21,14 +21,16 @@ typedef struct {
     int stem_count;
     bool unnamed;       /* the engine decides which stem is source1 */
     bool leaves_a_rest; /* the stems do not add up to the input: the engine adds `residual` */
+    bool learns_room;   /* blocks should begin with earlier excerpts of every source */
+
+    bool one_file_per_channel;
+    sd_model *model; /* loaded by the first method to need it; the engine destroys it */
 
     /* Private to the engine. */
-    sd_model *model;
-    bool one_file_per_channel;
     int block, phase, iteration;
     bool phase_has_costs;
     size_t cost_capacity;
-    double block_start, block_share, reported_fraction;
+    double block_start, block_share, block_fraction, reported_fraction;
     const char *stage;
     double stage_started;
 } sd_job;
@@ -49,6 +51,8 @@ void sd_job_add_unnamed_stems(sd_job *job, int count);
 /* Reports how much of this block is done, books time to `stage` (a static string) until the next
  * call, and fails if the job was cancelled. Call it at least five times a second. */
 stemd_status sd_job_progress(sd_job *job, const char *stage, double fraction);
+/* The same, for a further `share` of the block. */
+stemd_status sd_job_advance(sd_job *job, const char *stage, double share);
 
 /* Call whenever the objective changes. */
 void sd_job_new_phase(sd_job *job);

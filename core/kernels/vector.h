@@ -31,6 +31,20 @@ enum { WIDTH = 4 };
 
 #define INLINE static inline __attribute__((always_inline, unused))
 
+/* A loop that unrolls fully when `count` is a constant, so that arrays can live in registers. */
+#define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; (index) < (count); (index)++)
+
+/* Expands CALL(size) with a constant for the usual channel counts, and a variable for the rest. */
+#define WITH_CONSTANT_SIZE(size, CALL)                                                             \
+    if ((size) == 2)                                                                               \
+        CALL(2);                                                                                   \
+    else if ((size) == 3)                                                                          \
+        CALL(3);                                                                                   \
+    else if ((size) == 4)                                                                          \
+        CALL(4);                                                                                   \
+    else                                                                                           \
+        CALL(SD_MIN(size, STEMD_MAX_CHANNELS))
+
 typedef float vfloat __attribute__((vector_size(WIDTH * sizeof(float))));
 typedef int32_t vint __attribute__((vector_size(WIDTH * sizeof(float))));
 
@@ -53,12 +67,20 @@ INLINE vfloat splat(float value)
 
 INLINE float sum_lanes(vfloat value)
 {
-    typedef float quad __attribute__((vector_size(4 * sizeof(float))));
-    quad parts[WIDTH / 4];
-    memcpy(parts, &value, sizeof value);
-    for (int i = 1; i < WIDTH / 4; i++)
-        parts[0] += parts[i];
-    return (parts[0][0] + parts[0][2]) + (parts[0][1] + parts[0][3]);
+#if defined __AVX512F__
+    __auto_type eight = __builtin_shufflevector(value, value, 0, 1, 2, 3, 4, 5, 6, 7) +
+                        __builtin_shufflevector(value, value, 8, 9, 10, 11, 12, 13, 14, 15);
+#else
+    vfloat eight = value;
+#endif
+#if defined __AVX2__
+    __auto_type four = __builtin_shufflevector(eight, eight, 0, 1, 2, 3) +
+                       __builtin_shufflevector(eight, eight, 4, 5, 6, 7);
+#else
+    vfloat four = eight;
+#endif
+    four += __builtin_shufflevector(four, four, 2, 3, 0, 1);
+    return four[0] + four[1];
 }
 
 INLINE vfloat choose(vint condition, vfloat yes, vfloat no)

@@ -6,10 +6,12 @@
 #include "core/engine/job.h"
 
 typedef struct {
-    sd_signal mix;   /* never silent; scaled to unit power, so that floors can be constants */
-    double scale;    /* the factor that did so */
-    int64_t start;   /* its first sample's position in the recording */
-    size_t overlap;  /* leading samples that the previous block also held */
+    sd_signal mix;  /* never silent; scaled to unit power, so that floors can be constants */
+    double scale;   /* the factor that did so */
+    int64_t start;  /* its first sample's position in the recording */
+    size_t overlap; /* leading samples that the previous block also held */
+    /* For a job that learns_room: before `start` come this many samples of earlier excerpts. */
+    size_t recalled;
     sd_arena *arena; /* freed after the block */
 } sd_block;
 
@@ -20,9 +22,12 @@ typedef struct {
     stemd_status (*start)(sd_job *job, const sd_block *first, void **state);
     /* Fills images[0..job->stem_count), which arrive silent and shaped like the mix. */
     stemd_status (*separate)(sd_job *job, void *state, const sd_block *block, sd_signal *images);
-    /* Called whenever *state was set, even after a failure. */
+    /* Called whenever *state was set, even after a failure. May be NULL. */
     void (*stop)(void *state);
 } sd_method;
+
+extern const sd_method sd_method_auto, sd_method_idlma, sd_method_duong, sd_method_wiener,
+    sd_method_auxiva, sd_method_ilrma, sd_method_mnmf, sd_method_fastmnmf, sd_method_imm;
 
 /* NULL for an unknown name. */
 const sd_method *sd_method_find(const char *name);

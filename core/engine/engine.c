@@ -1,0 +1,245 @@
+/* stemd_separate: reads overlapping blocks, runs the method on each, and writes the stems. */
+#include "core/engine/identity.h"
+#include "core/engine/output.h"
+#include "core/kernels/kernels.h"
+#include "core/methods/method.h"
+#include "core/nn/model.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    sd_job job;
+    stemd_reader *reader;
+    const sd_method *method;
+    void *method_state;
+    bool started, heard_sound;
+    sd_signal input; /* read but not yet finished with; holds up to `longest` samples */
+    size_t longest, overlap;
+    int64_t position; /* of input's first sample */
+    bool at_end;
+    sd_output output;
+    sd_memory memory;
+} engine;
+
+/* A minute teaches a method most of what it can learn about a room. Many channels at a high rate
+ * get less, since their images grow with the square of the channels. */
+static size_t longest_block(int rate, int channels)
+{
+    const double image_samples = 64e6;
+    return (size_t)(rate * fmax(18, fmin(60, image_samples / rate / channels / channels)));
+}
+
+size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames)
+{
+    const stemd_option_value *window = &options->values[STEMD_OPT_WINDOW_MS];
+    const stemd_option_value *hop = &options->values[STEMD_OPT_HOP_MS];
+    const stemd_option_value *asked = &options->values[STEMD_OPT_SOURCES];
+    double overlap = !hop->set ? 4 : window->set ? fmax(4, window->number / hop->number) : 16;
+    double stems = fmax(asked->set ? asked->number : 4, channels) + 1;
+    double samples = (double)longest_block(rate, channels);
+    if (frames > 0)
+        samples = fmin(samples, (double)frames + rate * fmax(8, window->number / 250));
+    /* The input and its copy, the images, two spectrograms and the variances. */
+    double floats = samples * (channels * (2 + stems + 2 * overlap) + stems * overlap);
+    return (size_t)(floats * sizeof(float)) + (128 << 20);
+}
+
+static stemd_status fill_input(engine *run)
+{
+    sd_job *job = &run->job;
+    while (!run->at_end && run->input.length < run->longest) {
+        size_t wanted = SD_MIN(run->longest - run->input.length, (size_t)5 * job->rate), got;
+        sd_signal space = sd_signal_part(&run->input, run->input.length, wanted);
+        SD_TRY(sd_job_progress(job, "decode", 0));
+        SD_TRY(run->reader->read(run->reader->state, space.channel, wanted, &got,
+                                 &job->result->warnings, job->error));
+        run->input.length += got;
+        run->at_end = got < wanted;
+    }
+    return run->input.length
+               ? STEMD_OK
+               : stemd_fail(job->error, STEMD_ERR_INPUT, "the recording holds no audio");
+}
+
+/* Returns false for a silent block. */
+static bool prepare_block(const engine *run, const sd_signal *fresh, sd_block *block)
+{
+    if (block->recalled)
+        sd_memory_recall(&run->memory, &block->mix);
+    double energy = 0;
+    for (int c = 0; c < fresh->channels; c++) {
+        float *samples = block->mix.channel[c];
+        memcpy(samples + block->recalled, fresh->channel[c], fresh->length * sizeof *samples);
+        energy += sd_dot(fresh->channel[c], fresh->channel[c], fresh->length);
+    }
+    if (energy < 1e-30 * (double)fresh->length)
+        return false;
+    block->scale = 1 / sqrt(sd_signal_power(&block->mix));
+    for (int c = 0; c < fresh->channels; c++)
+        sd_kernels()->blend(block->mix.channel[c], (float)block->scale, block->mix.channel[c], 0,
+                            block->mix.length);
+    return true;
+}
+
+static stemd_status start_method(engine *run, const sd_block *first, bool last)
+{
+    sd_job *job = &run->job;
+    job->result->method = run->method->info.name;
+    run->started = true;
+    SD_TRY(run->method->start(job, first, &run->method_state));
+    if (job->unnamed)
+        sd_job_number(job, STEMD_OPT_SOURCES, job->stem_count);
+    if (job->learns_room && !last)
+        sd_memory_init(&run->memory, job->stem_count, job->channels,
+                       run->longest / SD_MAX(10, 3 * job->stem_count), &job->arena);
+    return sd_output_begin(&run->output, job, run->output.writer, run->reader->channel_mask,
+                           run->overlap);
+}
+
+static stemd_status separate_block(engine *run, const sd_signal *fresh, bool last, sd_arena *arena)
+{
+    sd_job *job = &run->job;
+    size_t recalled = run->heard_sound ? run->memory.stems * run->memory.excerpt : 0;
+    sd_block block = {.mix = sd_signal_alloc(arena, job->channels, recalled + fresh->length),
+                      .scale = 1,
+                      .start = run->position,
+                      .overlap = run->started ? run->overlap : 0,
+                      .recalled = recalled,
+                      .arena = arena};
+    if (arena->failed)
+        return sd_out_of_memory(job->error);
+    bool audible = prepare_block(run, fresh, &block);
+    if (!run->started)
+        SD_TRY(start_method(run, &block, last));
+
+    sd_signal images[STEMD_MAX_STEMS];
+    int count = job->stem_count + job->leaves_a_rest;
+    for (int k = 0; k < count; k++)
+        images[k] = sd_signal_alloc(arena, job->channels, block.mix.length);
+    if (arena->failed)
+        return sd_out_of_memory(job->error);
+    if (audible)
+        SD_TRY(run->method->separate(job, run->method_state, &block, images));
+    SD_TRY(sd_job_progress(job, "encode", 0.97));
+    if (audible && job->unnamed && recalled)
+        sd_memory_recognise(&run->memory, images);
+    else if (audible && job->unnamed)
+        sd_order_by_microphone(images, job->stem_count);
+    for (int k = 0; k < count; k++)
+        images[k] = sd_signal_part(&images[k], recalled, fresh->length);
+    SD_TRY(sd_output_complete(job, fresh, block.scale, images));
+    if (audible && !last)
+        sd_memory_update(&run->memory, images);
+    run->heard_sound |= audible;
+    return sd_output_write(&run->output, images, last, job->error);
+}
+
+/* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
+static stemd_status separate_next_block(engine *run)
+{
+    sd_job *job = &run->job;
+    sd_signal fresh = run->input;
+    if (!run->at_end)
+        fresh.length = run->longest * 3 / 4;
+    size_t step = fresh.length - (run->at_end ? 0 : run->overlap);
+    double left = run->at_end
+                      ? (double)step
+                      : fmax((double)(run->reader->expected_frames - run->position),
+                             (run->reader->expected_frames ? 1.0 : 4.0) * (double)run->longest);
+    job->block_share = (1 - job->block_start) * (double)step / left;
+
+    sd_arena arena = {0};
+    stemd_status status = separate_block(run, &fresh, run->at_end, &arena);
+    sd_arena_free(&arena);
+
+    run->position += (int64_t)step;
+    run->input.length -= step;
+    for (int c = 0; c < job->channels; c++)
+        memmove(run->input.channel[c], run->input.channel[c] + step,
+                run->input.length * sizeof(float));
+    job->block_start += job->block_share;
+    job->block++;
+    job->phase = job->iteration = job->phase_has_costs = 0;
+    return status;
+}
+
+static stemd_status run_job(engine *run)
+{
+    sd_job *job = &run->job;
+    stemd_result *result = job->result;
+    if (job->channels < 1 || job->channels > STEMD_MAX_CHANNELS || job->rate < STEMD_MIN_RATE ||
+        job->rate > STEMD_MAX_RATE)
+        return stemd_fail(job->error, STEMD_ERR_LIMIT,
+                          "stemd takes 1 to %d channels at %d to %d Hz, not %d at %d Hz",
+                          STEMD_MAX_CHANNELS, STEMD_MIN_RATE, STEMD_MAX_RATE, job->channels,
+                          job->rate);
+    SD_TRY(stemd_options_check(job->options, job->runtime, job->error));
+    run->method = sd_method_find(sd_job_text(job, STEMD_OPT_METHOD, "auto"));
+    job->paper = strcmp(sd_job_text(job, STEMD_OPT_PRESET, "best"), "paper") == 0;
+    sd_job_text(job, STEMD_OPT_FORMAT, "wav");
+    job->pool = sd_pool_create(job->runtime->threads);
+    run->longest = longest_block(job->rate, job->channels);
+    run->overlap = (size_t)2 * job->rate;
+    run->input = sd_signal_alloc(&job->arena, job->channels, run->longest);
+    run->input.length = 0;
+    if (!job->pool || job->arena.failed)
+        return sd_out_of_memory(job->error);
+
+    do {
+        SD_TRY(fill_input(run));
+        SD_TRY(separate_next_block(run));
+    } while (!run->at_end);
+
+    if (!run->heard_sound)
+        sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
+    result->channels = job->channels;
+    result->frames = run->position;
+    stemd_writer *writer = run->output.writer;
+    job->block_start = job->reported_fraction;
+    job->block_share = 1 - job->block_start;
+    for (double fraction = 0; writer->encode && fraction < 1;) {
+        SD_TRY(sd_job_progress(job, "encode", fraction));
+        SD_TRY(writer->encode(writer->state, &fraction, job->error));
+    }
+    SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, job->error));
+    /* Too late to cancel: the stems are whole. */
+    job->block_start = 1;
+    sd_job_progress(job, "encode", 1);
+    return STEMD_OK;
+}
+
+stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
+                            const stemd_options *options, const stemd_runtime *runtime,
+                            stemd_result **result, stemd_error *error)
+{
+    *result = calloc(1, sizeof **result);
+    if (!*result)
+        return sd_out_of_memory(error);
+    engine run = {.job = {options, runtime, *result, error, .rate = reader->rate,
+                          .channels = reader->channels,
+                          .one_file_per_channel = reader->one_file_per_channel},
+                  .reader = reader,
+                  .output.writer = writer};
+    stemd_status status = run_job(&run);
+    if (run.method_state && run.method->stop)
+        run.method->stop(run.method_state);
+    sd_model_destroy(run.job.model);
+    sd_pool_destroy(run.job.pool);
+    sd_arena_free(&run.job.arena);
+    if (status) {
+        stemd_result_destroy(*result);
+        *result = NULL;
+    }
+    return status;
+}
+
+void stemd_result_destroy(stemd_result *result)
+{
+    if (!result)
+        return;
+    free(result->costs);
+    free(result->melody.points);
+    free(result);
+}

@@ -1,0 +1,107 @@
+#include "core/engine/identity.h"
+
+#include "core/base/assignment.h"
+#include "core/kernels/kernels.h"
+
+#include <string.h>
+
+void sd_memory_init(sd_memory *memory, int stems, int channels, size_t excerpt, sd_arena *arena)
+{
+    *memory = (sd_memory){stems, excerpt, .energy = {0}};
+    for (int stem = 0; stem < stems; stem++)
+        memory->images[stem] = sd_signal_alloc(arena, channels, stems * excerpt);
+}
+
+void sd_memory_recall(const sd_memory *memory, sd_signal *mix)
+{
+    for (int c = 0; c < mix->channels; c++)
+        for (int stem = 0; stem < memory->stems; stem++)
+            sd_kernels()->blend(mix->channel[c], stem ? 1 : 0, memory->images[stem].channel[c], 1,
+                                memory->images[stem].length);
+}
+
+static void reorder(sd_signal *images, int stems, const sd_scores *scores)
+{
+    int image_of_stem[STEMD_MAX_SOURCES];
+    sd_signal before[STEMD_MAX_SOURCES];
+    sd_best_assignment(scores, stems, image_of_stem);
+    memcpy(before, images, stems * sizeof *images);
+    for (int stem = 0; stem < stems; stem++)
+        images[stem] = before[image_of_stem[stem]];
+}
+
+void sd_memory_recognise(const sd_memory *memory, sd_signal *images)
+{
+    sd_scores likeness = {0};
+    for (int stem = 0; stem < memory->stems; stem++)
+        for (int image = 0; image < memory->stems; image++)
+            for (int c = 0; c < images->channels; c++)
+                likeness.of[stem][image] +=
+                    sd_dot(memory->images[stem].channel[c], images[image].channel[c],
+                           memory->images->length);
+    reorder(images, memory->stems, &likeness);
+}
+
+static double energy_of(const sd_signal *signal, size_t start, size_t length)
+{
+    sd_signal part = sd_signal_part(signal, start, length);
+    return sd_signal_power(&part) * (double)length;
+}
+
+static void copy_excerpt(sd_memory *memory, int source, const sd_signal *images, size_t start)
+{
+    size_t length = memory->excerpt, ramp = length / 64;
+    for (int stem = 0; stem < memory->stems; stem++)
+        for (int c = 0; c < images->channels; c++) {
+            float *kept = memory->images[stem].channel[c] + source * length;
+            memcpy(kept, images[stem].channel[c] + start, length * sizeof *kept);
+            for (size_t t = 0; t < ramp; t++) {
+                kept[t] *= (float)t / (float)ramp;
+                kept[length - 1 - t] *= (float)t / (float)ramp;
+            }
+        }
+}
+
+void sd_memory_update(sd_memory *memory, const sd_signal *images)
+{
+    /* Following a talker who moves needs a fresh excerpt, but never one of mere leakage. */
+    const double least_share_of_old = 0.2;
+    for (int source = 0; source < memory->stems; source++) {
+        double most = 0;
+        size_t best_start = 0;
+        for (size_t start = 0; start + memory->excerpt <= images->length;
+             start += memory->excerpt / 4) {
+            double energy = energy_of(&images[source], start, memory->excerpt);
+            if (energy > most) {
+                most = energy;
+                best_start = start;
+            }
+        }
+        if (most > least_share_of_old * memory->energy[source]) {
+            memory->energy[source] = SD_MAX(most, (most + memory->energy[source]) / 2);
+            copy_excerpt(memory, source, images, best_start);
+        }
+    }
+}
+
+void sd_order_by_microphone(sd_signal *images, int stems)
+{
+    double energy[STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS], loudness[STEMD_MAX_SOURCES] = {0};
+    double at_microphone[STEMD_MAX_CHANNELS] = {0}, total = 1e-30;
+    for (int image = 0; image < stems; image++)
+        for (int c = 0; c < images->channels; c++) {
+            const float *samples = images[image].channel[c];
+            energy[image][c] = sd_dot(samples, samples, images->length);
+            at_microphone[c] += energy[image][c];
+            loudness[image] += energy[image][c];
+            total += energy[image][c];
+        }
+    /* Loudness is scaled down so far that it only orders the stems that get no microphone. */
+    sd_scores scores = {0};
+    for (int stem = 0; stem < stems; stem++)
+        for (int image = 0; image < stems; image++)
+            scores.of[stem][image] = stem < images->channels
+                                         ? energy[image][stem] / (at_microphone[stem] + 1e-30)
+                                         : 1e-9 * (stems - stem) * loudness[image] / total;
+    reorder(images, stems, &scores);
+}

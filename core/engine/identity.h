@@ -1,0 +1,34 @@
+/* Keeps each stem on one source for a whole recording.
+ *
+ * A block in which a talker is silent cannot teach a method where that talker sits. So a recent
+ * excerpt of each source is remembered and played again at the start of every block. The method
+ * then hears everyone, and its outputs are recognised by how they match the earlier stems. */
+#ifndef SD_IDENTITY_H
+#define SD_IDENTITY_H
+
+#include "core/dsp/signal.h"
+
+typedef struct {
+    int stems;
+    size_t excerpt;                      /* samples a source */
+    sd_signal images[STEMD_MAX_SOURCES]; /* each stem over all the excerpts, end to end */
+    double energy[STEMD_MAX_SOURCES];    /* of each source in its own excerpt */
+} sd_memory;
+
+/* Check arena->failed. */
+void sd_memory_init(sd_memory *memory, int stems, int channels, size_t excerpt, sd_arena *arena);
+
+/* Writes the excerpts, stems * excerpt samples, at the start of `mix`. */
+void sd_memory_recall(const sd_memory *memory, sd_signal *mix);
+
+/* Reorders `images`, which begin with the recalled excerpts, to match the remembered stems. */
+void sd_memory_recognise(const sd_memory *memory, sd_signal *images);
+
+/* Takes a new excerpt of each source that is clearly present in `images`. */
+void sd_memory_update(sd_memory *memory, const sd_signal *images);
+
+/* Reorders `images` so that stem k is the one with the largest share of microphone k, one to one,
+ * and any further stems follow by loudness. */
+void sd_order_by_microphone(sd_signal *images, int stems);
+
+#endif

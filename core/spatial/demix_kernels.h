@@ -1,0 +1,31 @@
+/* The work of demixing on one frequency bin. `x` and `y` are a bin of an sd_spectrogram: a real and
+ * an imaginary row for each channel. All rows are `stride` long and zero in their padding. */
+#ifndef SD_DEMIX_KERNELS_H
+#define SD_DEMIX_KERNELS_H
+
+#include "core/kernels/cpu.h"
+#include "core/spatial/matrix.h"
+
+typedef struct {
+    int channels;
+    size_t frames, stride;
+    size_t pitch;       /* from one output's row of powers or weights to the next output's */
+    const float *valid; /* a row that is one, and zero in its padding */
+} sd_bin_shape;
+
+typedef struct {
+    /* y = W x; `y` may be `x`, or NULL. Unless NULL, power_n = |y_n|^2 + noise |w_n|^2. */
+    void (*demix)(const sd_bin_shape *shape, const sd_complex *w, double noise, const float *x,
+                  float *y, float *power);
+    /* One round of iterative projection (equations 21-23) with weights 1 / c, given y = W x.
+     * Returns the factor by which |det W|^2 changed. */
+    double (*project)(const sd_bin_shape *shape, sd_complex *w, double noise, const float *y,
+                      const float *weights);
+    /* The sum over frames of weight x x^H. */
+    void (*covariance)(const sd_bin_shape *shape, const float *x, const float *weight,
+                       sd_complex *out);
+} sd_demix_kernels_table;
+
+SD_DECLARE_KERNELS(sd_demix_kernels)
+
+#endif
