@@ -5,16 +5,18 @@
 #include <string.h>
 
 #include "server/commands/commands.h"
-#include "stemd.h"
+#include "server/jobs/launcher.h"
 
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
     const char *summary; /* NULL hides the command */
 } commands[] = {
+    {"serve", command_serve, "Run the HTTP service"},
     {"separate", command_separate, "Separate a recording into stems"},
     {"eval", command_eval, "Score separated stems against the true sources"},
     {"train", command_train, "Train a source model from solo recordings"},
+    {LAUNCHER_COMMAND, command_job_launcher, NULL},
     {0},
 };
 

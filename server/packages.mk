@@ -1,1 +1,1 @@
-PROGRAM_PACKAGES += glib-2.0
+PROGRAM_PACKAGES += glib-2.0 libdeflate libpq libcurl

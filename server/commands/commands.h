@@ -5,6 +5,8 @@
 enum { EXIT_USAGE = 2 };
 
 int command_separate(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_job_launcher(int argc, char **argv);
 int command_eval(int argc, char **argv);
 int command_train(int argc, char **argv);
 

@@ -16,6 +16,16 @@ json_t *json_from_double(double value)
     return isfinite(value) ? json_real(value) : json_null();
 }
 
+json_t *json_from_time(json_int_t milliseconds)
+{
+    time_t seconds = milliseconds / 1000;
+    struct tm utc;
+    char text[32];
+    if (milliseconds == 0 || !strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &utc)))
+        return json_null();
+    return json_sprintf("%s.%03dZ", text, (int)(milliseconds % 1000));
+}
+
 const char *json_text_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));

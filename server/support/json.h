@@ -12,6 +12,8 @@
 json_t *json_from_bytes(const char *bytes);
 /* JSON null for NaN and infinity. */
 json_t *json_from_double(double value);
+/* RFC 3339, from milliseconds since 1970. JSON null for 0. */
+json_t *json_from_time(json_int_t milliseconds);
 
 /* Members of an object; NULL or 0 when missing or of another type. */
 const char *json_text_at(const json_t *object, const char *key);

@@ -18,6 +18,13 @@ void sleep_seconds(double seconds)
     g_usleep((gulong)(seconds * G_USEC_PER_SEC));
 }
 
+void start_thread(pthread_t *thread, void *(*run)(void *), void *context)
+{
+    int error = pthread_create(thread, NULL, run, context);
+    if (error)
+        g_error("cannot start a thread: %s", strerror(error));
+}
+
 double seconds_left(double elapsed, double fraction)
 {
     return elapsed < 0.2 || fraction <= 0 ? -1 : elapsed * (1 - fraction) / fraction;

@@ -1,11 +1,15 @@
-/* Time, and how much of the machine this process may use. */
+/* Time, threads, and how much of the machine this process may use. */
 #ifndef SYSTEM_H
 #define SYSTEM_H
 
+#include <pthread.h>
 #include <stdint.h>
 
 double monotonic_seconds(void);
 void sleep_seconds(double seconds);
+
+/* Like a small allocation, this ends the process if it fails. */
+void start_thread(pthread_t *thread, void *(*run)(void *), void *context);
 
 /* Extrapolates from the work done so far; negative while it is too early to tell. */
 double seconds_left(double elapsed, double fraction);

@@ -1,0 +1,21 @@
+/* Who may do what: API keys, signed URLs, and the checks that keep other sites' pages out. */
+#ifndef ACCESS_H
+#define ACCESS_H
+
+#include "api/request.h"
+
+/* Fills self->keys, given self->loopback. Fails on settings that are unsafe or cannot be meant. */
+bool access_configure(api *self, failure *why);
+
+bool access_check_site(request *self);
+/* Checks the key or signature that the route asks for, and sets self->owner. */
+bool access_check_caller(request *self);
+
+/* Adds the CORS headers that the request's origin has earned. */
+void access_add_cors(request *self);
+bool access_preflight(request *self);
+
+/* The URL of one of a job's parts, signed if the server has keys. */
+json_t *access_job_url(const api *self, const char *job_id, const char *part);
+
+#endif

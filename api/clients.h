@@ -1,0 +1,30 @@
+/* Keeps slow clients from holding on to the server.
+ *
+ * libmicrohttpd times out only a connection that is wholly idle, so one that drips bytes would stay
+ * for ever. Here a request's headers have a deadline, its body must keep up a least rate, and when
+ * connections run out the slowest one makes way for the newcomer. */
+#ifndef CLIENTS_H
+#define CLIENTS_H
+
+#include <stddef.h>
+
+typedef struct clients clients;
+typedef struct client client;
+
+typedef enum {
+    CLIENT_SENDING,   /* a request's headers or body; a deadline runs */
+    CLIENT_SERVED,    /* the server is working or waiting, which is not the client's fault */
+    CLIENT_RECEIVING, /* a reply */
+} client_phase;
+
+clients *clients_start(int limit, double timeout_seconds);
+void clients_stop(clients *self);
+int clients_count(clients *self);
+
+/* `fd` must stay open until client_remove. A client starts as CLIENT_SENDING. */
+client *client_add(clients *all, int fd);
+void client_remove(client *self);
+void client_enter(client *self, client_phase phase);
+void client_moved(client *self, size_t bytes);
+
+#endif

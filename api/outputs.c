@@ -1,0 +1,93 @@
+/* A finished job's files: stems, the ZIP of them all, and the melody. */
+#include "api/download.h"
+#include "api/headers.h"
+#include "api/routes.h"
+#include "api/zip.h"
+#include "server/jobs/job_process.h"
+#include "server/jobs/result.h"
+
+static bool has_result(request *self)
+{
+    return job_is(self->job, "succeeded") ||
+           fail(&self->problem, "no_result", "the job's status is %s, so it has no result",
+                json_text_at(self->job, "status"));
+}
+
+/* "<input without its extension> - <suffix>"; `input` may be NULL for the job's first file. */
+static char *download_name(const request *self, const char *input, const char *suffix)
+{
+    const json_t *names = json_object_get(json_object_get(self->job, "request_json"), "files");
+    input = input ? input : json_string_value(json_array_get(names, 0));
+    const char *dot = strrchr(input, '.');
+    int length = (int)(dot && dot != input ? (size_t)(dot - input) : strlen(input));
+    return g_strdup_printf("%.*s - %s", length, input, suffix);
+}
+
+static bool send_file(request *self, const char *file, const char *offered_as)
+{
+    download *content = download_new(self);
+    download_add_file(content, file);
+    return download_reply(content, header_type_of(file), offered_as);
+}
+
+bool get_stem(request *self)
+{
+    if (!has_result(self))
+        return false;
+    g_autoptr(GString) names = g_string_new(NULL);
+    size_t index;
+    const json_t *stem;
+    json_array_foreach (json_object_get(json_object_get(self->job, "result_json"), "stems"), index,
+                        stem) {
+        const char *name = json_text_at(stem, "name"), *file = json_text_at(stem, "file");
+        if (strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
+            g_autofree char *offered_as = download_name(self, json_text_at(stem, "input"), file);
+            return send_file(self, file, offered_as);
+        }
+        g_string_append_printf(names, "%s%s", index ? ", " : "", name);
+    }
+    return fail(&self->problem, "not_found", "no such stem; this job has %s", names->str);
+}
+
+bool get_archive(request *self)
+{
+    if (!has_result(self))
+        return false;
+    download *content = download_new(self);
+    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(zip_entry));
+    const char *name;
+    const json_t *file;
+    json_object_foreach (json_object_get(self->job, "files_json"), name, file) {
+        if (strcmp(name, JOB_MELODY_JSON) == 0) /* the archive is what `stemd separate` writes */
+            continue;
+        zip_entry entry = {name, json_integer_at(file, "size"),
+                           (uint32_t)json_integer_at(file, "crc"),
+                           json_integer_at(self->job, "created_ms") / 1000};
+        g_array_append_val(entries, entry);
+        download_add_bytes(content, zip_header(&entry));
+        download_add_file(content, name);
+    }
+    download_add_bytes(content, zip_directory(&g_array_index(entries, zip_entry, 0), entries->len));
+    g_autofree char *offered_as = download_name(self, NULL, "stems.zip");
+    return download_reply(content, "application/zip", offered_as);
+}
+
+static bool has_melody(request *self)
+{
+    return has_result(self) &&
+           (json_object_get(json_object_get(self->job, "result_json"), "melody") ||
+            fail(&self->problem, "not_found", "this job has no melody; method=imm tracks one"));
+}
+
+bool get_melody_csv(request *self)
+{
+    g_autofree char *offered_as = download_name(self, NULL, MELODY_FILE);
+    return has_melody(self) && send_file(self, MELODY_FILE, offered_as);
+}
+
+bool get_melody(request *self)
+{
+    if (header_is(request_header(self, "Accept"), "text/csv"))
+        return get_melody_csv(self);
+    return has_melody(self) && send_file(self, JOB_MELODY_JSON, NULL);
+}

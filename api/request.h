@@ -1,0 +1,81 @@
+/* What a route's handler is given, and how it replies. */
+#ifndef REQUEST_H
+#define REQUEST_H
+
+#include <glib.h>
+#include <microhttpd.h>
+
+#include "api/clients.h"
+#include "api/server.h"
+
+struct api {
+    const settings *config;
+    service *jobs;
+    char **keys; /* empty if the server runs without */
+    bool loopback;
+    int socket;
+    struct MHD_Daemon *daemon;
+    clients *clients;
+    atomic_int in_flight, waiting, synchronous;
+    atomic_bool closing;
+};
+
+typedef struct request request;
+
+typedef enum {
+    ACCESS_PROBE,  /* anyone, under any host name: for load balancers */
+    ACCESS_PUBLIC, /* needs no key */
+    ACCESS_KEY,
+    ACCESS_SIGNED, /* a key, or a signed URL */
+} access_level;
+
+typedef struct {
+    const char *method;  /* GET includes HEAD */
+    const char *pattern; /* {id} and {name} each match one segment */
+    access_level access;
+    /* Sets a reply and returns true, or fills request->problem and returns false. */
+    bool (*handle)(request *self);
+    bool takes_upload;
+} route;
+
+struct request {
+    api *api;
+    struct MHD_Connection *connection;
+    client *client;
+    const char *method, *path;
+    char id[65];
+    double started;
+
+    const route *route;
+    char job_id[sizeof(token)], name[128]; /* from the path */
+    token owner;                           /* stands for the caller's key */
+    bool signed_url;
+    json_t *job; /* the row for job_id, loaded before the handler runs */
+    struct upload *upload;
+    bool counted_as_waiting;
+
+    bool failed;
+    failure problem;
+    int64_t discard_left; /* of the body, after a failure */
+    unsigned status;
+    struct MHD_Response *response;
+};
+
+/* NULL if absent. */
+const char *request_header(const request *self, const char *name);
+const char *request_query(const request *self, const char *name);
+/* Leaves *value alone if the parameter is absent. */
+bool request_query_number(request *self, const char *name, double min, double max, double *value);
+
+/* Reads self->job afresh. Someone else's job is as missing as one that never was. */
+bool request_load_job(request *self);
+
+/* Takes one of the places for long waits, until the request ends. Half the connections are kept
+ * for requests that do not wait. */
+bool request_may_wait(request *self);
+bool request_hung_up(const request *self);
+/* Returns once the job may have changed since changes_version gave `version`, or after `seconds`.
+ * False if there is no point in waiting on: the client has gone, or the server is closing. */
+bool request_await_job(const request *self, unsigned version, double seconds);
+
+#endif

@@ -1,0 +1,243 @@
+#include "api/upload.h"
+
+#include <fcntl.h>
+#include <libdeflate.h>
+#include <unistd.h>
+
+#include "api/headers.h"
+#include "api/multipart.h"
+#include "server/jobs/job_process.h"
+#include "server/jobs/submit.h"
+#include "server/support/files.h"
+
+enum { MAX_KEY_LENGTH = 255, MAX_NAME_LETTERS = 255, DISK_CHECK_BYTES = 4 << 20 };
+
+typedef struct upload {
+    const service *jobs;
+    submission job;
+    char *folder;
+    stemd_options options;
+    multipart *form; /* NULL for a raw body */
+    int64_t received, checked;
+
+    /* The part that is arriving. */
+    char *name, *file_name;
+    int fd; /* opens with a file's first byte */
+    GString *text;
+} upload;
+
+static bool set_option(upload *self, const char *name, const char *value, size_t length,
+                       failure *why)
+{
+    if (strlen(value) != length || !g_utf8_validate(value, -1, NULL))
+        return fail(why, "invalid_option", "the value of %.64s is not text", name);
+    stemd_options alone = {0};
+    stemd_error error;
+    if (stemd_options_set(&alone, name, value, &error) != STEMD_OK)
+        return fail_from_core(why, &error);
+    for (int option = 0; option < STEMD_OPTION_COUNT; option++) {
+        const stemd_option_value *given = &alone.values[option],
+                                 *known = &self->options.values[option];
+        if (!given->set)
+            continue;
+        if (known->set && strcmp(known->text, given->text) != 0)
+            return fail(why, "invalid_option", "%s is given twice, as '%.64s' and '%.64s'", name,
+                        known->text, given->text);
+        self->options.values[option] = *given;
+        json_object_set_new(json_object_get(self->job.request, "options"),
+                            stemd_option_describe(option)->name, json_string(given->text));
+    }
+    return true;
+}
+
+static bool part_is(const upload *self, const char *name)
+{
+    return strcmp(self->name, name) == 0;
+}
+
+static bool part_is_file(const upload *self)
+{
+    return part_is(self, "file") || part_is(self, "melody");
+}
+
+static bool open_file(upload *self, failure *why)
+{
+    json_t *asked = self->job.request, *names = json_object_get(asked, "files");
+    size_t index = json_array_size(names);
+    if (part_is(self, "melody")) {
+        if (json_is_true(json_object_get(asked, "melody")))
+            return fail(why, "invalid_option", "melody is given twice");
+        json_object_set_new(asked, "melody", json_true());
+    } else if (index == STEMD_MAX_CHANNELS) {
+        return fail(why, "limit_exceeded", "at most %d files, one for each microphone",
+                    STEMD_MAX_CHANNELS);
+    } else {
+        g_autofree char *name =
+            g_utf8_make_valid(self->file_name && *self->file_name ? self->file_name : "upload", -1);
+        if (g_utf8_strlen(name, -1) > MAX_NAME_LETTERS)
+            *g_utf8_offset_to_pointer(name, MAX_NAME_LETTERS) = '\0';
+        json_array_append_new(names, json_string(name));
+    }
+    g_autofree char *path = g_build_filename(self->folder, job_input_name(asked, index), NULL);
+    self->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return self->fd >= 0 || fail_errno(why, "save the upload");
+}
+
+static bool begin_part(void *context, const char *name, const char *file_name, failure *why)
+{
+    upload *self = context;
+    g_free(self->name);
+    g_free(self->file_name);
+    self->name = g_strdup(name);
+    self->file_name = g_strdup(file_name);
+    g_string_truncate(self->text, 0);
+    /* Some clients give every field a file name, so that alone does not make one a file. */
+    if (part_is_file(self) || set_option(self, name, "", 0, why))
+        return true;
+    return file_name && fail(why, "invalid_option",
+                             "unknown field '%.64s'; audio goes in a field named 'file'", name);
+}
+
+static bool take_bytes(void *context, const char *bytes, size_t size, failure *why)
+{
+    upload *self = context;
+    if (!part_is_file(self)) {
+        g_string_append_len(self->text, bytes, (gssize)size);
+        return self->text->len < sizeof self->options.values[0].text ||
+               fail(why, "invalid_option", "the value of %.64s is too long", self->name);
+    }
+    if (self->fd < 0 && !open_file(self, why))
+        return false;
+    self->job.crc = libdeflate_crc32(self->job.crc, bytes, size);
+    self->job.bytes += (int64_t)size;
+    return write_all(self->fd, bytes, size) || fail_errno(why, "save the upload");
+}
+
+static bool end_part(void *context, failure *why)
+{
+    upload *self = context;
+    if (!part_is_file(self))
+        return set_option(self, self->name, self->text->str, self->text->len, why);
+    /* A browser sends a part with no name and no bytes for a file input that was left alone. */
+    if (self->fd < 0 && !(self->file_name && *self->file_name))
+        return true;
+    if (self->fd < 0 && !open_file(self, why))
+        return false;
+    bool closed = close(self->fd) == 0;
+    self->fd = -1;
+    return closed || fail_errno(why, "save the upload");
+}
+
+static enum MHD_Result take_query_option(void *context, enum MHD_ValueKind kind, const char *name,
+                                         size_t name_length, const char *value, size_t length)
+{
+    (void)kind;
+    request *self = context;
+    if (name_length && strcmp(name, "filename") != 0)
+        self->failed = !set_option(self->upload, name, value ? value : "", length, &self->problem);
+    return self->failed ? MHD_NO : MHD_YES;
+}
+
+static bool check_size(request *self, double bytes)
+{
+    double limit = self->api->config->max_upload_mb;
+    return bytes <= limit * MEGABYTE ||
+           fail(&self->problem, "limit_exceeded", "the upload is larger than the limit of %.10g MB",
+                limit);
+}
+
+static bool check_headers(request *self)
+{
+    const submission *job = &self->upload->job;
+    const char *key = job->idempotency_key, *length = request_header(self, "Content-Length");
+    if (key && (!*key || strlen(key) > MAX_KEY_LENGTH || !g_str_is_ascii(key)))
+        return fail(&self->problem, "malformed_request",
+                    "an Idempotency-Key is 1 to %d ASCII characters", MAX_KEY_LENGTH);
+    double bytes = length ? strtod(length, NULL) : 0;
+    return check_size(self, bytes) &&
+           submit_check_room(self->api->jobs, job->owner, key, (int64_t)bytes, &self->problem);
+}
+
+static bool begin_body(request *self)
+{
+    upload *body = self->upload;
+    const char *type = request_header(self, "Content-Type");
+    if (header_is(type, "multipart/form-data")) {
+        multipart_handler handler = {body, begin_part, take_bytes, end_part};
+        body->form = multipart_open(type, &handler, &self->problem);
+        return body->form != NULL;
+    }
+    const char *named = request_query(self, "filename");
+    g_autofree char *name = named && *named
+                                ? g_path_get_basename(named)
+                                : header_file_name(request_header(self, "Content-Disposition"));
+    return begin_part(body, "file", name, &self->problem);
+}
+
+bool upload_begin(request *self)
+{
+    upload *body = self->upload = g_new0(upload, 1);
+    body->jobs = self->api->jobs;
+    body->fd = -1;
+    body->text = g_string_new(NULL);
+    body->job = (submission){
+        self->owner.text, request_header(self, "Idempotency-Key"),
+        .request = json_pack("{s:[], s:b, s:{}}", "files", "melody", false, "options")};
+    MHD_get_connection_values_n(self->connection, MHD_GET_ARGUMENT_KIND, take_query_option, self);
+    if (self->failed || !check_headers(self) || !begin_body(self))
+        return false;
+    body->job.folder = body->folder = service_scratch_folder(body->jobs, &self->problem);
+    return body->folder != NULL;
+}
+
+bool upload_feed(request *self, const char *bytes, size_t size)
+{
+    upload *body = self->upload;
+    body->received += (int64_t)size;
+    if (!check_size(self, (double)body->received))
+        return false;
+    if (body->received - body->checked > DISK_CHECK_BYTES) {
+        body->checked = body->received;
+        if (service_spare_disk(body->jobs) < 0)
+            return fail(&self->problem, "disk_full", "the server's disk filled up");
+    }
+    return body->form ? multipart_feed(body->form, bytes, size, &self->problem)
+                      : take_bytes(body, bytes, size, &self->problem);
+}
+
+bool upload_submit(request *self, bool *repeated)
+{
+    upload *body = self->upload;
+    if (!(body->form ? multipart_finish(body->form, &self->problem)
+                     : end_part(body, &self->problem)))
+        return false;
+    if (json_array_size(json_object_get(body->job.request, "files")) == 0)
+        return fail(&self->problem, "missing_file",
+                    "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
+                    "whole body");
+    self->job = submit_job(self->api->jobs, &body->job, repeated, &self->problem);
+    upload_end(self);
+    if (self->job)
+        g_strlcpy(self->job_id, json_text_at(self->job, "id"), sizeof self->job_id);
+    return self->job != NULL;
+}
+
+void upload_end(request *self)
+{
+    upload *body = self->upload;
+    if (!body)
+        return;
+    if (body->fd >= 0)
+        close(body->fd);
+    if (body->folder)
+        remove_tree(body->folder);
+    if (body->form)
+        multipart_close(body->form);
+    json_decref(body->job.request);
+    g_string_free(body->text, TRUE);
+    g_free(body->name);
+    g_free(body->file_name);
+    g_free(body->folder);
+    g_free(body);
+    self->upload = NULL;
+}

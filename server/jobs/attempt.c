@@ -1,0 +1,195 @@
+#include "server/jobs/attempt.h"
+
+#include <glib.h>
+
+#include "server/jobs/heartbeat.h"
+#include "server/jobs/job_process.h"
+#include "server/support/files.h"
+#include "server/support/log.h"
+#include "server/support/metrics.h"
+#include "server/support/system.h"
+
+#define SILENCE_SECONDS 1800.0     /* before a job's process counts as hung */
+#define STORE_OUTAGE_SECONDS 300.0 /* to wait for the store before letting go of the job */
+#define RETRY_PAUSE_SECONDS 0.25
+
+enum { RETRY_DELAY_MS = 2000 };
+
+typedef struct {
+    const service *owner;
+    const json_t *job;
+    lease held;
+    heartbeat pulse;
+    char *folder;
+    json_t *answer; /* see job_process.h */
+    failure cause;
+} attempt;
+
+typedef bool (*transfer)(store *, const char *key, const char *path, const atomic_bool *stop,
+                         failure *why);
+
+static bool transfer_patiently(attempt *self, transfer move, store_key key, const char *path)
+{
+    double deadline = monotonic_seconds() + STORE_OUTAGE_SECONDS;
+    while (!move(self->owner->store, key.text, path, &self->pulse.stop, &self->cause)) {
+        if (!failure_is(&self->cause, "storage_unavailable") || self->pulse.stop ||
+            monotonic_seconds() > deadline)
+            return false;
+        sleep_seconds(RETRY_PAUSE_SECONDS);
+    }
+    return true;
+}
+
+static bool fetch_inputs(attempt *self)
+{
+    const json_t *request = json_object_get(self->job, "request_json");
+    for (size_t i = 0; i < job_input_count(request); i++) {
+        const char *name = job_input_name(request, i);
+        g_autofree char *path = g_build_filename(self->folder, name, NULL);
+        if (!transfer_patiently(self, self->owner->store->fetch,
+                                job_key(self->held.id, ATTEMPT_INPUTS, name), path))
+            return failure_is(&self->cause, "not_found") &&
+                   fail(&self->cause, "io_error", "the upload is no longer in the store");
+    }
+    return true;
+}
+
+static bool separate(attempt *self, int threads)
+{
+    json_auto_t *order = job_order(self->owner->config, json_object_get(self->job, "request_json"),
+                                   self->folder, threads);
+    launch what = {order, SILENCE_SECONDS, &self->pulse.stop, heartbeat_report, &self->pulse};
+    self->answer = launcher_run(self->owner->launcher, &what, &self->cause);
+    return self->answer != NULL;
+}
+
+static bool store_outputs(attempt *self)
+{
+    heartbeat_set_stage(&self->pulse, "storing", 1);
+    const char *name;
+    const json_t *file;
+    json_object_foreach (json_object_get(self->answer, "files"), name, file) {
+        g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, NULL);
+        if (strchr(name, '/'))
+            return fail(&self->cause, "worker_crashed", "the job's process gave a garbled answer");
+        if (!transfer_patiently(self, self->owner->store->put,
+                                job_key(self->held.id, self->held.attempt, name), path))
+            return false;
+    }
+    return true;
+}
+
+static void discard_outputs(const attempt *self)
+{
+    store_key folder = job_key(self->held.id, self->held.attempt, NULL);
+    failure why;
+    if (self->answer && !self->owner->store->remove(self->owner->store, folder.text, &why))
+        log_failure("tidy_failed", self->held.id, &why);
+}
+
+/* Whatever broke because the attempt was told to stop, the reason for stopping is the cause. */
+static void settle_cause(attempt *self)
+{
+    if (self->pulse.disk_is_full)
+        failure_set(&self->cause, "disk_full", "the server's disk filled up");
+    else if (self->pulse.stop)
+        failure_set(&self->cause, "shutting_down", "the server is shutting down");
+}
+
+static json_t *write_outcome(const attempt *self, bool succeeded, failure *why)
+{
+    const job_queue *queue = &self->owner->queue;
+    const failure *cause = &self->cause;
+    if (succeeded)
+        return queue_succeed(queue, self->held, json_object_get(self->answer, "result"),
+                             json_object_get(self->answer, "files"), why);
+    if (failure_is(cause, "shutting_down"))
+        return queue_release(queue, self->held, 0, why);
+    if (failure_is(cause, "storage_unavailable") || failure_is(cause, "launch_failed"))
+        return queue_release(queue, self->held, RETRY_DELAY_MS, why);
+    if (!failure_is(cause, "worker_crashed"))
+        return queue_fail(queue, self->held, cause, why);
+    if (json_integer_at(self->job, "crashes") + 1 < QUEUE_MAX_CRASHES)
+        return queue_record_crash(queue, self->held, why);
+    failure last;
+    failure_set(&last, cause->code, "given up after %d crashes; the last time, %s",
+                QUEUE_MAX_CRASHES, cause->message);
+    return queue_fail(queue, self->held, &last, why);
+}
+
+static void account_success(const attempt *self)
+{
+    json_t *result = json_object_get(self->answer, "result");
+    double seconds = monotonic_seconds() - self->pulse.started;
+    log_event("info", "job_succeeded", "{s:s, s:i, s:s?, s:f}", "job_id", self->held.id, "attempt",
+              self->held.attempt, "method", json_text_at(result, "method"), "seconds", seconds);
+    metrics_record(METRIC_JOBS_FINISHED, "succeeded", 1);
+    metrics_record(METRIC_JOB_SECONDS, json_text_at(result, "method"), seconds);
+    const char *stage;
+    const json_t *value;
+    json_object_foreach (json_object_get(result, "timings"), stage, value)
+        metrics_record(METRIC_STAGE_SECONDS, stage, json_number_value(value));
+}
+
+static void account_failure(const attempt *self, bool for_good)
+{
+    log_event("warning", for_good ? "job_failed" : "job_requeued", "{s:s, s:i, s:s, s:o}", "job_id",
+              self->held.id, "attempt", self->held.attempt, "code", self->cause.code, "detail",
+              json_from_bytes(self->cause.message));
+    metrics_record(for_good ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, self->cause.code, 1);
+    if (for_good)
+        metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
+}
+
+static void record_outcome(attempt *self, bool succeeded)
+{
+    failure why;
+    json_auto_t *rows = NULL;
+    while (!(rows = write_outcome(self, succeeded, &why))) {
+        log_failure("outcome_not_recorded", self->held.id, &why);
+        if (*self->pulse.shutting_down)
+            return; /* the write may have landed after all, so the stems stay */
+        sleep_seconds(1);
+    }
+    const json_t *job = json_array_get(rows, 0);
+    if (!job) {
+        log_event("info", "job_abandoned", "{s:s, s:i}", "job_id", self->held.id, "attempt",
+                  self->held.attempt);
+        if (succeeded)
+            discard_outputs(self);
+    } else if (succeeded) {
+        account_success(self);
+    } else {
+        account_failure(self, job_has_ended(job));
+    }
+}
+
+void attempt_run(const service *owner, const json_t *job, int threads,
+                 const atomic_bool *shutting_down)
+{
+    lease held = {json_text_at(job, "id"), (int)json_integer_at(job, "attempt")};
+    attempt self = {owner, job, held,
+                    .pulse = {.owner = owner, .held = held, .shutting_down = shutting_down}};
+    log_event("info", "job_started", "{s:s, s:i, s:i}", "job_id", held.id, "attempt", held.attempt,
+              "threads", threads);
+    if (held.attempt == 1)
+        metrics_record(METRIC_QUEUE_SECONDS, NULL,
+                       (json_number_at(job, "started_ms") - json_number_at(job, "created_ms")) /
+                           1000);
+    heartbeat_start(&self.pulse);
+    bool succeeded =
+        service_check_memory(owner, json_integer_at(job, "memory_bytes"), &self.cause) &&
+        (self.folder = service_scratch_folder(owner, &self.cause)) && fetch_inputs(&self) &&
+        separate(&self, threads) && store_outputs(&self);
+    /* Before the outcome, as writing that may need the space. */
+    if (self.folder)
+        remove_tree(self.folder);
+    if (!succeeded) {
+        settle_cause(&self);
+        discard_outputs(&self);
+    }
+    heartbeat_finish(&self.pulse);
+    record_outcome(&self, succeeded);
+    json_decref(self.answer);
+    g_free(self.folder);
+}

@@ -1,0 +1,12 @@
+/* One attempt at a claimed job: fetch its inputs, run it in its own process, store what it made,
+ * and record the outcome. */
+#ifndef ATTEMPT_H
+#define ATTEMPT_H
+
+#include "server/jobs/service.h"
+
+/* `job` is a row from queue_claim. Once *shutting_down is true the job is handed back. */
+void attempt_run(const service *owner, const json_t *job, int threads,
+                 const atomic_bool *shutting_down);
+
+#endif

@@ -1,0 +1,47 @@
+/* Runs everything that reads users' audio in a process of its own, so that a crash or an
+ * out-of-memory kill costs one job, a cancel is a SIGKILL, and the server's memory stays flat.
+ *
+ *     server --(socket)--> launcher --fork--> monitor --fork--> job process [--> ffmpeg]
+ *
+ * The launcher is a second, single-threaded copy of the program, started without the server's
+ * secrets; forking it is far cheaper than loading the libraries again. A monitor kills its job when
+ * the server closes the job's socket, whether on purpose or by dying, and reports a crash. */
+#ifndef LAUNCHER_H
+#define LAUNCHER_H
+
+#include <stdatomic.h>
+#include <sys/socket.h>
+
+#include "server/support/failure.h"
+#include "server/support/json.h"
+
+#define LAUNCHER_COMMAND "job-launcher"
+
+typedef struct launcher launcher;
+
+launcher *launcher_open(failure *why);
+void launcher_close(launcher *self);
+
+typedef struct {
+    json_t *order;           /* see job_process.h */
+    double patience_seconds; /* a process that is silent for longer counts as crashed */
+    const atomic_bool *stop; /* may be NULL */
+    void (*on_report)(void *context, json_t *report); /* may be NULL */
+    void *context;
+} launch;
+
+/* Returns the process's answer once it has stopped writing files. Besides the process's own codes,
+ * fails as worker_crashed, cancelled, or launch_failed. Safe to call from many threads. */
+json_t *launcher_run(launcher *self, const launch *what, failure *why);
+
+/* A message that carries one descriptor; shared with the launcher's side. */
+typedef struct {
+    struct msghdr header;
+    struct iovec payload;
+    char byte;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+} descriptor_message;
+
+void descriptor_message_init(descriptor_message *message, int fd);
+
+#endif

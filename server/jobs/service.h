@@ -1,0 +1,50 @@
+/* Everything of the server that is not HTTP: the queue, the store, the workers and the janitor.
+ *
+ * The data folder holds stemd.lock, stemd-scratch/ (emptied at start-up), and by default stemd.db
+ * and stemd-store/. In the store, a job's inputs are v1/<id>/in/<n>, and what its attempt number a
+ * made is v1/<id>/<a>/<file>. */
+#ifndef SERVICE_H
+#define SERVICE_H
+
+#include "server/jobs/launcher.h"
+#include "server/jobs/queue.h"
+#include "server/settings.h"
+#include "server/store/store.h"
+
+typedef struct {
+    const settings *config;
+    job_queue queue;
+    token secret; /* the same on every replica */
+    store *store;
+    launcher *launcher;
+    struct workers *workers;
+    struct janitor *janitor;
+    char *scratch;
+    int lock_fd;
+    atomic_bool draining; /* no longer ready, and claiming no jobs */
+    atomic_bool database_is_up;
+    atomic_int examining; /* uploads being examined */
+} service;
+
+/* `config` must outlive the service. Jobs start to run at once. */
+service *service_open(const settings *config, failure *why);
+/* Hands back any jobs that are still running. */
+void service_close(service *self);
+
+/* A new private folder, for remove_tree and g_free; NULL on failure. */
+char *service_scratch_folder(const service *self, failure *why);
+/* Free bytes in the data folder, less the reserve that keeps the database writable. */
+int64_t service_spare_disk(const service *self);
+/* Fails if a job that needs `bytes` could never run here. */
+bool service_check_memory(const service *self, int64_t bytes, failure *why);
+
+typedef struct {
+    char text[128];
+} store_key;
+
+enum { ATTEMPT_ALL = -1, ATTEMPT_INPUTS = 0 };
+
+/* With `file` NULL, the folder. */
+store_key job_key(const char *id, int attempt, const char *file);
+
+#endif

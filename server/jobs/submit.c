@@ -1,0 +1,156 @@
+#include "server/jobs/submit.h"
+
+#include <glib.h>
+#include <inttypes.h>
+
+#include "server/jobs/job_process.h"
+#include "server/support/changes.h"
+#include "server/support/system.h"
+
+#define TOPIC_EXAMINED "examined"
+#define EXAMINE_SECONDS 120.0
+/* For audio that does not state its length: 64 kbit/s, which errs towards long. */
+#define GUESSED_BYTES_PER_SECOND 8000.0
+
+enum { MAX_EXAMINING = 4 };
+
+static bool fail_queue_full(const service *self, failure *why)
+{
+    return fail(why, "queue_full", "the queue is full (%d jobs); try again later",
+                self->config->max_queue);
+}
+
+/* Leaves *job NULL if there is none. */
+static bool find_by_key(const service *self, const char *owner, const char *key, json_t **job,
+                        failure *why)
+{
+    json_auto_t *rows = key ? queue_find_key(&self->queue, owner, key, why) : json_array();
+    *job = json_incref(json_array_get(rows, 0));
+    return rows != NULL;
+}
+
+bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
+                       int64_t bytes, failure *why)
+{
+    if (bytes > service_spare_disk(self))
+        return fail(why, "disk_full", "the server has too little disk space for this upload");
+    json_auto_t *earlier = NULL;
+    if (!find_by_key(self, owner, idempotency_key, &earlier, why))
+        return false;
+    json_int_t queued = queue_count(&self->queue, "queued", why);
+    return queued >= 0 &&
+           (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
+}
+
+static void wait_for_turn_to_examine(service *self)
+{
+    for (;;) {
+        unsigned version = changes_version(TOPIC_EXAMINED);
+        int busy = self->examining;
+        if (busy >= MAX_EXAMINING)
+            changes_wait(TOPIC_EXAMINED, version, 1);
+        else if (atomic_compare_exchange_strong(&self->examining, &busy, busy + 1))
+            return;
+    }
+}
+
+static json_t *examine(service *self, const submission *upload, failure *why)
+{
+    json_auto_t *order = job_order(self->config, upload->request, upload->folder, 0);
+    wait_for_turn_to_examine(self);
+    json_t *audio =
+        launcher_run(self->launcher, &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
+    self->examining--;
+    changes_announce(TOPIC_EXAMINED);
+    return audio;
+}
+
+/* An upper guess, since `auto` has yet to choose the stems. Encoded formats are spooled as floats
+ * before they are encoded, and a remote store's inputs are copied in. */
+static json_int_t disk_estimate(const stemd_options *options, const submission *upload,
+                                int channels, double samples)
+{
+    enum { MOST_NAMED_STEMS = 4 };
+    const stemd_option_value *sources = &options->values[STEMD_OPT_SOURCES];
+    double stems = 1 + (sources->set ? sources->number : MAX(channels, MOST_NAMED_STEMS));
+    double copies = strcmp(stemd_options_text(options, STEMD_OPT_FORMAT), "wav") == 0 ? 1 : 2;
+    return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
+}
+
+static bool size_up(service *self, const submission *upload, new_job *job, failure *why)
+{
+    json_auto_t *audio = examine(self, upload, why);
+    if (!audio)
+        return false;
+    int rate = (int)json_integer_at(audio, "rate"),
+        channels = (int)json_integer_at(audio, "channels");
+    json_int_t frames = json_integer_at(audio, "frames");
+    stemd_options options = {0};
+    stemd_error already_checked;
+    job_options(upload->request, &options, &already_checked);
+    job->seconds =
+        frames ? (double)frames / rate : (double)upload->bytes / GUESSED_BYTES_PER_SECOND;
+    job->seconds = MIN(job->seconds, self->config->limits.max_seconds);
+    job->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
+    job->disk_bytes = disk_estimate(&options, upload, channels, job->seconds * rate);
+    return self->config->workers == 0 || service_check_memory(self, job->memory_bytes, why);
+}
+
+static bool store_inputs(const service *self, const submission *upload, const char *id,
+                         failure *why)
+{
+    for (size_t i = 0; i < job_input_count(upload->request); i++) {
+        const char *name = job_input_name(upload->request, i);
+        g_autofree char *path = g_build_filename(upload->folder, name, NULL);
+        store_key key = job_key(id, ATTEMPT_INPUTS, name);
+        if (!self->store->put(self->store, key.text, path, NULL, why))
+            return false;
+    }
+    return true;
+}
+
+/* Whether the job is in the queue is read back, as a write that lost its reply may have applied. */
+static json_t *enqueue(const service *self, const new_job *job, failure *why)
+{
+    fail_queue_full(self, why);
+    json_decref(queue_enqueue(&self->queue, job, why));
+    json_auto_t *rows = queue_get(&self->queue, job->id, why);
+    return json_incref(json_array_get(rows, 0));
+}
+
+static json_t *create(service *self, const submission *upload, const char *fingerprint,
+                      failure *why)
+{
+    token id = token_ordered();
+    new_job job = {id.text, upload->owner, upload->idempotency_key, fingerprint,
+                   .request = upload->request};
+    if (!size_up(self, upload, &job, why) || !queue_reserve(&self->queue, &job, why))
+        return NULL;
+    json_t *created = store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : NULL;
+    failure ignored;
+    if (!created)
+        queue_delete(&self->queue, id.text, &ignored);
+    return created;
+}
+
+json_t *submit_job(service *self, const submission *upload, bool *repeated, failure *why)
+{
+    g_autofree char *request = json_dumps(upload->request, JSON_COMPACT | JSON_SORT_KEYS);
+    token fingerprint = token_sign(self->secret.text, "%s %" PRId64 " %" PRIu32, request,
+                                   upload->bytes, upload->crc);
+    json_auto_t *earlier = NULL;
+    if (!find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why))
+        return NULL;
+    json_t *created = earlier ? NULL : create(self, upload, fingerprint.text, why);
+    /* A twin of this request may have taken the key in the meantime. */
+    if (!created && !earlier)
+        find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why);
+    *repeated = earlier != NULL;
+    if (!earlier)
+        return created;
+    if (token_matches(&fingerprint, json_text_at(earlier, "fingerprint")))
+        return json_incref(earlier);
+    failure_set(why, "idempotency_key_reused",
+                "this Idempotency-Key was used for other files or options");
+    return NULL;
+}

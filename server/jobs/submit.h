@@ -1,0 +1,24 @@
+/* Turns an upload that lies in a scratch folder into a queued job. */
+#ifndef SUBMIT_H
+#define SUBMIT_H
+
+#include "server/jobs/service.h"
+
+typedef struct {
+    const char *owner;
+    const char *idempotency_key; /* may be NULL */
+    json_t *request;             /* see job_process.h */
+    const char *folder;
+    int64_t bytes; /* of all its files */
+    uint32_t crc;  /* likewise */
+} submission;
+
+/* Before the upload: fails if the queue is full, or `bytes` would not fit on the disk. */
+bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
+                       int64_t bytes, failure *why);
+
+/* Returns the job, as queue_get gives it, once it and its inputs are on disk. *repeated says that
+ * the idempotency key named a job that was there already. */
+json_t *submit_job(service *self, const submission *upload, bool *repeated, failure *why);
+
+#endif

@@ -1,0 +1,138 @@
+#include "server/jobs/workers.h"
+
+#include <float.h>
+#include <glib.h>
+#include <math.h>
+
+#include "server/jobs/attempt.h"
+#include "server/support/changes.h"
+#include "server/support/files.h"
+#include "server/support/system.h"
+
+#define POLL_SECONDS 1.0
+#define LONG_RECORDING_SECONDS 60.0
+#define MUCH_SHORTER 0.1
+
+typedef struct {
+    workers *pool;
+    pthread_t thread;
+    bool busy;
+    capacity used;
+} worker;
+
+struct workers {
+    service *owner;
+    int cores, count; /* `count` includes the extra worker for short jobs */
+    pthread_mutex_t claiming;
+    atomic_int busy;
+    atomic_bool stopping;
+    worker members[];
+};
+
+static bool find_room(const workers *self, capacity *room)
+{
+    const settings *config = self->owner->config;
+    /* An idle server takes anything, so that a job too large for it fails and does not wait. */
+    *room = (capacity){DBL_MAX, INT64_MAX, INT64_MAX};
+    if (self->busy == 0)
+        return true;
+    room->memory_bytes = (json_int_t)(config->memory_mb * MEGABYTE);
+    room->disk_bytes = service_spare_disk(self->owner);
+    double shortest = DBL_MAX;
+    for (const worker *other = self->members; other < self->members + self->count; other++)
+        if (other->busy) {
+            room->memory_bytes -= other->used.memory_bytes;
+            room->disk_bytes -= other->used.disk_bytes;
+            shortest = fmin(shortest, other->used.seconds);
+        }
+    if (self->busy < config->workers)
+        return true;
+    room->seconds = shortest * MUCH_SHORTER;
+    return shortest >= LONG_RECORDING_SECONDS;
+}
+
+static json_t *claim(worker *self)
+{
+    workers *pool = self->pool;
+    json_auto_t *rows = NULL;
+    capacity room;
+    failure why; /* the janitor reports a database that is down */
+    pthread_mutex_lock(&pool->claiming);
+    if (!pool->owner->draining && find_room(pool, &room))
+        rows = queue_claim(&pool->owner->queue, &room, &why);
+    json_t *job = json_array_get(rows, 0);
+    if (job) {
+        self->busy = true;
+        self->used =
+            (capacity){json_number_at(job, "seconds"), json_integer_at(job, "memory_bytes"),
+                       json_integer_at(job, "disk_bytes")};
+        pool->busy++;
+    }
+    pthread_mutex_unlock(&pool->claiming);
+    return json_incref(job);
+}
+
+static void become_idle(worker *self)
+{
+    pthread_mutex_lock(&self->pool->claiming);
+    self->busy = false;
+    self->pool->busy--;
+    pthread_mutex_unlock(&self->pool->claiming);
+    changes_announce(TOPIC_WORK); /* the room that it frees may fit several jobs */
+}
+
+/* The cores, shared among the jobs that are running or about to. */
+static int threads_for_job(const workers *self)
+{
+    failure why;
+    json_int_t waiting = queue_count(&self->owner->queue, "queued", &why);
+    int sharers = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
+    return MAX(1, self->cores / sharers);
+}
+
+static void *work(void *context)
+{
+    worker *self = context;
+    workers *pool = self->pool;
+    for (;;) {
+        unsigned version = changes_version(TOPIC_WORK);
+        if (pool->stopping)
+            return NULL;
+        json_auto_t *job = claim(self);
+        if (job) {
+            attempt_run(pool->owner, job, threads_for_job(pool), &pool->stopping);
+            become_idle(self);
+        } else {
+            changes_wait(TOPIC_WORK, version, POLL_SECONDS);
+        }
+    }
+}
+
+workers *workers_start(service *owner)
+{
+    int count = owner->config->workers ? owner->config->workers + 1 : 0;
+    workers *self = g_malloc0(sizeof *self + count * sizeof(worker));
+    self->owner = owner;
+    self->cores = system_cores();
+    self->count = count;
+    pthread_mutex_init(&self->claiming, NULL);
+    for (int i = 0; i < count; i++) {
+        self->members[i].pool = self;
+        start_thread(&self->members[i].thread, work, &self->members[i]);
+    }
+    return self;
+}
+
+int workers_busy(const workers *self)
+{
+    return self->busy;
+}
+
+void workers_stop(workers *self)
+{
+    self->stopping = true;
+    changes_announce(TOPIC_WORK);
+    for (int i = 0; i < self->count; i++)
+        pthread_join(self->members[i].thread, NULL);
+    g_free(self);
+}

@@ -1,0 +1,17 @@
+/* The worker threads, and the decision of which job may start now.
+ *
+ * A job starts when a worker is free and its memory and disk fit beside the running jobs'. When
+ * every worker is busy with a long recording, one more may start if it is much shorter. */
+#ifndef WORKERS_H
+#define WORKERS_H
+
+#include "server/jobs/service.h"
+
+typedef struct workers workers;
+
+workers *workers_start(service *owner);
+int workers_busy(const workers *self);
+/* Kills the running jobs and puts them back in the queue. */
+void workers_stop(workers *self);
+
+#endif

@@ -1,0 +1,33 @@
+/* Signed requests to one S3 bucket, over connections that are kept open. */
+#ifndef S3_CLIENT_H
+#define S3_CLIENT_H
+
+#include <glib.h>
+
+#include "server/store/store.h"
+
+typedef struct s3_client s3_client;
+
+typedef struct {
+    const char *method;
+    const char *key;   /* NULL for the bucket itself */
+    const char *query; /* may be NULL; sorted and escaped, because it is signed as it stands */
+    const atomic_bool *stop;
+    /* A PUT sends, and a GET with a `size` asks for, these bytes of the file or object. */
+    int64_t offset, size;
+    int fd;           /* for a PUT, the source; for a GET, the target if positive */
+    const char *body; /* for a POST */
+    GString *reply;   /* filled, if set */
+    char etag[128];   /* filled */
+} s3_request;
+
+s3_client *s3_client_open(const s3_settings *settings, const char *bucket);
+void s3_client_close(s3_client *client);
+
+/* Repeats a request that fails in a way that may pass, twice at most. */
+bool s3_send(s3_client *client, s3_request *request, failure *why);
+
+/* The text of the next <tag> from *xml on, stepping past it; NULL if none. The caller frees it. */
+char *s3_next_element(const char **xml, const char *tag);
+
+#endif
