@@ -86,7 +86,8 @@ export function onUnauthorized(ask) {
 }
 
 /** @returns {Record<string, string>} */
-const credentials = () => hasKey() ? { Authorization: `Bearer ${sessionStorage.getItem(KEY_ITEM)}` } : {};
+const credentials = () =>
+  hasKey() ? { Authorization: `Bearer ${sessionStorage.getItem(KEY_ITEM)}` } : {};
 
 /**
  * Relative to the page, so that it works below a proxy's path prefix too.
@@ -116,7 +117,10 @@ const json = async (path, init) => (await request(path, init)).json();
 const jobPath = (id) => `/v1/jobs/${encodeURIComponent(id)}`;
 
 /** @returns {Promise<Catalogue>} */
-export const getCatalogue = async () => ({ ...await json("/v1/methods"), ...await json("/v1/models") });
+export const getCatalogue = async () => ({
+  ...await json("/v1/methods"),
+  ...await json("/v1/models"),
+});
 
 /** @type {(limit: number) => Promise<Job[]>} */
 export const listJobs = async (limit) => (await json(`/v1/jobs?limit=${limit}`)).jobs;
@@ -131,7 +135,8 @@ export const cancelJob = (id) => json(`${jobPath(id)}/cancel`, { method: "POST" 
 export const deleteJob = (id) => request(jobPath(id), { method: "DELETE" });
 
 /** @type {(result: Result, signal: AbortSignal) => Promise<Pitch[]>} */
-export const getMelody = async ({ melody }, signal) => melody ? (await json(melody.url, { signal })).melody : [];
+export const getMelody = async ({ melody }, signal) =>
+  melody ? (await json(melody.url, { signal })).melody : [];
 
 /** @param {Job} job */
 export const hasEnded = (job) => job.status !== "queued" && job.status !== "running";
@@ -179,7 +184,9 @@ export async function submit(submission, signal, onProgress) {
   });
   signal.throwIfAborted();
   if (upload.status === 202) return JSON.parse(upload.responseText);
-  if (upload.status === 401 && await askForKey(hasKey())) return submit(submission, signal, onProgress);
+  if (upload.status === 401 && await askForKey(hasKey())) {
+    return submit(submission, signal, onProgress);
+  }
   if (upload.status) throw new ApiError(upload.status, upload.responseText);
   throw new Error("The upload broke off. Check the connection, and that each file can be read.");
 }

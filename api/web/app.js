@@ -49,5 +49,8 @@ try {
   route();
 } catch (error) {
   const needsKey = error instanceof api.ApiError && error.status === 401;
-  say(byId("page-error"), needsKey ? "This server needs an API key. Enter one with the button above." : messageOf(error));
+  say(
+    byId("page-error"),
+    needsKey ? "This server needs an API key. Enter one with the button above." : messageOf(error),
+  );
 }

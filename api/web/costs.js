@@ -28,7 +28,8 @@ function rangeOf(costs) {
 }
 
 /** @param {number} cost */
-const figure = (cost) => Number(cost.toPrecision(6)).toLocaleString("en", { maximumSignificantDigits: 6 });
+const figure = (cost) =>
+  Number(cost.toPrecision(6)).toLocaleString("en", { maximumSignificantDigits: 6 });
 
 /**
  * @param {CanvasRenderingContext2D} pen

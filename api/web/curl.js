@@ -1,7 +1,8 @@
 // The curl command that does what the page did.
 
 /** @param {string} text */
-const shellWord = (text) => /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+const shellWord = (text) =>
+  /^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 
 /**
  * curl reads , and ; in a file name as syntax, and a lone - as standard input.

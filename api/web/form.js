@@ -8,10 +8,30 @@ import { fileSize, isAbort, joined, messageOf, timeLeft } from "./words.js";
 const NO_GOAL = { method: "", stems: "", sources: "" };
 const GOALS = [
   { id: "auto", title: "Work it out for me", hint: "Decided from the recording", options: {} },
-  { id: "vocals", title: "Vocals and backing", hint: "For karaoke or an a cappella", options: { stems: "vocals,accompaniment" } },
-  { id: "four", title: "Four stems", hint: "Vocals, bass, drums and the rest", options: { stems: "vocals,bass,drums,other" } },
-  { id: "talkers", title: "Talkers", hint: "One track each, from two or more microphones", options: { sources: "2" } },
-  { id: "melody", title: "Lead melody", hint: "Any solo over a band, with its pitch", options: { method: "imm" } },
+  {
+    id: "vocals",
+    title: "Vocals and backing",
+    hint: "For karaoke or an a cappella",
+    options: { stems: "vocals,accompaniment" },
+  },
+  {
+    id: "four",
+    title: "Four stems",
+    hint: "Vocals, bass, drums and the rest",
+    options: { stems: "vocals,bass,drums,other" },
+  },
+  {
+    id: "talkers",
+    title: "Talkers",
+    hint: "One track each, from two or more microphones",
+    options: { sources: "2" },
+  },
+  {
+    id: "melody",
+    title: "Lead melody",
+    hint: "Any solo over a band, with its pitch",
+    options: { method: "imm" },
+  },
 ];
 const DEMO = { url: "/web/duo.flac", name: "duo.flac", options: { stems: "vocals,drums" } };
 
@@ -31,7 +51,11 @@ let onSubmitted;
 function setFiles(chosen) {
   files = chosen;
   byId("files").replaceChildren(...files.map((file, index) => {
-    const remove = element("button", { type: "button", ariaLabel: `Remove ${file.name}` }, fromTemplate("close-icon"));
+    const remove = element(
+      "button",
+      { type: "button", ariaLabel: `Remove ${file.name}` },
+      fromTemplate("close-icon"),
+    );
     remove.onclick = () => {
       setFiles(files.filter((other) => other !== file));
       byId("choose").focus();
@@ -84,7 +108,11 @@ function buildGoals() {
   byId("goals").append(...GOALS.map(({ id, title, hint, options }) => {
     const radio = element("input", { type: "radio", name: "goal", id: `goal-${id}` });
     radio.onchange = () => {
-      setOptions({ ...NO_GOAL, ...options, ...options.sources && { sources: talkers.value || "2" } });
+      setOptions({
+        ...NO_GOAL,
+        ...options,
+        ...options.sources && { sources: talkers.value || "2" },
+      });
       showGoal();
     };
     const detail = element("span", { className: "hint" }, hint);
@@ -142,7 +170,10 @@ async function submit(prepare) {
 async function prepareDemo() {
   const recording = await (await api.request(DEMO.url)).blob();
   const { format } = getOptions();
-  return { files: [new File([recording], DEMO.name)], options: { ...DEMO.options, ...format && { format } } };
+  return {
+    files: [new File([recording], DEMO.name)],
+    options: { ...DEMO.options, ...format && { format } },
+  };
 }
 
 /** @param {SubmitEvent} event */
@@ -151,7 +182,10 @@ function onSubmit(event) {
   if (!files.length) return say(byId("form-error"), "Choose a recording first, or try the demo.");
   const bytes = files.reduce((sum, file) => sum + file.size, 0);
   if (bytes > maxBytes) {
-    return say(byId("form-error"), `That is ${fileSize(bytes)}, and this server takes up to ${fileSize(maxBytes)}.`);
+    return say(
+      byId("form-error"),
+      `That is ${fileSize(bytes)}, and this server takes up to ${fileSize(maxBytes)}.`,
+    );
   }
   if (!form.checkValidity()) {
     find("#advanced", HTMLDetailsElement).open = true;

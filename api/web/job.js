@@ -15,7 +15,12 @@ const LINK_REFRESH_MILLISECONDS = 10 * 60 * 1000; // signed URLs expire
  */
 function addNotice(kind, lead, text) {
   const role = kind === "error" ? "alert" : null;
-  const notice = element("p", { className: `notice ${kind}`, role }, element("strong", {}, lead), ` ${text}`);
+  const notice = element(
+    "p",
+    { className: `notice ${kind}`, role },
+    element("strong", {}, lead),
+    ` ${text}`,
+  );
   byId("job-notices").append(notice);
 }
 
@@ -24,7 +29,8 @@ function describe({ result, started_at, finished_at, expires_at }) {
   if (!result) return "";
   const { rate, channels, seconds } = result.input;
   const took = (Date.parse(finished_at ?? "") - Date.parse(started_at ?? "")) / 1000;
-  const until = expires_at && new Date(expires_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const until = expires_at &&
+    new Date(expires_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   return joined(
     clockTime(seconds, seconds < 10 ? 1 : 0),
     `${rate / 1000} kHz`,
@@ -42,7 +48,11 @@ function showProgress({ status, progress }) {
   byId("job-stage").textContent = queued ? "Waiting for a free worker" : "Separating";
   byId("job-detail").textContent = queued
     ? joined(queue_position !== null && `number ${queue_position} in the queue`)
-    : joined(`${Math.floor(100 * fraction)}%`, stage, eta_seconds !== null && timeLeft(eta_seconds));
+    : joined(
+      `${Math.floor(100 * fraction)}%`,
+      stage,
+      eta_seconds !== null && timeLeft(eta_seconds),
+    );
   find("#job-bar", HTMLProgressElement).value = fraction;
 }
 
@@ -134,10 +144,14 @@ function wireButtons(id) {
 
 function clear() {
   clearCosts();
-  for (const id of ["job-title", "job-facts", "job-reason", "job-notices", "player-slot", "job-status"]) {
+  for (
+    const id of ["job-title", "job-facts", "job-reason", "job-notices", "player-slot", "job-status"]
+  ) {
     byId(id).replaceChildren();
   }
-  for (const id of ["job-progress", "archive", "melody-file", "delete", "command"]) byId(id).hidden = true;
+  for (const id of ["job-progress", "archive", "melody-file", "delete", "command"]) {
+    byId(id).hidden = true;
+  }
 }
 
 /**

@@ -34,9 +34,18 @@ export class Lane {
 
     const canvas = find("canvas", HTMLCanvasElement, this.element);
     canvas.ariaLabel = `Picture of ${stem.name}`;
-    this.surface = new Surface(canvas, (pen, width, height) => paint({ pen, width, height }), signal);
+    this.surface = new Surface(
+      canvas,
+      (pen, width, height) => paint({ pen, width, height }),
+      signal,
+    );
 
-    const controls = { Solo: this.#solo, Mute: this.#mute, Download: this.download, Gain: this.#gain };
+    const controls = {
+      Solo: this.#solo,
+      Mute: this.#mute,
+      Download: this.download,
+      Gain: this.#gain,
+    };
     for (const [action, control] of Object.entries(controls)) {
       control.ariaLabel = control.title = `${action} ${stem.name}`;
     }

@@ -11,6 +11,7 @@ let methods = [];
 /**
  * An empty value stands for the default.
  * @param {Option} option
+ * @returns {HTMLInputElement | HTMLSelectElement}
  */
 function controlFor(option) {
   const fallback = String(option.default ?? "automatic");
@@ -49,7 +50,8 @@ export function buildOptions(catalogue, onEdit) {
   methods = catalogue.methods;
   for (const option of catalogue.options) {
     const id = `option-${option.name}`;
-    const control = Object.assign(controlFor(option), { id });
+    const control = controlFor(option);
+    control.id = id;
     control.setAttribute("aria-describedby", `${id}-help`);
     control.oninput = control.onchange = () => {
       showApplicable();

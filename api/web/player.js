@@ -86,7 +86,10 @@ export class Player {
       return this.#report(error);
     }
     if (this.#mixer.sources.includes(null)) {
-      say(this.#notice, "These stems are too long to draw in a compressed format. WAV stems of any length are drawn.");
+      say(
+        this.#notice,
+        "These stems are too long to draw in a compressed format. WAV stems of any length are drawn.",
+      );
     }
     this.#listen();
     this.#hear(false);
@@ -181,7 +184,9 @@ export class Player {
     const anySoloed = this.#lanes.some((lane) => lane.soloed);
     const levels = this.#lanes.map((lane) => lane.level(anySoloed));
     this.#mixer.mix(levels, original);
-    this.#lanes.forEach((lane, i) => lane.element.classList.toggle("silent", original || !levels[i]));
+    this.#lanes.forEach((lane, i) =>
+      lane.element.classList.toggle("silent", original || !levels[i])
+    );
     this.#button("hear-stems").ariaPressed = String(!original);
     Object.assign(this.#button("hear-original"), {
       ariaPressed: String(original),
@@ -202,7 +207,10 @@ export class Player {
 
   /** @param {number} factor */
   #zoom(factor) {
-    const length = Math.min(this.#length, Math.max(SHORTEST_VIEW_SECONDS, this.#span.length * factor));
+    const length = Math.min(
+      this.#length,
+      Math.max(SHORTEST_VIEW_SECONDS, this.#span.length * factor),
+    );
     if (length !== this.#span.length) this.#setSpan(this.#transport.seconds - length / 2, length);
   }
 

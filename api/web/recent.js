@@ -5,22 +5,36 @@ import { joined } from "./words.js";
 
 const SHOWN = 15;
 const POLL_MILLISECONDS = 3000;
-const STATUS_WORDS = { queued: "Waiting", running: "Running", succeeded: "Done", failed: "Failed", cancelled: "Cancelled" };
+const STATUS_WORDS = {
+  queued: "Waiting",
+  running: "Running",
+  succeeded: "Done",
+  failed: "Failed",
+  cancelled: "Cancelled",
+};
 
 let timer = 0;
 let latestRequest = 0;
 
 /** @param {api.Job} job */
 function itemFor({ id, files, status, created_at }) {
-  const created = new Date(created_at), isToday = created.toDateString() === new Date().toDateString();
-  const when = created.toLocaleString([], isToday ? { timeStyle: "short" } : { dateStyle: "medium" });
+  const created = new Date(created_at),
+    isToday = created.toDateString() === new Date().toDateString();
+  const when = created.toLocaleString(
+    [],
+    isToday ? { timeStyle: "short" } : { dateStyle: "medium" },
+  );
   const name = files.length > 1 ? `${files[0]} +${files.length - 1}` : files[0];
   return element(
     "li",
     {},
     element(
       "a",
-      { href: `#${id}`, title: files.join(", "), ariaCurrent: location.hash === `#${id}` ? "page" : null },
+      {
+        href: `#${id}`,
+        title: files.join(", "),
+        ariaCurrent: location.hash === `#${id}` ? "page" : null,
+      },
       element("span", { className: "name" }, name),
       element("span", { className: `hint ${status}` }, joined(STATUS_WORDS[status], when)),
     ),
@@ -34,7 +48,10 @@ export async function refreshRecent() {
   const jobs = await api.listJobs(SHOWN).catch(() => null); // the main view reports an outage
   if (!jobs || ticket !== latestRequest) return;
   const list = byId("recent"), items = jobs.map(itemFor);
-  if (items.length !== list.children.length || items.some((item, i) => !item.isEqualNode(list.children[i]))) {
+  if (
+    items.length !== list.children.length ||
+    items.some((item, i) => !item.isEqualNode(list.children[i]))
+  ) {
     const focused = list.querySelector("a:focus")?.getAttribute("href");
     list.replaceChildren(...items);
     if (focused) [...list.querySelectorAll("a")].find((link) => link.hash === focused)?.focus();

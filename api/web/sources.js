@@ -32,7 +32,9 @@ function findChunks(view) {
   const tag = (at) => String.fromCharCode(...new Uint8Array(view.buffer, at, 4));
   /** @type {Map<string, number>} */
   const chunks = new Map();
-  if (view.byteLength < 12 || !["RIFF", "RF64"].includes(tag(0)) || tag(8) !== "WAVE") return chunks;
+  if (view.byteLength < 12 || !["RIFF", "RF64"].includes(tag(0)) || tag(8) !== "WAVE") {
+    return chunks;
+  }
   for (let at = 12; at + 8 <= view.byteLength && !chunks.has("data");) {
     const size = view.getUint32(at + 4, true);
     chunks.set(tag(at), at + 8);
