@@ -1,6 +1,5 @@
 // The cost curve of one block at a time, with its phases as bands.
 import { byId, element, find, Surface } from "./dom.js";
-import { count, joined } from "./words.js";
 
 /** @typedef {import("./api.js").Cost} Cost */
 
@@ -8,12 +7,19 @@ const MARGIN = { top: 22, bottom: 8, side: 6 };
 
 const blockChoice = find("#block", HTMLSelectElement);
 const perPhase = find("#per-phase", HTMLInputElement);
-const surface = new Surface(find("#cost-chart", HTMLCanvasElement), paint);
+const chart = find("#cost-chart", HTMLCanvasElement);
+const surface = new Surface(chart, paint);
 
 /** @type {Map<number, Map<number, Cost[]>>} by block, then by phase */
 const blocks = new Map();
 
 blockChoice.onchange = perPhase.onchange = refresh;
+chart.onpointerleave = refresh;
+chart.onpointermove = ({ offsetX }) => {
+  const all = shownPhases().flat(),
+    near = all[Math.floor(offsetX / chart.clientWidth * all.length)];
+  if (near) byId("cost-value").textContent = describe(near);
+};
 
 function shownPhases() {
   return [...blocks.get(Number(blockChoice.value))?.values() ?? []];
@@ -27,9 +33,11 @@ function rangeOf(costs) {
   );
 }
 
-/** @param {number} cost */
-const figure = (cost) =>
-  Number(cost.toPrecision(6)).toLocaleString("en", { maximumSignificantDigits: 6 });
+/** @param {Cost} entry */
+function describe({ phase, iteration, cost }) {
+  const figure = cost.toLocaleString("en", { maximumSignificantDigits: 8 }).replace("-", "−");
+  return `${figure} at phase ${phase}, iteration ${iteration}`;
+}
 
 /**
  * @param {CanvasRenderingContext2D} pen
@@ -71,12 +79,7 @@ function refresh() {
   byId("costs").hidden = !last;
   byId("block-field").hidden = blocks.size < 2;
   if (!last) return;
-  const points = phases.reduce((sum, costs) => sum + costs.length, 0);
-  byId("cost-caption").textContent = joined(
-    `${count(points, "value")} in ${count(phases.length, "phase")}`,
-    `latest ${figure(last[last.length - 1].cost)}`,
-    "The cost falls within a phase; each new phase changes what is being minimised.",
-  );
+  byId("cost-value").textContent = describe(last[last.length - 1]);
   surface.repaint();
 }
 

@@ -11,7 +11,7 @@ const GOALS = [
   {
     id: "vocals",
     title: "Vocals and backing",
-    hint: "For karaoke or an a cappella",
+    hint: "For karaoke, covers and remixes",
     options: { stems: "vocals,accompaniment" },
   },
   {
@@ -23,7 +23,7 @@ const GOALS = [
   {
     id: "talkers",
     title: "Talkers",
-    hint: "One track each, from two or more microphones",
+    hint: "One track each; needs two microphones",
     options: { sources: "2" },
   },
   {
@@ -127,6 +127,7 @@ function showUploading(uploading) {
   byId("upload").hidden = !uploading;
   byId("submit-row").hidden = byId("drop").inert = byId("files").inert = uploading;
   byId(uploading ? "cancel-upload" : "submit").focus();
+  if (uploading) byId("upload").scrollIntoView({ block: "nearest" });
 }
 
 /**

@@ -35,7 +35,9 @@ function describe({ result, started_at, finished_at, expires_at }) {
     clockTime(seconds, seconds < 10 ? 1 : 0),
     `${rate / 1000} kHz`,
     count(channels, "channel"),
-    `separated by ${result.method} in ${took < 100 ? `${took.toFixed(1)} s` : clockTime(took)}`,
+    `separated by ${result.method} in ${
+      took < 100 ? `${took.toFixed(1)}\u00a0s` : clockTime(took)
+    }`,
     until && `kept until ${until}`,
   );
 }

@@ -125,6 +125,8 @@ export class Player {
     for (const timeline of this.element.querySelectorAll("div.timeline")) {
       if (timeline instanceof HTMLElement) this.#seekByPointer(timeline);
     }
+    // After a click, Space should play rather than press the same button again.
+    this.element.onclick = (event) => event.detail && this.#ruler.focus({ preventScroll: true });
     document.addEventListener("keydown", (event) => this.#onKey(event), { signal: this.#signal });
   }
 

@@ -69,7 +69,9 @@ class Browser:
 
     def find(self, selector):
         """Waits until it is visible."""
-        visible = "return [...document.querySelectorAll(arguments[0])].find(e => e.checkVisibility())"
+        visible = (
+            "return [...document.querySelectorAll(arguments[0])].find(e => e.checkVisibility())"
+        )
         return until(lambda: self.script(visible, selector))
 
     def click(self, selector):

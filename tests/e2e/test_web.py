@@ -20,7 +20,7 @@ from selenium.webdriver.common.keys import Keys
 pytestmark = pytest.mark.release_only
 
 RATE = 8000
-HOSTILE_NAME = "<img src=x onerror=alert(1)> Песня; \"it's\" $(false).wav"
+HOSTILE_NAME = '<img src=x onerror=alert(1)> Песня; "it\'s" $(false).wav'
 
 
 @pytest.fixture(scope="module")
@@ -112,14 +112,14 @@ def test_progress_costs_reload_cancel_and_delete(page, serve, tmp_path):
     page.open(server.url)
     page.separate(save(tmp_path / "slow.wav", clip(20)), **SLOW)
     page.await_text("#job-detail", "%")
-    caption = until(lambda: page.text("#cost-caption"))
-    until(lambda: page.text("#cost-caption") != caption)
+    latest = until(lambda: page.text("#cost-value"))
+    until(lambda: page.text("#cost-value") != latest)
     job_id = page.job_id()
 
     page.open(server.url)
     page.await_text("#recent", "slow.wav\nRunning")
     page.click("#recent a")
-    page.await_text("#cost-caption", "phase")
+    page.await_text("#cost-value", "phase")
     page.click("#cancel-job")
     page.await_text("#job-notices", "Cancelled")
     assert server.job(job_id)["status"] == "cancelled"
@@ -208,7 +208,10 @@ def test_the_demo_separates_and_fits_a_phone(page, server):
         assert page.script("return document.documentElement.scrollWidth") <= 360
     finally:
         page.command("Emulation.clearDeviceMetricsOverride")
-    assert [lane.get_attribute("aria-label") for lane in page.all(".lane")][:2] == ["vocals", "drums"]
+    assert [lane.get_attribute("aria-label") for lane in page.all(".lane")][:2] == [
+        "vocals",
+        "drums",
+    ]
 
 
 def test_the_melody_is_drawn_over_the_lead(page, server):
