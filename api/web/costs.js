@@ -15,11 +15,11 @@ const blocks = new Map();
 
 blockChoice.onchange = perPhase.onchange = refresh;
 chart.onpointerleave = refresh;
-chart.onpointermove = ({ offsetX }) => {
+chart.addEventListener("pointermove", ({ offsetX }) => {
   const all = shownPhases().flat(),
     near = all[Math.floor(offsetX / chart.clientWidth * all.length)];
   if (near) byId("cost-value").textContent = describe(near);
-};
+});
 
 function shownPhases() {
   return [...blocks.get(Number(blockChoice.value))?.values() ?? []];

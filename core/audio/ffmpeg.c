@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -52,15 +53,23 @@ static int spawn(pid_t *process, char *command, const int standard[3])
     return failure;
 }
 
+/* A child's limit cannot be raised above our own. */
+static double allowed(int resource, double wanted)
+{
+    struct rlimit own = {0, RLIM_INFINITY};
+    getrlimit(resource, &own);
+    return SD_MIN(wanted, (double)own.rlim_max);
+}
+
 stemd_status sd_ffmpeg_start(sd_ffmpeg *ffmpeg, const sd_ffmpeg_task *task, stemd_error *error)
 {
     /* prlimit runs ffmpeg in its own place, so the limits hold from the first instruction. */
     char command[2048];
     snprintf(command, sizeof command,
-             "prlimit --core=0 --as=%lld --cpu=%.0f ffmpeg -nostdin "
+             "prlimit --core=0 --as=%.0f --cpu=%.0f ffmpeg -nostdin "
              "-hide_banner -nostats -loglevel level+info -filter_threads 1 -threads 1 %s",
-             (long long)ADDRESS_SPACE_MB << 20, STALL_SECONDS + task->audio_seconds / 2,
-             task->arguments);
+             allowed(RLIMIT_AS, ADDRESS_SPACE_MB * 0x1p20),
+             allowed(RLIMIT_CPU, STALL_SECONDS + task->audio_seconds / 2), task->arguments);
 
     int output[2] = {-1, -1}, messages[2] = {-1, -1}, failure;
     pid_t process = 0;

@@ -8,8 +8,8 @@
 #include <sys/types.h>
 
 /* What to call `input` and `output` in the arguments, where ffmpeg has to seek in them. */
-#define SD_FFMPEG_INPUT "file:/dev/stdin"
-#define SD_FFMPEG_OUTPUT "file:/dev/stdout"
+#define SD_FFMPEG_INPUT "file:/proc/self/fd/0"
+#define SD_FFMPEG_OUTPUT "file:/proc/self/fd/1"
 
 /* Zero-initialise. */
 typedef struct {

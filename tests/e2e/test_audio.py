@@ -67,7 +67,8 @@ def encoded(tmp_path_factory):
     folder = tmp_path_factory.mktemp("encoded")
     (folder / "in").write_bytes(to_wav(ORIGINAL, RATE))
     command = """ffmpeg -v error -i in -f lavfi -i color=size=32x32:duration=1 -map 0 flac.flac
-        -map 0 -b:a 320k mp3.mp3 -map 0 -b:a 320k -live 1 webm.webm -c:v mpeg4 -b:a 500k video.mp4"""
+        -map 0 -b:a 320k mp3.mp3 -map 0 -b:a 320k -live 1 webm.webm
+        -c:v mpeg4 -b:a 500k video.mp4"""
     subprocess.run(command.split(), cwd=folder, check=True)
     return {path.stem: path.read_bytes() for path in folder.iterdir()}
 
@@ -142,7 +143,7 @@ def test_odd_recordings_separate_with_no_options(separate, kind):
 
 
 def test_the_length_limit_holds_while_decoding(serve, tmp_path):
-    command = "ffmpeg -v error -f wav -i - -f flac -".split()  # a pipe gets no stated length
+    command = ["ffmpeg", "-i", "-", "-f", "flac", "-"]  # a pipe gets no stated length
     flac = subprocess.run(command, input=clip(5), capture_output=True, check=True).stdout
     (tmp_path / "long.flac").write_bytes(flac)
     done = run("separate", "long.flac", "-o", ".", "--max-seconds=4", cwd=tmp_path)
