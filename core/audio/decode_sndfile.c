@@ -15,10 +15,12 @@ static stemd_status read_sndfile(sd_decoder *decoder, float *samples, size_t fra
     (void)error;
     sf_count_t count = sf_readf_float(decoder->state, samples, (sf_count_t)frames);
     *got = (size_t)SD_MAX(count, 0);
-    /* Tags after the last frame of a FLAC file count as an error too. */
-    int64_t stated = decoder->container.stated_frames;
-    bool complete = stated && decoder->position + count >= stated;
-    decoder->damaged |= sf_error(decoder->state) != SF_ERR_NO_ERROR && !complete;
+    /* The length is the better witness: bad Ogg pages are skipped without an error, and tags after
+     * the last frame of a FLAC file raise one. */
+    if (decoder->expected_frames)
+        decoder->damaged = *got < frames && decoder->position + count < decoder->expected_frames;
+    else
+        decoder->damaged |= sf_error(decoder->state) != SF_ERR_NO_ERROR;
     return STEMD_OK;
 }
 

@@ -117,6 +117,20 @@ static void reads_all_of_a_chained_ogg_and_names_extra_tracks(void **state)
     assert_true(has_warning(&audio.warnings, "several_sound_tracks"));
 }
 
+static void a_hole_in_the_middle_is_warned_of(void **state)
+{
+    (void)state;
+    test_audio audio = make_sweeps(RATE, 2, 2 * FRAMES);
+    save(&audio, "in.wav");
+    run_shell(FFMPEG "-i in.wav -b:a 200k -page_duration 200000 hole.opus -b:a 200k hole.mp3; "
+                     "for f in hole.*; do "
+                     "dd if=/dev/zero of=$f bs=3k seek=12 count=1 conv=notrunc status=none; done");
+    for (int i = 0; i < 2; i++) {
+        audio = read_audio(i ? "hole.opus" : "hole.mp3", NULL);
+        assert_true(has_warning(&audio.warnings, "damaged_input"));
+    }
+}
+
 static void surround_channels_come_in_wave_order(void **state)
 {
     (void)state;
@@ -233,6 +247,7 @@ int main(void)
         cmocka_unit_test(reads_each_format_by_content_and_notices_a_cut),
         cmocka_unit_test(reads_pipes_and_what_was_written_to_one),
         cmocka_unit_test(reads_all_of_a_chained_ogg_and_names_extra_tracks),
+        cmocka_unit_test(a_hole_in_the_middle_is_warned_of),
         cmocka_unit_test(surround_channels_come_in_wave_order),
         cmocka_unit_test(errors_name_the_cause),
         cmocka_unit_test(a_playlist_opens_no_other_file),
