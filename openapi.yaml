@@ -324,9 +324,7 @@ paths:
       security: []
       responses:
         "200":
-          description: OpenAPI 3.1.
-          content:
-            application/yaml: {}
+          description: OpenAPI 3.1, as application/yaml.
         default: { $ref: "#/components/responses/Problem" }
 
   /:

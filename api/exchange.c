@@ -46,8 +46,8 @@ static request *new_request(api *server, struct MHD_Connection *connection, cons
 static bool accept_headers(request *self)
 {
     if (request_header(self, "Content-Length") && request_header(self, "Transfer-Encoding"))
-        return fail(&self->problem, "malformed_request",
-                    "a request has Content-Length or Transfer-Encoding, not both");
+        return fail_as(&self->problem, "malformed_request",
+                       "a request has Content-Length or Transfer-Encoding, not both");
     if (!route_request(self))
         return false;
     if (self->route->access != ACCESS_PROBE && !access_check_site(self))

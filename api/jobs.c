@@ -70,13 +70,13 @@ static bool reply_outcome(request *self)
     const json_t *job = self->job;
     const char *accept = request_header(self, "Accept");
     if (job_is(job, "failed"))
-        return fail(&self->problem, json_text_at(job, "error_code"), "%s",
-                    json_text_at(job, "error_message"));
+        return fail_as(&self->problem, json_text_at(job, "error_code"), "%s",
+                       json_text_at(job, "error_message"));
     if (job_is(job, "cancelled"))
-        return fail(&self->problem, "cancelled", "the job was cancelled");
+        return fail_as(&self->problem, "cancelled", "the job was cancelled");
     if (!job_is(job, "succeeded"))
-        return fail(&self->problem, "shutting_down",
-                    "the server is stopping; the job is kept, and Location names it");
+        return fail_as(&self->problem, "shutting_down",
+                       "the server is stopping; the job is kept, and Location names it");
     if (header_lists(accept, "application/json") && !header_lists(accept, "application/zip"))
         return reply_job(self, MHD_HTTP_OK);
     return get_archive(self);
@@ -115,12 +115,13 @@ static bool check_filters(request *self, const char *status, const char *cursor,
     static const char *const statuses[] = {"queued", "running",   "succeeded",
                                            "failed", "cancelled", NULL};
     if (status && !g_strv_contains(statuses, status))
-        return fail(&self->problem, "invalid_option",
-                    "status must be queued, running, succeeded, failed or cancelled");
+        return fail_as(&self->problem, "invalid_option",
+                       "status must be queued, running, succeeded, failed or cancelled");
     if (cursor &&
         (strlen(cursor) != sizeof self->job_id - 1 || cursor[strspn(cursor, "0123456789abcdef")]))
-        return fail(&self->problem, "invalid_option", "cursor must be a page's next_cursor");
-    return limit == floor(limit) || fail(&self->problem, "invalid_option", "limit must be whole");
+        return fail_as(&self->problem, "invalid_option", "cursor must be a page's next_cursor");
+    return limit == floor(limit) ||
+           fail_as(&self->problem, "invalid_option", "limit must be whole");
 }
 
 bool list_jobs(request *self)

@@ -81,7 +81,7 @@ static bool begin_part(const multipart *self, const char *headers, failure *why)
     g_autofree char *name = header_parameter(disposition, "name");
     g_autofree char *file_name = header_file_name(disposition);
     if (!name)
-        return fail(why, "malformed_request", "a part of the form has no name");
+        return fail_as(why, "malformed_request", "a part of the form has no name");
     return self->handler.begin(self->handler.context, name, file_name, why);
 }
 
@@ -116,10 +116,10 @@ bool multipart_feed(multipart *self, const char *bytes, size_t size, failure *wh
 bool multipart_finish(const multipart *self, failure *why)
 {
     return self->section == EPILOGUE ||
-           fail(why, "malformed_request",
-                self->section == PREAMBLE
-                    ? "the form never has the boundary that its Content-Type names"
-                    : "the form ends before its closing boundary; the upload was cut short");
+           fail_as(why, "malformed_request",
+                   self->section == PREAMBLE
+                       ? "the form never has the boundary that its Content-Type names"
+                       : "the form ends before its closing boundary; the upload was cut short");
 }
 
 void multipart_close(multipart *self)

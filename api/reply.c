@@ -52,7 +52,7 @@ json_t *problem_to_json(const char *code, const char *detail)
 bool reply_with(request *self, unsigned status, const char *type, struct MHD_Response *response)
 {
     if (!response)
-        return fail(&self->problem, "out_of_memory", "out of memory");
+        return fail_as(&self->problem, "out_of_memory", "out of memory");
     self->status = status;
     self->response = response;
     if (type)

@@ -33,9 +33,9 @@ typedef struct {
     const char *method;  /* GET includes HEAD */
     const char *pattern; /* {id} and {name} each match one segment */
     access_level access;
+    bool takes_upload;
     /* Sets a reply and returns true, or fills request->problem and returns false. */
     bool (*handle)(request *self);
-    bool takes_upload;
 } route;
 
 struct request {

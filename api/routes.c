@@ -54,7 +54,7 @@ static bool path_matches(const char *pattern, const char *path, segment *id, seg
 static bool take_segments(request *self, segment id, segment name)
 {
     if (id.length >= sizeof self->job_id || strspn(id.start, "0123456789abcdef") != id.length)
-        return fail(&self->problem, "not_found", "no such job");
+        return fail_as(&self->problem, "not_found", "no such job");
     g_snprintf(self->job_id, sizeof self->job_id, "%.*s", (int)id.length, id.start);
     g_snprintf(self->name, sizeof self->name, "%.*s", (int)name.length, name.start);
     return true;

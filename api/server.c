@@ -43,7 +43,8 @@ static bool is_loopback(const struct sockaddr *address)
 
 static bool fail_to_listen(const api *self, failure *why)
 {
-    return fail(why, "io_error", "cannot listen on %s: %s", self->config->listen, strerror(errno));
+    return fail_as(why, "io_error", "cannot listen on %s: %s", self->config->listen,
+                   strerror(errno));
 }
 
 static bool bind_socket(api *self, const struct addrinfo *address, failure *why)
@@ -119,7 +120,7 @@ bool api_start(api *self, service *jobs, failure *why)
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         exchange_step, self, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!self->daemon)
-        return fail(why, "io_error", "cannot start the HTTP server");
+        return fail_as(why, "io_error", "cannot start the HTTP server");
     announce(self);
     return true;
 }

@@ -26,11 +26,18 @@ typedef struct upload {
     GString *text;
 } upload;
 
+/* Generated clients send every default, even those of options that the method does not take. */
+static bool is_one_methods_default(stemd_option option, const char *text)
+{
+    const stemd_option_info *info = stemd_option_describe(option);
+    return info->methods && g_strcmp0(info->default_text, text) == 0;
+}
+
 static bool set_option(upload *self, const char *name, const char *value, size_t length,
                        failure *why)
 {
     if (strlen(value) != length || !g_utf8_validate(value, -1, NULL))
-        return fail(why, "invalid_option", "the value of %.64s is not text", name);
+        return fail_as(why, "invalid_option", "the value of %.64s is not text", name);
     stemd_options alone = {0};
     stemd_error error;
     if (stemd_options_set(&alone, name, value, &error) != STEMD_OK)
@@ -41,11 +48,12 @@ static bool set_option(upload *self, const char *name, const char *value, size_t
         if (!given->set)
             continue;
         if (known->set && strcmp(known->text, given->text) != 0)
-            return fail(why, "invalid_option", "%s is given twice, as '%.64s' and '%.64s'", name,
-                        known->text, given->text);
+            return fail_as(why, "invalid_option", "%s is given twice, as '%.64s' and '%.64s'", name,
+                           known->text, given->text);
         self->options.values[option] = *given;
-        json_object_set_new(json_object_get(self->job.request, "options"),
-                            stemd_option_describe(option)->name, json_string(given->text));
+        if (!is_one_methods_default(option, given->text))
+            json_object_set_new(json_object_get(self->job.request, "options"),
+                                stemd_option_describe(option)->name, json_string(given->text));
     }
     return true;
 }
@@ -66,11 +74,11 @@ static bool open_file(upload *self, failure *why)
     size_t index = json_array_size(names);
     if (part_is(self, "melody")) {
         if (json_is_true(json_object_get(asked, "melody")))
-            return fail(why, "invalid_option", "melody is given twice");
+            return fail_as(why, "invalid_option", "melody is given twice");
         json_object_set_new(asked, "melody", json_true());
     } else if (index == STEMD_MAX_CHANNELS) {
-        return fail(why, "limit_exceeded", "at most %d files, one for each microphone",
-                    STEMD_MAX_CHANNELS);
+        return fail_as(why, "limit_exceeded", "at most %d files, one for each microphone",
+                       STEMD_MAX_CHANNELS);
     } else {
         g_autofree char *name =
             g_utf8_make_valid(self->file_name && *self->file_name ? self->file_name : "upload", -1);
@@ -94,8 +102,8 @@ static bool begin_part(void *context, const char *name, const char *file_name, f
     /* Some clients give every field a file name, so that alone does not make one a file. */
     if (part_is_file(self) || set_option(self, name, "", 0, why))
         return true;
-    return file_name && fail(why, "invalid_option",
-                             "unknown field '%.64s'; audio goes in a field named 'file'", name);
+    return file_name && fail_as(why, "invalid_option",
+                                "unknown field '%.64s'; audio goes in a field named 'file'", name);
 }
 
 static bool take_bytes(void *context, const char *bytes, size_t size, failure *why)
@@ -104,7 +112,7 @@ static bool take_bytes(void *context, const char *bytes, size_t size, failure *w
     if (!part_is_file(self)) {
         g_string_append_len(self->text, bytes, (gssize)size);
         return self->text->len < sizeof self->options.values[0].text ||
-               fail(why, "invalid_option", "the value of %.64s is too long", self->name);
+               fail_as(why, "invalid_option", "the value of %.64s is too long", self->name);
     }
     if (self->fd < 0 && !open_file(self, why))
         return false;
@@ -142,8 +150,8 @@ static bool check_size(request *self, double bytes)
 {
     double limit = self->api->config->max_upload_mb;
     return bytes <= limit * MEGABYTE ||
-           fail(&self->problem, "limit_exceeded", "the upload is larger than the limit of %.10g MB",
-                limit);
+           fail_as(&self->problem, "limit_exceeded",
+                   "the upload is larger than the limit of %.10g MB", limit);
 }
 
 static bool check_headers(request *self)
@@ -151,8 +159,8 @@ static bool check_headers(request *self)
     const submission *job = &self->upload->job;
     const char *key = job->idempotency_key, *length = request_header(self, "Content-Length");
     if (key && (!*key || strlen(key) > MAX_KEY_LENGTH || !g_str_is_ascii(key)))
-        return fail(&self->problem, "malformed_request",
-                    "an Idempotency-Key is 1 to %d ASCII characters", MAX_KEY_LENGTH);
+        return fail_as(&self->problem, "malformed_request",
+                       "an Idempotency-Key is 1 to %d ASCII characters", MAX_KEY_LENGTH);
     double bytes = length ? strtod(length, NULL) : 0;
     return check_size(self, bytes) &&
            submit_check_room(self->api->jobs, job->owner, key, (int64_t)bytes, &self->problem);
@@ -199,7 +207,7 @@ bool upload_feed(request *self, const char *bytes, size_t size)
     if (body->received - body->checked > DISK_CHECK_BYTES) {
         body->checked = body->received;
         if (service_spare_disk(body->jobs) < 0)
-            return fail(&self->problem, "disk_full", "the server's disk filled up");
+            return fail_as(&self->problem, "disk_full", "the server's disk filled up");
     }
     return body->form ? multipart_feed(body->form, bytes, size, &self->problem)
                       : take_bytes(body, bytes, size, &self->problem);
@@ -212,9 +220,10 @@ bool upload_submit(request *self, bool *repeated)
                      : end_part(body, &self->problem)))
         return false;
     if (json_array_size(json_object_get(body->job.request, "files")) == 0)
-        return fail(&self->problem, "missing_file",
-                    "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
-                    "whole body");
+        return fail_as(
+            &self->problem, "missing_file",
+            "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
+            "whole body");
     self->job = submit_job(self->api->jobs, &body->job, repeated, &self->problem);
     upload_end(self);
     if (self->job)

@@ -49,7 +49,7 @@ static bool fetch_inputs(attempt *self)
         if (!transfer_patiently(self, self->owner->store->fetch,
                                 job_key(self->held.id, ATTEMPT_INPUTS, name), path))
             return failure_is(&self->cause, "not_found") &&
-                   fail(&self->cause, "io_error", "the upload is no longer in the store");
+                   fail_as(&self->cause, "io_error", "the upload is no longer in the store");
     }
     return true;
 }
@@ -71,7 +71,8 @@ static bool store_outputs(attempt *self)
     json_object_foreach (json_object_get(self->answer, "files"), name, file) {
         g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, NULL);
         if (strchr(name, '/'))
-            return fail(&self->cause, "worker_crashed", "the job's process gave a garbled answer");
+            return fail_as(&self->cause, "worker_crashed",
+                           "the job's process gave a garbled answer");
         if (!transfer_patiently(self, self->owner->store->put,
                                 job_key(self->held.id, self->held.attempt, name), path))
             return false;

@@ -161,17 +161,17 @@ static json_t *carry_out(const json_t *order, const channel *link, stemd_error *
     g_autofree char *folder = unescape_path(order, "folder");
     g_autofree char *models_dir = unescape_path(order, "models_dir");
     g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, NULL);
-    g_auto(GStrv) paths = g_new0(char *, job_input_count(request) + 1);
-    stemd_input inputs[STEMD_MAX_CHANNELS + 1];
+    char paths[STEMD_MAX_CHANNELS + 1][PATH_MAX];
+    stemd_input inputs[STEMD_MAX_CHANNELS + 1] = {0}; /* the melody, if any, follows the audio */
     for (size_t i = 0; i < job_input_count(request); i++) {
-        paths[i] = g_build_filename(folder, job_input_name(request, i), NULL);
+        g_snprintf(paths[i], sizeof paths[i], "%s/%s", folder, job_input_name(request, i));
         inputs[i] = (stemd_input){
             paths[i], json_string_value(json_array_get(json_object_get(request, "files"), i))};
     }
     separation job = {
         .inputs = inputs,
         .input_count = audio_count(request),
-        .melody_path = paths[audio_count(request)],
+        .melody_path = inputs[audio_count(request)].path,
         .folder = output,
         .limits = {json_number_at(order, "max_seconds"),
                    (int)json_integer_at(order, "max_channels")},

@@ -42,9 +42,9 @@ bool service_check_memory(const service *self, int64_t bytes, failure *why)
 {
     double needed_mb = (double)bytes / MEGABYTE;
     return needed_mb <= self->config->memory_mb ||
-           fail(why, "limit_exceeded",
-                "this job may need %.0f MB of memory, and the server has %.0f MB for jobs",
-                needed_mb, self->config->memory_mb);
+           fail_as(why, "limit_exceeded",
+                   "this job may need %.0f MB of memory, and the server has %.0f MB for jobs",
+                   needed_mb, self->config->memory_mb);
 }
 
 static bool take_data_folder(service *self, failure *why)
@@ -55,12 +55,12 @@ static bool take_data_folder(service *self, failure *why)
     if (g_mkdir_with_parents(folder, 0777) != 0 ||
         (self->lock_fd = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0 ||
         fstat(self->lock_fd, &lock) != 0)
-        return fail(why, "invalid_setting", "cannot use the data folder %s: %s", folder,
-                    strerror(errno));
+        return fail_as(why, "invalid_setting", "cannot use the data folder %s: %s", folder,
+                       strerror(errno));
     if (flock(self->lock_fd, LOCK_EX | LOCK_NB) != 0)
-        return fail(why, "invalid_setting",
-                    "another stemd is using the data folder %s; give each its own --data-dir",
-                    folder);
+        return fail_as(why, "invalid_setting",
+                       "another stemd is using the data folder %s; give each its own --data-dir",
+                       folder);
     self->queue.replica =
         token_sign(g_get_host_name(), "%ju:%ju", (uintmax_t)lock.st_dev, (uintmax_t)lock.st_ino);
     g_autofree char *absolute = g_canonicalize_filename(folder, NULL);
@@ -102,18 +102,30 @@ static store *open_named_store(const settings *config, failure *why)
     return NULL;
 }
 
+/* So that wrong credentials show now, and not at the first job. */
+static bool try_store(const service *self, failure *why)
+{
+    g_autofree char *path = g_build_filename(self->scratch, "trial", NULL);
+    store_key key = job_key(self->queue.replica.text, ATTEMPT_ALL, "trial");
+    store_key folder = job_key(self->queue.replica.text, ATTEMPT_ALL, NULL);
+    bool works =
+        (g_file_set_contents(path, "", 0, NULL) || fail_errno(why, "write a scratch file")) &&
+        self->store->put(self->store, key.text, path, NULL, why) &&
+        self->store->remove(self->store, folder.text, why);
+    unlink(path);
+    return works;
+}
+
 /* Replicas that share a queue and not their files would each fail the others' jobs. */
 static bool open_store(service *self, failure *why)
 {
     if (self->queue.db->shared && !self->config->storage)
-        return fail(why, "invalid_setting",
-                    "--database needs --storage too: an S3 bucket, or a folder that every replica "
-                    "sees");
+        return fail_as(
+            why, "invalid_setting",
+            "--database needs --storage too: an S3 bucket, or a folder that every replica "
+            "sees");
     self->store = open_named_store(self->config, why);
-    token no_job = token_random();
-    store_key nothing = job_key(no_job.text, ATTEMPT_ALL, NULL);
-    /* Removing nothing shows wrong credentials now, and not at the first job. */
-    return self->store && self->store->remove(self->store, nothing.text, why);
+    return self->store && try_store(self, why);
 }
 
 service *service_open(const settings *config, failure *why)

@@ -16,8 +16,8 @@ enum { MAX_EXAMINING = 4 };
 
 static bool fail_queue_full(const service *self, failure *why)
 {
-    return fail(why, "queue_full", "the queue is full (%d jobs); try again later",
-                self->config->max_queue);
+    return fail_as(why, "queue_full", "the queue is full (%d jobs); try again later",
+                   self->config->max_queue);
 }
 
 /* Leaves *job NULL if there is none. */
@@ -33,7 +33,7 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
                        int64_t bytes, failure *why)
 {
     if (bytes > service_spare_disk(self))
-        return fail(why, "disk_full", "the server has too little disk space for this upload");
+        return fail_as(why, "disk_full", "the server has too little disk space for this upload");
     json_auto_t *earlier = NULL;
     if (!find_by_key(self, owner, idempotency_key, &earlier, why))
         return false;

@@ -63,8 +63,8 @@ bool sql_migrate(database *db, const char *const *migrations, failure *why)
         version = reached > version ? reached : -1;
     }
     if (version > newest)
-        return fail(why, "database_unavailable",
-                    "the database has schema version %d, and this stemd knows only up to %d",
-                    version, newest);
+        return fail_as(why, "database_unavailable",
+                       "the database has schema version %d, and this stemd knows only up to %d",
+                       version, newest);
     return version >= 0;
 }

@@ -23,9 +23,9 @@ static char *path_of(const store *self, const char *key)
 
 static bool fail_reading(failure *why)
 {
-    return errno == ENOENT
-               ? fail(why, "not_found", "a stored file is missing")
-               : fail(why, "storage_unavailable", "cannot read a stored file: %s", strerror(errno));
+    return errno == ENOENT ? fail_as(why, "not_found", "a stored file is missing")
+                           : fail_as(why, "storage_unavailable", "cannot read a stored file: %s",
+                                     strerror(errno));
 }
 
 static bool copy_file(const char *from, const char *to, const atomic_bool *stop)
@@ -100,7 +100,8 @@ static bool remove_folder(store *self, const char *folder, failure *why)
 {
     g_autofree char *path = path_of(self, folder);
     if (!remove_tree(path))
-        return fail(why, "storage_unavailable", "cannot remove stored files: %s", strerror(errno));
+        return fail_as(why, "storage_unavailable", "cannot remove stored files: %s",
+                       strerror(errno));
     /* Keys have no folders of their own, so one that is now empty goes too. */
     if (strchr(folder, '/')) {
         *strrchr(path, '/') = '\0';

@@ -15,13 +15,14 @@ void failure_set(failure *why, const char *code, const char *format, ...)
 bool fail_errno(failure *why, const char *action)
 {
     bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-    return fail(why, full ? "disk_full" : "io_error", "cannot %s: %s", action, strerror(errno));
+    return fail_as(why, full ? "disk_full" : "io_error", "cannot %s: %s", action, strerror(errno));
 }
 
 bool fail_from_core(failure *why, const stemd_error *error)
 {
     bool full = error->status == STEMD_ERR_IO && strstr(error->message, strerror(ENOSPC));
-    return fail(why, full ? "disk_full" : stemd_status_code(error->status), "%s", error->message);
+    return fail_as(why, full ? "disk_full" : stemd_status_code(error->status), "%s",
+                   error->message);
 }
 
 bool failure_is(const failure *why, const char *code)

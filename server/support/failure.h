@@ -12,8 +12,8 @@ typedef struct {
 __attribute__((format(printf, 3, 4))) void failure_set(failure *why, const char *code,
                                                        const char *format, ...);
 
-/* Each of these fills `why` and is false, to be used as `return fail(...)`. */
-#define fail(why, ...) (failure_set(why, __VA_ARGS__), false)
+/* Each of these fills `why` and is false, to be used as `return fail_as(...)`. */
+#define fail_as(why, ...) (failure_set(why, __VA_ARGS__), false)
 /* From errno: disk_full or io_error, as "cannot <action>: <reason>". */
 bool fail_errno(failure *why, const char *action);
 bool fail_from_core(failure *why, const stemd_error *error);

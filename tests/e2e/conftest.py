@@ -1,6 +1,10 @@
 import contextlib
+import secrets
+import shutil
 
 import pytest
+from dependencies import Postgres, SeaweedFS
+from fake_s3 import FakeS3
 from harness import Server
 
 
@@ -23,3 +27,57 @@ def server(tmp_path_factory):
     started = Server(tmp_path_factory.mktemp("server"))
     yield started
     started.stop()
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with contextlib.closing(Postgres()) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def bucket(tmp_path_factory):
+    """SeaweedFS if `weed` is on the PATH, as it is for `make test-cluster`."""
+    started = SeaweedFS(tmp_path_factory.mktemp("s3")) if shutil.which("weed") else FakeS3()
+    with contextlib.closing(started):
+        yield started
+
+
+class Standalone:
+    """SQLite and the data folder."""
+
+    def __init__(self, serve):
+        self.serve = serve
+
+    def files(self, server):
+        return server.files()
+
+
+class Cluster:
+    """Servers that share a new PostgreSQL database and a new part of the bucket."""
+
+    def __init__(self, serve, postgres, bucket):
+        self.start, self.bucket = serve, bucket
+        self.prefix = secrets.token_hex(4)
+        self.settings = {
+            "database": postgres.new_database(),
+            "storage": f"s3://stems/{self.prefix}",
+            "env": bucket.env,
+        }
+
+    def serve(self, **settings):
+        return self.start(**self.settings | settings)
+
+    def files(self, server):
+        stored = [key.rpartition("/")[2] for key in self.bucket.keys(self.prefix)]
+        return sorted(server.files() + stored)
+
+
+@pytest.fixture
+def cluster(serve, postgres, bucket):
+    return Cluster(serve, postgres, bucket)
+
+
+@pytest.fixture(params=["standalone", "cluster"])
+def backend(request, serve):
+    return request.getfixturevalue("cluster") if request.param == "cluster" else Standalone(serve)

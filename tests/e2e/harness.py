@@ -1,6 +1,7 @@
 """Runs the real binary for end-to-end tests, and makes small recordings for it."""
 
 import contextlib
+import functools
 import io
 import json
 import os
@@ -18,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("STEMD_BINARY", str(ROOT / "build" / "stemd"))
 PATIENCE = 60
 QUICK = {"method": "auxiva", "iterations": 2, "window_ms": 32}
-# With clip(60), work for long enough that tests always end it themselves.
+# On a clip of 20 s, minutes of work: tests always end such a job themselves.
 SLOW = {"method": "ilrma", "iterations": 10000, "bases": 128, "window_ms": 32}
 
 
@@ -37,6 +38,7 @@ def to_wav(samples, rate=8000):
     return file.getvalue()
 
 
+@functools.cache  # also because a float WAV holds the time at which it was written
 def clip(seconds=0.5, seed=0, rate=8000, channels=2):
     return to_wav(mixture(seconds, seed, rate, channels), rate)
 
@@ -64,6 +66,12 @@ def environment(**extra):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     # GLib's own allocator hides memory's comings and goings from the sanitizers.
     return {**kept, "G_SLICE": "always-malloc", **extra}
+
+
+def as_flags(options):
+    """Leaves out those whose value is None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    return [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
 
 
 def run(*arguments, env=None, **options):
@@ -163,7 +171,7 @@ class Server(Client):
 
     def start(self, **changes):
         self.settings.update(changes)
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in self.settings.items()]
+        flags = as_flags(self.settings)
         starts = len(self.logged("listening"))
         with self.log_path.open("ab") as log:
             command = [*self.prefix, BINARY, "serve", *flags]

@@ -1,0 +1,33 @@
+# From the repository's root: docker build -f docker/Dockerfile -t stemd .
+ARG BASE=debian:bookworm-slim
+
+FROM ${BASE} AS build
+COPY scripts/packages/build.apt /tmp/
+RUN sed -i 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/debian.sources \
+    && apt-get update \
+    && apt-get install -y --no-install-recommends $(grep -vx ffmpeg /tmp/build.apt) \
+        libmp3lame-dev libopus-dev zlib1g-dev
+COPY docker/build-ffmpeg core/audio/decode_ffmpeg.c /tmp/
+RUN /tmp/build-ffmpeg /tmp/decode_ffmpeg.c /staged/usr/local
+WORKDIR /source
+COPY . .
+RUN make -s -j"$(nproc)" install-program DESTDIR=/staged
+
+FROM ${BASE}
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates curl libdeflate0 \
+        libfftw3-double3 libfftw3-single3 libglib2.0-0 libjansson4 liblapacke libmicrohttpd12 \
+        libmp3lame0 libopenblas0-pthread libopus0 libpq5 libsndfile1 libsoxr0 libsqlite3-0 \
+    && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
+    && useradd --uid 10001 --home-dir /data --create-home --skel /dev/null stemd
+COPY --from=build /staged/ /
+USER 10001
+WORKDIR /data
+VOLUME /data
+# This address is not loopback, so the server starts only with STEMD_API_KEYS or STEMD_OPEN=true.
+ENV STEMD_LISTEN=0.0.0.0:8080 STEMD_DATA_DIR=/data
+EXPOSE 8080
+HEALTHCHECK --interval=10s --timeout=3s --start-period=10s \
+    CMD curl -fsS --noproxy '*' "http://127.0.0.1:${STEMD_LISTEN##*:}/readyz"
+ENTRYPOINT ["stemd"]
+CMD ["serve"]

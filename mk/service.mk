@@ -1,0 +1,28 @@
+# Checks of the service that need more time or more programs than `make test` may ask for.
+# docs/operations.md and docs/deployment.md say what each needs.
+PYTEST = STEMD_BINARY=$(abspath $(BUILD)/stemd) $(PYTHON) -m pytest -q -s
+
+.PHONY: test-soak test-cluster test-contract test-packages bench-service
+
+# The end-to-end tests run these two again, on PostgreSQL and S3.
+test-e2e test-cluster: | $(BUILD)/tests/test_queue $(BUILD)/tests/test_store
+
+test-soak: $(BUILD)/stemd
+	$(PYTEST) tests/e2e/test_soak.py
+
+test-cluster: $(BUILD)/stemd
+	$(PYTEST) tests/e2e/test_jobs.py tests/e2e/test_replicas.py tests/e2e/test_chaos.py
+
+build/contract-tools/installed: scripts/packages/contract.pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+test-contract: $(BUILD)/stemd build/contract-tools/installed
+	PATH="$(abspath build/contract-tools/bin):$$PATH" $(PYTEST) tests/e2e/test_contract.py
+
+bench-service: $(BUILD)/stemd
+	$(PYTEST) tests/e2e/bench_service.py
+
+test-packages:
+	$(PYTEST) -m slow tests/e2e/test_install.py

@@ -1,0 +1,65 @@
+"""Holds openapi.yaml to the option table, the routing table and real replies."""
+
+import re
+
+import jsonschema
+import pytest
+import yaml
+from harness import ROOT, clip
+
+TEXT = (ROOT / "openapi.yaml").read_text()
+DOCUMENT = yaml.safe_load(TEXT)
+KEYWORDS = ("type", "enum", "minimum", "exclusiveMinimum", "maximum", "default")
+
+
+def test_its_options_are_those_of_the_option_table(server):
+    def rules(option):
+        return {key: option[key] for key in KEYWORDS if option.get(key) is not None}
+
+    described = DOCUMENT["components"]["schemas"]["Options"]["properties"]
+    table = server.get("/v1/methods").json()["options"]
+    assert {name: rules(option) for name, option in described.items()} == {
+        option["name"]: rules(option) for option in table
+    }
+
+
+def test_its_paths_are_those_of_the_routing_table():
+    routed = set(re.findall(r'\{"(GET|POST|DELETE)", "(.*?)"', (ROOT / "api/routes.c").read_text()))
+    described = {
+        (method.upper(), path)
+        for path, item in DOCUMENT["paths"].items()
+        for method in item.keys() - {"parameters"}
+    }
+    assert described == routed - {("GET", "/web/{name}")}
+
+
+def assert_described(response, name):
+    schemas = yaml.safe_load(TEXT)["components"]["schemas"]
+    for schema in schemas.values():
+        if "properties" in schema:
+            schema["additionalProperties"] = False
+    root = {"$ref": f"#/components/schemas/{name}", "components": {"schemas": schemas}}
+    jsonschema.Draft202012Validator(root).validate(response.json())
+
+
+def test_replies_have_exactly_the_described_fields(server):
+    assert_described(accepted := server.upload(), "Job")
+    job = server.finish(accepted.json()["id"])
+    server.finish(server.submit(clip(channels=1)), "failed")
+    for path, name in {
+        job["links"]["self"]: "Job",
+        job["links"]["costs"]: "CostLog",
+        "/v1/jobs": "JobPage",
+        "/v1/methods": "MethodList",
+        "/v1/models": "ModelList",
+        "/readyz": "Health",
+        "/nothing": "Problem",
+    }.items():
+        assert_described(server.get(path), name)
+
+
+@pytest.mark.parametrize("file", ["openapi.yaml", "demo/duo.flac"])
+def test_files_are_served_from_the_binary(server, file):
+    response = server.get("/" + file.replace("demo/", "web/"))
+    assert response.content == (ROOT / file).read_bytes()
+    assert "default-src 'none'" in response.headers["Content-Security-Policy"]

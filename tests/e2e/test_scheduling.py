@@ -1,0 +1,107 @@
+"""Which jobs run when, what happens when resources run out, and what operators see."""
+
+import os
+import shutil
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import requests
+from harness import QUICK, SLOW, children_of, clip, until
+
+
+def test_a_short_job_does_not_wait_behind_a_long_one(serve):
+    server = serve(workers=1)
+    long = server.start_slow_job(seconds=70)
+    another_long = server.submit(clip(70), SLOW)
+    server.finish(server.submit())
+    assert [server.job(job)["status"] for job in (long, another_long)] == ["running", "queued"]
+
+
+def test_a_lone_job_gets_every_core(serve):
+    cores = serve(workers=None).logged("listening")[0]["workers"]
+    server = serve(workers=4)
+    server.finish(server.submit())
+    assert server.logged("job_started")[0]["threads"] == cores
+
+
+def test_jobs_run_together_only_if_their_memory_fits(serve):
+    server = serve(workers=2, memory_mb=1)
+    refused = server.upload(clip(20), SLOW).json()
+    assert refused["code"] == "limit_exceeded"
+    needed_mb = int(refused["detail"].partition("need ")[2].split()[0])
+    server.stop()
+    server.start(memory_mb=needed_mb * 1.5)
+    first, second = server.start_slow_job(), server.submit(clip(20), SLOW)
+    assert server.job(second, wait=0.5)["status"] == "queued"
+    server.post(f"/v1/jobs/{first}/cancel")
+    server.await_status(second, "running")
+
+
+def test_an_upload_that_would_fill_the_disk_is_refused(serve):
+    response = serve(min_free_mb=1e9).upload()
+    assert (response.status_code, response.json()["code"]) == (507, "disk_full")
+
+
+def test_a_disk_that_fills_fails_the_job_and_nothing_else(serve, tmp_path):
+    unshare = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "mount", "-t", "tmpfs", "none", tmp_path]).returncode:
+        pytest.skip("cannot mount a small file system here")
+    mount = f'mount -t tmpfs -o size=6m none "{tmp_path}" && exec "$@"'
+    server = serve(prefix=[*unshare, "sh", "-c", mount, "-"], data_dir=tmp_path, min_free_mb=0)
+    assert server.finish(server.submit(clip(50)), "failed")["error"]["code"] == "disk_full"
+    assert server.post("/v1/jobs", data=iter([bytes(9_000_000)])).status_code == 507
+    server.finish(server.submit())
+
+
+@pytest.mark.threaded
+def test_a_synchronous_caller_who_hangs_up_cancels_the_job(serve):
+    server = serve()
+    with pytest.raises(requests.Timeout):
+        server.upload(clip(20), SLOW, "/v1/separate", timeout=(60, 1))
+    until(lambda: server.get("/v1/jobs?status=cancelled").json()["jobs"])
+    until(lambda: not server.job_processes() and not server.files())
+
+
+@pytest.mark.threaded
+def test_a_stopping_server_finishes_what_it_can_and_names_what_it_cannot(serve):
+    server = serve(grace_seconds=60)
+    with ThreadPoolExecutor() as pool:
+        caller = pool.submit(server.upload, clip(20), {**QUICK, "iterations": 300}, "/v1/separate")
+        until(lambda: server.logged("job_started"))
+        server.process.terminate()
+        assert caller.result().status_code == 200
+        assert server.process.wait() == 0
+        server.start(workers=0)
+        caller = pool.submit(server.upload, path="/v1/separate")
+        until(lambda: server.get("/v1/jobs?status=queued").json()["jobs"])
+        server.stop()
+    assert caller.result().json()["code"] == "shutting_down"
+    server.start(workers=1)
+    server.finish(caller.result().json()["job_id"])
+
+
+def test_the_launcher_is_replaced_if_it_dies(serve):
+    server = serve()
+    (launcher,) = children_of(server.process.pid)
+    os.kill(launcher, signal.SIGKILL)
+    until(lambda: not os.path.exists(f"/proc/{launcher}/exe"))
+    server.finish(server.submit())
+
+
+def test_metrics_and_logs_tell_what_happened(serve):
+    server = serve()
+    response = server.upload(headers={"X-Request-Id": "from-the-proxy"})
+    job_id = server.finish(response.json()["id"])["id"]
+    server.finish(server.submit(clip(channels=1)), "failed")
+    until(lambda: 'failures_total{code="unsuitable_audio"} 1' in server.get("/metrics").text)
+    metrics = server.get("/metrics").text
+    assert "stemd_queue_depth 0\n" in metrics
+    assert 'stemd_job_duration_seconds_bucket{method="auxiva",le="+Inf"} 1\n' in metrics
+    assert 'stemd_stage_duration_seconds_count{stage="decode"} 1\n' in metrics
+    assert shutil.which("promtool"), "promtool comes with Debian's prometheus package"
+    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+    (line,) = (line for line in server.logged("request") if line["request_id"] == "from-the-proxy")
+    assert (line["job_id"], line["status"]) == (job_id, 202)
+    assert server.logged("job_succeeded")[0]["job_id"] == job_id

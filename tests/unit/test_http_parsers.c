@@ -1,0 +1,126 @@
+#include "api/headers.h"
+#include "tests/support/audio_files.h"
+#include "tests/support/form_transcript.h"
+
+static void assert_taken_equal(char *actual, const char *expected)
+{
+    assert_string_equal(actual ? actual : "(none)", expected);
+    g_free(actual);
+}
+
+static void parameters_are_found_however_they_are_written(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"form-data; name=file", "file"},
+        {"form-data;NAME = file ; x=1", "file"},
+        {"form-data; filename=\"; name=wrong\"; name=\"right\"", "right"},
+        {"form-data; flag; name=\"a;b\"", "a;b"},
+        {"form-data; name=\"unfinished", "unfinished"},
+        {"form-data; filename=x", "(none)"},
+    };
+    for (size_t i = 0; i < SD_COUNT(cases); i++)
+        assert_taken_equal(header_parameter(cases[i][0], "name"), cases[i][1]);
+}
+
+static void file_names_lose_their_escapes_and_their_folders(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"; filename=\"a \\\"b\\\" \\\\.wav\"", "a \"b\" \\.wav"},
+        {"; filename=\"AC\\DC 100%25 %22x%22\\\"", "AC\\DC 100%25 \"x\"\\"},
+        {"; filename=\"../../x.wav\"", "x.wav"},
+        {"; filename=\"C:\\fakepath\\x.wav\"", "x.wav"},
+        {"; filename*=UTF-8'fr'caf%C3%A9.wav; filename=cafe.wav", "café.wav"},
+        {"; filename*=UTF-8''bad%0; filename=plain.wav", "plain.wav"},
+    };
+    for (size_t i = 0; i < SD_COUNT(cases); i++)
+        assert_taken_equal(header_file_name(cases[i][0]), cases[i][1]);
+}
+
+static void a_download_name_cannot_break_out_of_its_header(void **state)
+{
+    (void)state;
+    assert_taken_equal(header_attachment("é\"\r\nX: y"),
+                       "attachment; filename=\"____X: y\"; filename*=UTF-8''%C3%A9%22__X%3A%20y");
+}
+
+static void ranges_follow_rfc_9110(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *header;
+        range_kind kind;
+        int64_t start, length;
+    } cases[] = {
+        {"bytes=0-0", RANGE_PART, 0, 1},
+        {"bytes=90-", RANGE_PART, 90, 10},
+        {"bytes=-200", RANGE_PART, 0, 100},
+        {"bytes=1-99999999999999999999999", RANGE_PART, 1, 99},
+        {"bytes=100-", RANGE_UNSATISFIABLE, 0, 100},
+        {"bytes=-0", RANGE_UNSATISFIABLE, 0, 100},
+        {"bytes=5-4", RANGE_WHOLE, 0, 100},
+        {"bytes=0-1,5-6", RANGE_WHOLE, 0, 100},
+        {"bytes=", RANGE_WHOLE, 0, 100},
+        {"lines=1-2", RANGE_WHOLE, 0, 100},
+    };
+    for (size_t i = 0; i < SD_COUNT(cases); i++) {
+        int64_t start, length;
+        assert_int_equal(header_range(cases[i].header, 100, &start, &length), cases[i].kind);
+        assert_int_equal(start, cases[i].start);
+        assert_int_equal(length, cases[i].length);
+    }
+}
+
+/* Content made of scraps of the boundary is the hardest to tell from the real one. */
+static void append_tricky_content(GString *out, sd_random *random)
+{
+    static const char *const scraps[] = {"\r",       "\n",        "-",         "\r\n-",
+                                         "\r\n--Bx", "\r\n--B-x", "x--B\r\n.", "\r\n\r\n"};
+    for (size_t count = sd_random_below(random, 8); count > 0; count--)
+        g_string_append(out, scraps[sd_random_below(random, SD_COUNT(scraps))]);
+}
+
+static void a_form_reads_the_same_in_chunks_of_any_size(void **state)
+{
+    (void)state;
+    sd_random random = {1};
+    for (int round = 0; round < 200; round++) {
+        g_autoptr(GString) body = g_string_new(round % 2 ? "a preamble\r\n" : "");
+        g_autoptr(GString) expected = g_string_new(NULL);
+        for (int part = 0; part < round % 4; part++) {
+            g_autoptr(GString) content = g_string_new(NULL);
+            append_tricky_content(content, &random);
+            g_string_append_printf(body, "--B%s\r\nContent-Disposition: x; name=%d\r\n\r\n%s\r\n",
+                                   part == 1 ? " \t" : "", part, content->str);
+            g_string_append_printf(expected, "<%d|>%s</>", part, content->str);
+        }
+        g_string_append(body, round % 3 ? "--B--\r\nan epilogue" : "--B--");
+        for (size_t chunk = 1; chunk < body->len; chunk += 1 + chunk / 8) {
+            g_autoptr(GString) heard = form_transcript(body->str, body->len, chunk);
+            assert_string_equal(heard->str, expected->str);
+        }
+    }
+}
+
+static void endless_part_headers_are_refused(void **state)
+{
+    (void)state;
+    g_autoptr(GString) body = g_string_new(NULL);
+    g_string_printf(body, "--B\r\nX: %*s", 100000, "");
+    g_autoptr(GString) heard = form_transcript(body->str, body->len, 1000);
+    assert_non_null(strstr(heard->str, "too long"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(parameters_are_found_however_they_are_written),
+        cmocka_unit_test(file_names_lose_their_escapes_and_their_folders),
+        cmocka_unit_test(a_download_name_cannot_break_out_of_its_header),
+        cmocka_unit_test(ranges_follow_rfc_9110),
+        cmocka_unit_test(a_form_reads_the_same_in_chunks_of_any_size),
+        cmocka_unit_test(endless_part_headers_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
