@@ -157,7 +157,8 @@ static stemd_status read_point(parser *p)
         return bad_value(p, time, "a time in seconds, followed by a pitch");
     if (cells.count < 2)
         return bad_value(p, time, "followed by a pitch; write 0 for silence");
-    if (!parse_pitch(pitch, &point.hz) || point.hz > MAX_HZ || (point.hz > 0 && point.hz < MIN_HZ))
+    if (!parse_pitch(pitch, &point.hz) || fabs(point.hz) > MAX_HZ ||
+        (point.hz > 0 && point.hz < MIN_HZ))
         return bad_value(p, pitch,
                          "a pitch from 16 to 8000 Hz, or 0 for silence (with decimal commas, "
                          "separate the columns by semicolons)");
