@@ -236,3 +236,11 @@ sd_spectrogram sd_spectrogram_alloc(sd_arena *arena, size_t bins, size_t frames,
     return (sd_spectrogram){bins, frames, stride, channels,
                             sd_arena_floats(arena, bins * channels * 2 * stride)};
 }
+
+void sd_spectrogram_copy_channel(const sd_spectrogram *from, int channel, sd_spectrogram *to,
+                                 int to_channel)
+{
+    for (size_t bin = 0; bin < from->bins; bin++)
+        memcpy(sd_spectrogram_row(to, bin, to_channel), sd_spectrogram_row(from, bin, channel),
+               2 * from->stride * sizeof(float));
+}

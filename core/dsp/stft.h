@@ -56,6 +56,10 @@ static inline float *sd_spectrogram_row(const sd_spectrogram *s, size_t bin, int
     return s->data + (bin * s->channels + channel) * 2 * s->stride;
 }
 
+/* The two must have the same bins and frames. */
+void sd_spectrogram_copy_channel(const sd_spectrogram *from, int channel, sd_spectrogram *to,
+                                 int to_channel);
+
 /* `out` may hold fewer bins than the transform has: it gets the lowest. */
 void sd_stft_forward(const sd_stft *stft, const sd_signal *signal, sd_spectrogram *out);
 /* Bins that `in` lacks count as zero. */

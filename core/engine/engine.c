@@ -1,4 +1,5 @@
 /* stemd_separate: reads overlapping blocks, runs the method on each, and writes the stems. */
+#include "core/engine/faults.h"
 #include "core/engine/identity.h"
 #include "core/engine/output.h"
 #include "core/kernels/kernels.h"
@@ -8,6 +9,8 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+
+enum { LOW_FREQUENCY_SPEAKER = 0x8 }; /* only a surround mix has this in its channel mask */
 
 typedef struct {
     sd_job job;
@@ -83,19 +86,24 @@ static bool prepare_block(const engine *run, const sd_signal *fresh, sd_block *b
     return true;
 }
 
-static stemd_status start_method(engine *run, const sd_block *first, bool last)
+static stemd_status start_method(engine *run, const sd_block *first, bool audible, bool last)
 {
     sd_job *job = &run->job;
     job->result->method = run->method->info.name;
     run->started = true;
+    if (!sd_survey_take(&first->mix, job->rate, &job->survey))
+        return sd_out_of_memory(job->error);
     SD_TRY(run->method->start(job, first, &run->method_state));
+    if (audible)
+        sd_warn_of_faults(job, &first->mix);
     if (job->unnamed)
         sd_job_number(job, STEMD_OPT_SOURCES, job->stem_count);
     if (job->learns_room && !last)
         sd_memory_init(&run->memory, job->stem_count, job->channels,
                        run->longest / SD_MAX(10, 3 * job->stem_count), &job->arena);
-    return sd_output_begin(&run->output, job, run->output.writer, run->reader->channel_mask,
-                           run->overlap);
+    SD_TRY(sd_output_begin(&run->output, job, run->output.writer, run->reader->channel_mask,
+                           run->overlap));
+    return sd_output_silence(&run->output, job, first->start);
 }
 
 static stemd_status separate_block(engine *run, const sd_signal *fresh, bool last, sd_arena *arena)
@@ -111,8 +119,11 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, bool las
     if (arena->failed)
         return sd_out_of_memory(job->error);
     bool audible = prepare_block(run, fresh, &block);
+    /* Methods choose their settings from the first block, so that must not be leading silence. */
+    if (!run->started && !audible && !last)
+        return STEMD_OK;
     if (!run->started)
-        SD_TRY(start_method(run, &block, last));
+        SD_TRY(start_method(run, &block, audible, last));
 
     sd_signal images[STEMD_MAX_STEMS];
     int count = job->stem_count + job->leaves_a_rest;
@@ -219,7 +230,8 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
         return sd_out_of_memory(error);
     engine run = {.job = {options, runtime, *result, error, .rate = reader->rate,
                           .channels = reader->channels,
-                          .one_file_per_channel = reader->one_file_per_channel},
+                          .one_file_per_channel = reader->one_file_per_channel,
+                          .surround = reader->channel_mask & LOW_FREQUENCY_SPEAKER},
                   .reader = reader,
                   .output.writer = writer};
     stemd_status status = run_job(&run);

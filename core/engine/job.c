@@ -33,11 +33,17 @@ const char *sd_job_text(sd_job *job, stemd_option option, const char *fallback)
 stemd_status sd_job_stft(sd_job *job, sd_window window, double window_ms, int overlap,
                          sd_stft **stft)
 {
+    return sd_job_stft_at(job, job->rate, window, window_ms, overlap, stft);
+}
+
+stemd_status sd_job_stft_at(sd_job *job, int rate, sd_window window, double window_ms, int overlap,
+                            sd_stft **stft)
+{
     static const char *const names[] = {"hann", "hamming", "sine"};
     const char *shape = sd_job_text(job, STEMD_OPT_WINDOW, names[window]);
     window = (sd_window)sd_list_find(stemd_option_describe(STEMD_OPT_WINDOW)->choices, shape);
 
-    double per_ms = job->rate / 1000.0;
+    double per_ms = rate / 1000.0;
     const stemd_option_value *asked_hop = &job->options->values[STEMD_OPT_HOP_MS];
     if (asked_hop->set)
         window_ms = fmin(fmax(window_ms, 2 * asked_hop->number), 15 * asked_hop->number);

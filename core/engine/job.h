@@ -2,7 +2,7 @@
 #ifndef SD_JOB_H
 #define SD_JOB_H
 
-#include "core/dsp/stft.h"
+#include "core/spatial/survey.h"
 
 typedef struct sd_model sd_model;
 
@@ -23,8 +23,12 @@ typedef struct {
     bool leaves_a_rest; /* the stems do not add up to the input: the engine adds `residual` */
     bool learns_room;   /* blocks should begin with earlier excerpts of every source */
 
-    bool one_file_per_channel;
+    bool one_file_per_channel, surround;
     sd_model *model; /* loaded by the first method to need it; the engine destroys it */
+
+    sd_survey survey;      /* of the first block that is not silent */
+    bool has_class_shares; /* sd_guide_sample keeps its answer here */
+    double class_shares[STEMD_MAX_SOURCES];
 
     /* Private to the engine. */
     int block, phase, iteration;
@@ -43,6 +47,9 @@ const char *sd_job_text(sd_job *job, stemd_option option, const char *fallback);
  * size near `window_ms`, and `overlap` hops to a window. Caller destroys it. */
 stemd_status sd_job_stft(sd_job *job, sd_window window, double window_ms, int overlap,
                          sd_stft **stft);
+/* The same for audio that the method has brought to another rate. */
+stemd_status sd_job_stft_at(sd_job *job, int rate, sd_window window, double window_ms, int overlap,
+                            sd_stft **stft);
 
 void sd_job_add_stem(sd_job *job, const char *name);
 /* Adds source1 to source<count>. */

@@ -9,6 +9,7 @@
 
 #define BLIND "auxiva,ilrma,mnmf,fastmnmf"
 #define NETWORK "idlma,duong,wiener"
+#define WITH_STFT "auto,idlma,duong,imm," BLIND
 
 static const stemd_option_info table[STEMD_OPTION_COUNT] = {
     [STEMD_OPT_METHOD] = {"method", STEMD_TYPE_CHOICE, .choices = "auto," NETWORK "," BLIND ",imm",
@@ -32,7 +33,7 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
     [STEMD_OPT_MODEL] = {"model", STEMD_TYPE_TEXT, .methods = "auto," NETWORK,
                          .help = "The network to use, by name."},
     [STEMD_OPT_ITERATIONS] = {"iterations", STEMD_TYPE_INTEGER, .min = 1, .max = 10000,
-                              .methods = "auto,idlma,duong,imm," BLIND,
+                              .methods = WITH_STFT,
                               .help = "Iterations of the main loop, for each block."},
     [STEMD_OPT_REFRESH_EVERY] = {"refresh_every", STEMD_TYPE_INTEGER, .min = 1, .max = 10000,
                                  .methods = "auto,idlma,duong",
@@ -51,14 +52,16 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
                          .help = "The least variance that the network may give, as a share of the "
                                  "mean variance."},
     [STEMD_OPT_WINDOW] = {"window", STEMD_TYPE_CHOICE, .choices = "hann,hamming,sine",
-                          .help = "The STFT window's shape."},
+                          .methods = WITH_STFT, .help = "The STFT window's shape."},
     [STEMD_OPT_WINDOW_MS] = {"window_ms", STEMD_TYPE_NUMBER, .min = 4, .max = 8192,
+                             .methods = WITH_STFT,
                              .help = "The STFT window's length, in milliseconds."},
     [STEMD_OPT_HOP_MS] = {"hop_ms", STEMD_TYPE_NUMBER, .min = 0.25, .max = 4096,
+                          .methods = WITH_STFT,
                           .help = "The STFT hop, in milliseconds: from a sixteenth to a half of "
                                   "the window."},
     [STEMD_OPT_REFERENCE] = {"reference", STEMD_TYPE_INTEGER, .min = 1, .max = STEMD_MAX_CHANNELS,
-                             .methods = "auto,idlma",
+                             .methods = "auto,idlma,duong",
                              .help = "The microphone, counted from 1, at which the network hears "
                                      "each estimate."},
     [STEMD_OPT_SEED] = {"seed", STEMD_TYPE_INTEGER, .min = 0, .max = 2147483647,

@@ -33,6 +33,18 @@ stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *write
                              : writer->begin(writer->state, layout, job->error);
 }
 
+stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length)
+{
+    for (; length > 0; length -= (int64_t)output->overlap) {
+        SD_TRY(sd_job_advance(job, "encode", 0));
+        for (int k = 0; k < output->layout->count; k++)
+            SD_TRY(output->writer->write(output->writer->state, k,
+                                         (const float *const *)output->tails[k].channel,
+                                         SD_MIN((size_t)length, output->overlap), job->error));
+    }
+    return STEMD_OK;
+}
+
 stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,
                                 sd_signal *images)
 {

@@ -16,6 +16,9 @@ typedef struct {
 stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *writer,
                              uint32_t channel_mask, size_t overlap);
 
+/* Writes silence to every stem. Only before the first block. */
+stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length);
+
 /* Undoes `scale`, then makes the images add up to `mix`: what is missing becomes the residual,
  * images[job->stem_count], if the job leaves a rest, and otherwise is shared out. */
 stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,

@@ -19,6 +19,12 @@ static void blend(float *out, float keep, const float *in, float factor, size_t 
         out[i] = keep * out[i] + factor * in[i];
 }
 
+static void lift(float *values, float added, float least, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        values[i] = SD_MAX(values[i] + added, least);
+}
+
 /* Interleaving the two halves of a square log2(WIDTH) times transposes it. */
 INLINE void transpose(vfloat square[WIDTH])
 {
@@ -63,5 +69,5 @@ static void rows_to_frames(const float *rows, size_t stride, size_t bin_step, fl
         }
 }
 
-const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add, blend, frames_to_rows,
-                                                  rows_to_frames};
+const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,
+                                                  lift,     frames_to_rows, rows_to_frames};

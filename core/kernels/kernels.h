@@ -12,6 +12,8 @@ typedef struct {
     void (*multiply_add)(float *out, const float *a, const float *b, size_t count);
     /* out = keep * out + factor * in. */
     void (*blend)(float *out, float keep, const float *in, float factor, size_t count);
+    /* values = max(values + added, least). */
+    void (*lift)(float *values, float added, float least, size_t count);
     /* Transposes between SD_LANES interleaved spectra, `pitch` floats apart, and the rows of a
      * spectrogram: real parts at rows + bin * bin_step, imaginary parts `stride` further. */
     void (*frames_to_rows)(const float *frames, size_t pitch, float *rows, size_t stride,

@@ -15,18 +15,23 @@
 /* The name of this level's copy of a kernel table. */
 #define SD_AT_LEVEL(name) SD_PASTE_EXPANDED(name, SD_LEVEL)
 
-/* ZIP(0) and ZIP(1) are the shuffles that interleave two vectors' low and high halves. */
+/* ZIP(0) and ZIP(1) are the shuffles that interleave two vectors' low and high halves;
+ * UNZIP(0) and UNZIP(1) take their even and their odd lanes. */
+#define UNZIP_4(lane) (lane), (lane) + 2, (lane) + 4, (lane) + 6
 #define ZIP_2(lane) (lane), (lane) + WIDTH, (lane) + 1, (lane) + 1 + WIDTH
 #define ZIP_4(lane) ZIP_2(lane), ZIP_2((lane) + 2)
 #if defined __AVX512F__
 enum { WIDTH = 16 };
 #define ZIP(half) ZIP_4(8 * (half)), ZIP_4(8 * (half) + 4)
+#define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8), UNZIP_4((odd) + 16), UNZIP_4((odd) + 24)
 #elif defined __AVX2__
 enum { WIDTH = 8 };
 #define ZIP(half) ZIP_4(4 * (half))
+#define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8)
 #else
 enum { WIDTH = 4 };
 #define ZIP(half) ZIP_2(2 * (half))
+#define UNZIP(odd) UNZIP_4(odd)
 #endif
 
 #define INLINE static inline __attribute__((always_inline, unused))
@@ -81,6 +86,34 @@ INLINE float sum_lanes(vfloat value)
 #endif
     four += __builtin_shufflevector(four, four, 2, 3, 0, 1);
     return four[0] + four[1];
+}
+
+typedef struct {
+    vfloat re, im;
+} vcomplex;
+
+INLINE vcomplex load_interleaved(const float *from)
+{
+    vfloat low = load(from), high = load(from + WIDTH);
+    return (vcomplex){__builtin_shufflevector(low, high, UNZIP(0)),
+                      __builtin_shufflevector(low, high, UNZIP(1))};
+}
+
+INLINE void store_interleaved(float *to, vcomplex value)
+{
+    store(to, __builtin_shufflevector(value.re, value.im, ZIP(0)));
+    store(to + WIDTH, __builtin_shufflevector(value.re, value.im, ZIP(1)));
+}
+
+/* sum + a b */
+INLINE vcomplex vadd_product(vcomplex sum, vcomplex a, vcomplex b)
+{
+    return (vcomplex){sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
+}
+
+INLINE vfloat vnorm(vcomplex value)
+{
+    return value.re * value.re + value.im * value.im;
 }
 
 INLINE vfloat choose(vint condition, vfloat yes, vfloat no)

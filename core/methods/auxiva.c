@@ -1,24 +1,25 @@
 /* AuxIVA (Ono, 2011): a flat spectrum for each source, and demixing by iterative projection. */
 #include "core/methods/demixing.h"
 
-static stemd_status start(sd_job *job, const sd_block *first, void **state)
+static stemd_status separate(sd_demixing *run)
 {
-    SD_TRY(sd_room_start(job, first, sizeof(sd_room_settings), 50, state));
-    return sd_room_add_sources(job, *state, true);
+    sd_demixing_prepare(run);
+    SD_TRY(sd_run_auxiva(run, run->room->iterations, 0.85));
+    if (!run->job->paper)
+        SD_TRY(sd_run_ordering(run, NULL));
+    return sd_finish_by_back_projection(run);
 }
 
-static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
+static stemd_status start(sd_job *job, const sd_block *first, void **state)
 {
-    const sd_room_settings *room = state;
-    sd_demixer demixer;
-    SD_TRY(sd_demixing_begin(job, room->stft, &block->mix, room->sources, block->arena, &demixer));
-    SD_TRY(sd_run_auxiva(job, &demixer, room->sources, room->iterations, 0.85));
-    return sd_demixing_finish(job, room->stft, &demixer, block, images);
+    SD_TRY(sd_room_start(job, first, (sd_room_method){sizeof(sd_room), 30, .separate = separate},
+                         state));
+    return sd_room_add_sources(job, *state, true);
 }
 
 const sd_method sd_method_auxiva = {
     {"auxiva", "Blind demixing of microphones by independent vector analysis. The quickest."},
     start,
-    separate,
+    sd_room_separate,
     sd_room_stop,
 };

@@ -4,35 +4,72 @@
 
 #include "core/methods/method.h"
 #include "core/source/nmf.h"
-#include "core/spatial/demixer.h"
+#include "core/spatial/bands.h"
+#include "core/spatial/order.h"
+
+/* One block on its way through a method. */
+typedef struct {
+    sd_job *job;
+    const struct sd_room *room;
+    sd_split split;
+    sd_demixer demixer;   /* on split.low */
+    sd_spectrogram spare; /* shaped like the demixer's, for the method to use */
+    sd_random random;
+    sd_arena arena;
+} sd_demixing;
+
+typedef struct {
+    size_t state_size;
+    int best_iterations;
+    double best_window_ms; /* 0 to choose from the recording */
+    bool low_band_only;    /* the high band then follows by demixing; never for preset=paper */
+    /* Gets a demixer at W = I, and fills run->split.images. */
+    stemd_status (*separate)(sd_demixing *run);
+} sd_room_method;
 
 /* The first member of such a method's state. */
-typedef struct {
-    sd_stft *stft;
+typedef struct sd_room {
+    stemd_status (*separate)(sd_demixing *run);
+    sd_bands bands;
+    sd_stft *stft; /* at bands.low_rate */
     int sources, iterations;
     uint64_t seed;
-} sd_room_settings;
+} sd_room;
 
-/* Allocates `size` bytes of state, and reads the STFT, `iterations` and `seed`. */
-stemd_status sd_room_start(sd_job *job, const sd_block *first, size_t size, int best_iterations,
-                           void **state);
+/* These serve as, or within, an sd_method's three functions. */
+stemd_status sd_room_start(sd_job *job, const sd_block *first, sd_room_method method, void **state);
+stemd_status sd_room_separate(sd_job *job, void *state, const sd_block *block, sd_signal *images);
 void sd_room_stop(void *state);
 
-/* Adds the unnamed stems that `sources` asks for. */
-stemd_status sd_room_add_sources(sd_job *job, sd_room_settings *settings, bool determined);
+/* How many unnamed sources the job is after. */
+int sd_sources_asked(const sd_job *job);
 
-/* Transforms the block, and starts a demixer on it for `sources` sources. */
-stemd_status sd_demixing_begin(sd_job *job, const sd_stft *stft, const sd_signal *mix, int sources,
-                               sd_arena *arena, sd_demixer *demixer);
+/* Refuses, or warns of, a recording that demixing cannot split into so many sources. */
+stemd_status sd_check_demixable(sd_job *job, int sources);
 
-/* Phases of AuxIVA and of ILRMA from a random start. `share` is of the block's progress. */
-stemd_status sd_run_auxiva(sd_job *job, sd_demixer *demixer, int sources, int iterations,
-                           double share);
-stemd_status sd_run_ilrma(sd_job *job, sd_demixer *demixer, int sources, size_t bases, sd_ggd ggd,
-                          sd_random *random, int iterations, double share);
+/* Adds the unnamed stems of a blind method; `demixes` if it has only one output a microphone. */
+stemd_status sd_room_add_sources(sd_job *job, sd_room *room, bool demixes);
 
-/* Back-projects the first job->stem_count outputs into `images`. */
-stemd_status sd_demixing_finish(sd_job *job, const sd_stft *stft, const sd_demixer *demixer,
-                                const sd_block *block, sd_signal *images);
+/* ---- Stages. `share` is of the block's progress. ---- */
+
+/* How many of the demixer's outputs are sources rather than background. */
+int sd_demixed_sources(const sd_demixing *run);
+/* Prepares W for fewer sources than microphones; call it before any other stage. */
+void sd_demixing_prepare(sd_demixing *run);
+stemd_status sd_run_auxiva(sd_demixing *run, int iterations, double share);
+stemd_status sd_run_ilrma(sd_demixing *run, size_t bases, sd_ggd ggd, int iterations, double share);
+/* Orders the bins and rescales the outputs, ready for the next stage. `guide` may be NULL. */
+stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide);
+/* Coarse source models first find a start that the finer ones would miss. */
+stemd_status sd_run_blind_start(sd_demixing *run, double share);
+
+/* ---- Endings ---- */
+
+/* Fills `out`, which is run->spare, with the spectrogram of one image. */
+typedef void (*sd_imager)(const void *model, int source, sd_spectrogram *out);
+stemd_status sd_finish_with(sd_demixing *run, sd_imager imager, const void *model);
+stemd_status sd_finish_by_back_projection(sd_demixing *run);
+/* Frees run->arena. */
+stemd_status sd_finish_by_polishing(sd_demixing *run, double share);
 
 #endif

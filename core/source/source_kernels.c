@@ -178,6 +178,41 @@ static void add_rows(sd_rows shape, const float *rows, float *sum)
     }
 }
 
+INLINE vfloat balance_of(const float *a, const float *b)
+{
+    return (load(a) - load(b)) / (load(a) + load(b) + 1e-30F);
+}
+
+static void balance(sd_rows shape, const float *a, const float *b, float *out)
+{
+    vfloat count = {0}, sum = {0}, squares = {0};
+    for (size_t j = 0; j < shape.stride; j += WIDTH) {
+        vfloat value = balance_of(a + j, b + j);
+        store(out + j, value);
+        count += load(shape.valid + j);
+        sum += value;
+        squares += value * value;
+    }
+    float frames = sum_lanes(count), mean = sum_lanes(sum) / frames;
+    /* A balance that hardly moves says little, and should not be blown up. */
+    float gain = 1 / sqrtf(sum_lanes(squares) + frames * (0.01F - mean * mean));
+    for (size_t j = 0; j < shape.stride; j += WIDTH)
+        store(out + j, load(shape.valid + j) * (load(out + j) - mean) * gain);
+}
+
+static float agreement(sd_rows shape, const float *a, const float *b, const float *guide_a,
+                       const float *guide_b)
+{
+    vfloat sum = {0}, total = {0};
+    for (size_t j = 0; j < shape.stride; j += WIDTH) {
+        vfloat weight = vsqrt(load(a + j) + load(b + j));
+        sum += weight * balance_of(a + j, b + j) * balance_of(guide_a + j, guide_b + j);
+        total += weight;
+    }
+    return sum_lanes(sum) / (sum_lanes(total) + 1e-30F);
+}
+
 const sd_source_kernels_table SD_AT_LEVEL(sd_source_kernels) = {
-    ggd_terms, nmf_product, nmf_match, nmf_gather, nmf_update, combine, add_rows,
+    ggd_terms, nmf_product, nmf_match, nmf_gather, nmf_update,
+    combine,   add_rows,    balance,   agreement,
 };

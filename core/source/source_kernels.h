@@ -45,6 +45,11 @@ typedef struct {
                     int terms, size_t count, float *out);
     /* sum += each of the rows. */
     void (*add_rows)(sd_rows shape, const float *rows, float *sum);
+    /* For one row of two powers: (a - b) / (a + b), centred and scaled to unit length. */
+    void (*balance)(sd_rows shape, const float *a, const float *b, float *out);
+    /* From -1 to 1: the mean product of two such balances, uncentred, weighted by sqrt(a + b). */
+    float (*agreement)(sd_rows shape, const float *a, const float *b, const float *guide_a,
+                       const float *guide_b);
 } sd_source_kernels_table;
 
 SD_DECLARE_KERNELS(sd_source_kernels)

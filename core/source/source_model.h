@@ -56,4 +56,14 @@ static inline void sd_chunk_bins(size_t bins, size_t chunk, size_t *first, size_
     *end = SD_MIN(tiles * (chunk + 1) / SD_CHUNKS * SD_TILE_BINS, bins);
 }
 
+/* Steps through the tiles of tile->chunk; start with tile->bins at 0. False after the last. */
+static inline bool sd_next_tile(sd_tile *tile, size_t all_bins)
+{
+    size_t first, end;
+    sd_chunk_bins(all_bins, (size_t)tile->chunk, &first, &end);
+    tile->first_bin = tile->bins ? tile->first_bin + tile->bins : first;
+    tile->bins = SD_MIN(SD_TILE_BINS, end - SD_MIN(end, tile->first_bin));
+    return tile->bins > 0;
+}
+
 #endif

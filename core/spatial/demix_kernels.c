@@ -53,45 +53,45 @@ static void demix(const sd_bin_shape *shape, const sd_complex *w, double noise, 
 
 typedef sd_complex matrix[SD_MATRIX_SIZE];
 
-/* Entry (a, b) of the covariance of y under each of `count` rows of weights. */
-INLINE void weigh_pair(int size, int count, const sd_bin_shape *shape, const float *y, int a, int b,
+/* Entry (a, b) of the covariance of y under each output's weights. */
+INLINE void weigh_pair(int size, const sd_bin_shape *shape, const float *y, int a, int b,
                        const float *weights, matrix *out)
 {
     size_t stride = shape->stride;
     const float *first = y + 2 * a * stride, *second = y + 2 * b * stride;
     vfloat sum_re[MAX], sum_im[MAX];
-    EACH (n, count)
+    EACH (n, size)
         sum_re[n] = sum_im[n] = splat(0);
     for (size_t j = 0; j < stride; j += WIDTH) {
         vfloat a_re = load(first + j), a_im = load(first + stride + j);
         vfloat b_re = load(second + j), b_im = load(second + stride + j);
         vfloat re = a_re * b_re + a_im * b_im, im = a_im * b_re - a_re * b_im;
-        EACH (n, count) {
+        EACH (n, size) {
             vfloat weight = load(weights + n * shape->pitch + j);
             sum_re[n] += weight * re;
             sum_im[n] += weight * im;
         }
     }
-    EACH (n, count) {
+    EACH (n, size) {
         out[n][a * size + b] =
             __builtin_complex((double)sum_lanes(sum_re[n]), a == b ? 0.0 : sum_lanes(sum_im[n]));
         out[n][b * size + a] = conj(out[n][a * size + b]);
     }
 }
 
-INLINE void weigh_all(int size, int count, const sd_bin_shape *shape, const float *y,
-                      const float *weights, matrix *out, double *total_weight)
+INLINE void weigh_all(int size, const sd_bin_shape *shape, const float *y, const float *weights,
+                      matrix *out, double *total_weight)
 {
     for (int a = 0; a < size; a++)
         for (int b = a; b < size; b++)
-            weigh_pair(size, count, shape, y, a, b, weights, out);
+            weigh_pair(size, shape, y, a, b, weights, out);
     vfloat total[MAX];
-    EACH (n, count)
+    EACH (n, size)
         total[n] = splat(0);
     for (size_t j = 0; j < shape->stride; j += WIDTH)
-        EACH (n, count)
+        EACH (n, size)
             total[n] += load(weights + n * shape->pitch + j);
-    EACH (n, count)
+    EACH (n, size)
         total_weight[n] = sum_lanes(total[n]);
 }
 
@@ -157,7 +157,7 @@ INLINE double project_sized(int size, const sd_bin_shape *shape, sd_complex *w, 
     if (size == 2)
         weigh_two(shape, y, weights, u, total_weight);
     else
-        weigh_all(size, size, shape, y, weights, u, total_weight);
+        weigh_all(size, shape, y, weights, u, total_weight);
     for (int a = 0; a < size; a++)
         EACH (b, size) {
             old[a * size + b] = w[a * size + b];
@@ -207,11 +207,55 @@ static double project(const sd_bin_shape *shape, sd_complex *w, double noise, co
     return growth;
 }
 
-static void covariance(const sd_bin_shape *shape, const float *x, const float *weight,
-                       sd_complex *out)
+static void correlate(const sd_bin_shape *shape, const float *x, const float *y, sd_complex *out)
 {
-    double total_weight;
-    weigh_all(shape->channels, 1, shape, x, weight, (matrix *)out, &total_weight);
+    size_t stride = shape->stride;
+    for (int a = 0; a < shape->channels; a++)
+        for (int b = 0; b < shape->channels; b++) {
+            const float *first = x + 2 * a * stride, *second = y + 2 * b * stride;
+            vcomplex sum = {0};
+            for (size_t j = 0; j < stride; j += WIDTH)
+                sum = vadd_product(sum, (vcomplex){load(first + j), load(first + stride + j)},
+                                   (vcomplex){load(second + j), -load(second + stride + j)});
+            *out++ = __builtin_complex((double)sum_lanes(sum.re), (double)sum_lanes(sum.im));
+        }
 }
 
-const sd_demix_kernels_table SD_AT_LEVEL(sd_demix_kernels) = {demix, project, covariance};
+static void reconcile(const sd_bin_shape *shape, const float *mix, float *images, float *scratch,
+                      const float *tune)
+{
+    size_t stride = shape->stride, frames = shape->frames;
+    float hiss[MAX];
+    for (int n = 0; n < shape->channels; n++) {
+        const float *re = images + 2 * n * stride, *im = re + stride;
+        float *power = scratch + n * stride, inverses = 1e-30F;
+        for (size_t j = 0; j < stride; j++)
+            power[j] = re[j] * re[j] + im[j] * im[j] + 1e-15F;
+        for (size_t j = 0; j + 4 <= frames; j += 4)
+            inverses += 16 / (power[j] + power[j + 1] + power[j + 2] + power[j + 3]);
+        hiss[n] = tune[2] * (float)frames / fmaxf(inverses, 1e-15F);
+    }
+    for (size_t j = 0; j < stride; j += WIDTH) {
+        vfloat total = {0}, doubt[MAX], all_doubt = {0};
+        vcomplex kept[MAX], missing = {load(mix + j), load(mix + stride + j)};
+        for (int n = 0; n < shape->channels; n++)
+            total += load(scratch + n * stride + j);
+        for (int n = 0; n < shape->channels; n++) {
+            vfloat power = load(scratch + n * stride + j);
+            vfloat error = tune[0] * power + tune[1] * total + hiss[n];
+            vfloat trust = power / (power + error);
+            kept[n] = (vcomplex){trust * load(images + 2 * n * stride + j),
+                                 trust * load(images + (2 * n + 1) * stride + j)};
+            missing.re -= kept[n].re;
+            missing.im -= kept[n].im;
+            all_doubt += doubt[n] = trust * error;
+        }
+        for (int n = 0; n < shape->channels; n++) {
+            vfloat share = doubt[n] / all_doubt;
+            store(images + 2 * n * stride + j, kept[n].re + share * missing.re);
+            store(images + (2 * n + 1) * stride + j, kept[n].im + share * missing.im);
+        }
+    }
+}
+
+const sd_demix_kernels_table SD_AT_LEVEL(sd_demix_kernels) = {demix, project, correlate, reconcile};

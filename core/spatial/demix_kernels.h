@@ -21,9 +21,12 @@ typedef struct {
      * Returns the factor by which |det W|^2 changed. */
     double (*project)(const sd_bin_shape *shape, sd_complex *w, double noise, const float *y,
                       const float *weights);
-    /* The sum over frames of weight x x^H. */
-    void (*covariance)(const sd_bin_shape *shape, const float *x, const float *weight,
-                       sd_complex *out);
+    /* The sum over frames of x y^H. */
+    void (*correlate)(const sd_bin_shape *shape, const float *x, const float *y, sd_complex *out);
+    /* The work of core/spatial/reconcile.h. `images` has shape->channels of them, at the one
+     * microphone of `mix`; `scratch` has a row for each. */
+    void (*reconcile)(const sd_bin_shape *shape, const float *mix, float *images, float *scratch,
+                      const float *tune);
 } sd_demix_kernels_table;
 
 SD_DECLARE_KERNELS(sd_demix_kernels)

@@ -68,7 +68,7 @@ void sd_demixer_set(sd_demixer *demixer, size_t bin, const sd_complex *w)
 typedef struct bin_job {
     const sd_demixer *demixer;
     void (*run)(const struct bin_job *job, size_t bin);
-    int index;
+    int index, microphones[STEMD_MAX_CHANNELS];
     sd_spectrogram *out;
 } bin_job;
 
@@ -91,8 +91,8 @@ static void find_components(const bin_job *job, size_t bin)
     const sd_demixer *demixer = job->demixer;
     sd_complex covariance[SD_MATRIX_SIZE];
     double values[STEMD_MAX_CHANNELS];
-    sd_demix_kernels()->covariance(&demixer->shape, sd_spectrogram_row(&demixer->x, bin, 0),
-                                   demixer->shape.valid, covariance);
+    const float *x = sd_spectrogram_row(&demixer->x, bin, 0);
+    sd_demix_kernels()->correlate(&demixer->shape, x, x, covariance);
     sd_matrix_eigen(demixer->x.channels, covariance, values, sd_demixer_matrix(demixer, bin));
     demixer->log_determinant[bin] = 0;
 }
@@ -111,7 +111,7 @@ static void rescale_bin(const bin_job *job, size_t bin)
         double spread = 0;
         for (int m = 0; m < size; m++)
             spread += sd_norm(mixing[m * size + n]);
-        sd_complex gain = mixing[(job->index < 0 ? n : job->index) * size + n];
+        sd_complex gain = mixing[job->microphones[n] * size + n];
         /* An output that the microphone does not hear must not vanish: W would be singular. */
         if (sd_norm(gain) < 1e-6 * spread)
             gain = sqrt(1e-6 * spread);
@@ -121,9 +121,31 @@ static void rescale_bin(const bin_job *job, size_t bin)
     }
 }
 
+static void find_nearest_microphones(const sd_demixer *demixer, int *nearest)
+{
+    int size = demixer->x.channels;
+    double heard[SD_MATRIX_SIZE] = {0};
+    for (size_t bin = 0; bin < demixer->x.bins; bin += 1 + demixer->x.bins / 256) {
+        sd_complex mixing[SD_MATRIX_SIZE];
+        sd_matrix_invert(size, sd_demixer_matrix(demixer, bin), mixing);
+        for (int i = 0; i < size * size; i++)
+            heard[i] += log(sd_norm(mixing[i]) + 1e-30);
+    }
+    for (int n = 0; n < size; n++) {
+        nearest[n] = 0;
+        for (int m = 1; m < size; m++)
+            nearest[n] = heard[m * size + n] > heard[nearest[n] * size + n] ? m : nearest[n];
+    }
+}
+
 void sd_demixer_rescale(sd_demixer *demixer, int microphone)
 {
-    for_each_bin((bin_job){demixer, rescale_bin, .index = microphone});
+    bin_job job = {demixer, .run = rescale_bin};
+    for (int n = 0; n < demixer->x.channels; n++)
+        job.microphones[n] = microphone;
+    if (microphone == SD_NEAREST_MICROPHONE)
+        find_nearest_microphones(demixer, job.microphones);
+    for_each_bin(job);
 }
 
 static void filter_bin(const bin_job *job, size_t bin)
@@ -144,12 +166,25 @@ static void filter_bin(const bin_job *job, size_t bin)
 
 void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out)
 {
-    for_each_bin((bin_job){demixer, filter_bin, -1, out});
+    for_each_bin((bin_job){demixer, filter_bin, -1, .out = out});
 }
 
 void sd_demixer_image(const sd_demixer *demixer, int output, sd_spectrogram *out)
 {
-    for_each_bin((bin_job){demixer, filter_bin, output, out});
+    for_each_bin((bin_job){demixer, filter_bin, output, .out = out});
+}
+
+static void remix_bin(const bin_job *job, size_t bin)
+{
+    sd_complex mixing[SD_MATRIX_SIZE];
+    float *y = sd_spectrogram_row(job->out, bin, 0);
+    sd_matrix_invert(job->out->channels, sd_demixer_matrix(job->demixer, bin), mixing);
+    sd_demix_kernels()->demix(&job->demixer->shape, mixing, 0, y, y, NULL);
+}
+
+void sd_demixer_remix(const sd_demixer *demixer, sd_spectrogram *outputs)
+{
+    for_each_bin((bin_job){demixer, remix_bin, .out = outputs});
 }
 
 typedef struct {
@@ -207,12 +242,8 @@ static void sweep_chunk(void *context, size_t chunk, int thread)
                     .power = scratch->power,
                     .weights = scratch->weights,
                     .scratch = scratch->model};
-    size_t end;
-    for (sd_chunk_bins(x->bins, chunk, &tile.first_bin, &end); tile.first_bin < end;
-         tile.first_bin += SD_TILE_BINS) {
-        tile.bins = SD_MIN(SD_TILE_BINS, end - tile.first_bin);
+    while (sd_next_tile(&tile, x->bins))
         sweep_tile(run, &tile, scratch->outputs);
-    }
 }
 
 /* Leaves the cost after each update in costs[0]. */

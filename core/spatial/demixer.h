@@ -33,8 +33,10 @@ void sd_demixer_set(sd_demixer *demixer, size_t bin, const sd_complex *w);
 /* Starts from each bin's principal components instead, strongest first. */
 void sd_demixer_start_from_components(sd_demixer *demixer);
 
-/* Scales each output to its part of one microphone (equation 12); -1 means output n to microphone
- * n. This changes the cost, so it belongs between phases. */
+enum { SD_NEAREST_MICROPHONE = -1 };
+
+/* Scales each output to its part of one microphone (equation 12), or of whichever hears it best.
+ * This changes the cost, so it belongs between phases. */
 void sd_demixer_rescale(sd_demixer *demixer, int microphone);
 
 /* Lets `model` observe the outputs as they are, then conclude. Returns the cost. */
@@ -47,6 +49,9 @@ stemd_status sd_demixer_iterate(sd_demixer *demixer, sd_source_model *model, int
 
 /* Fills `out`, shaped like x, with the outputs. */
 void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out);
+
+/* Multiplies by W^-1, in place. */
+void sd_demixer_remix(const sd_demixer *demixer, sd_spectrogram *outputs);
 
 /* Back-projection: fills `out`, shaped like x, with what one output is at every microphone. */
 void sd_demixer_image(const sd_demixer *demixer, int output, sd_spectrogram *out);

@@ -1,0 +1,81 @@
+#include "core/source/variances.h"
+
+#include "core/kernels/kernels.h"
+#include "core/source/flat.h"
+
+#include <cblas.h>
+#include <string.h>
+
+/* Blocks have unit power, so this is far below anything audible. */
+static const float LEAST_VARIANCE = 1e-12F;
+
+sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_arena *arena)
+{
+    return (sd_variances){sources, x->bins, x->frames, x->stride,
+                          sd_arena_floats(arena, sources * x->bins * x->stride)};
+}
+
+void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra, int first,
+                      int count)
+{
+    size_t stride = variances->stride;
+    for (size_t bin = 0; bin < variances->bins; bin++) {
+        float *row = sd_variances_row(variances, source, bin);
+        const float *parts = sd_spectrogram_row(spectra, bin, first);
+        sd_kernels()->multiply(row, parts, parts, stride);
+        for (int part = 1; part < 2 * count; part++)
+            sd_kernels()->multiply_add(row, parts + part * stride, parts + part * stride, stride);
+        if (count > 1)
+            sd_kernels()->blend(row, 1 / (float)count, row, 0, stride);
+    }
+}
+
+static float row_mean(const sd_variances *variances, int source, size_t bin)
+{
+    return cblas_sasum((int)variances->frames, sd_variances_row(variances, source, bin), 1) /
+           (float)variances->frames;
+}
+
+void sd_variances_clamp(sd_variances *variances, float share)
+{
+    for (int n = 0; n < variances->sources; n++) {
+        double mean = 0;
+        for (size_t bin = 0; bin < variances->bins; bin++)
+            mean += row_mean(variances, n, bin) / (double)variances->bins;
+        float least = share * (float)mean + LEAST_VARIANCE;
+        for (size_t bin = 0; bin < variances->bins; bin++)
+            sd_kernels()->lift(sd_variances_row(variances, n, bin), 0, least, variances->frames);
+    }
+}
+
+void sd_variances_raise(sd_variances *variances, float share)
+{
+    for (int n = 0; n < variances->sources; n++)
+        for (size_t bin = 0; bin < variances->bins; bin++)
+            sd_kernels()->lift(sd_variances_row(variances, n, bin),
+                               (share + 1e-7F) * row_mean(variances, n, bin), LEAST_VARIANCE,
+                               variances->frames);
+}
+
+static double observe(sd_source_model *base, const sd_tile *tile)
+{
+    const sd_given_model *model = (const sd_given_model *)base;
+    double cost = 0;
+    for (int n = 0; n < model->variances->sources; n++)
+        sd_source_kernels()->ggd_terms(
+            sd_tile_shape(tile), model->ggd, sd_tile_rows(tile, tile->power, n),
+            sd_variances_row(model->variances, n, tile->first_bin),
+            (sd_ggd_terms){.weights = sd_tile_rows(tile, tile->weights, n), .cost = &cost});
+    sd_background_weigh(tile, model->variances->sources);
+    return cost + sd_background_cost(tile, model->variances->sources);
+}
+
+static void weigh(sd_source_model *base, const sd_tile *tile)
+{
+    observe(base, tile);
+}
+
+sd_given_model sd_given_model_of(const sd_variances *variances, double beta)
+{
+    return (sd_given_model){{weigh, .observe = observe}, variances, {(float)beta, 2}};
+}

@@ -1,0 +1,237 @@
+#include "core/spatial/full_rank.h"
+
+#include "core/spatial/full_rank_kernels.h"
+
+#include <string.h>
+
+/* Modelled variances, numerators and denominators, for each source and a tile of bins. */
+static size_t scratch_floats(const sd_full_rank *model)
+{
+    return 3 * (size_t)model->variances.sources * SD_TILE_BINS * model->variances.stride;
+}
+
+static sd_complex *covariance_of(const sd_full_rank *model, size_t bin, int source)
+{
+    size_t size = model->demixer->x.channels;
+    return model->covariances + (bin * model->variances.sources + source) * size * size;
+}
+
+void sd_full_rank_init(sd_full_rank *model, const sd_demixer *demixer, int sources, sd_arena *arena)
+{
+    const sd_spectrogram *x = &demixer->x;
+    *model = (sd_full_rank){demixer, sd_variances_alloc(x, sources, arena),
+                            .covariances =
+                                sd_arena_alloc(arena, x->bins * sources * x->channels * x->channels,
+                                               sizeof(sd_complex))};
+    model->scratch = sd_arena_floats(arena, sd_pool_threads(demixer->pool) * scratch_floats(model));
+    for (size_t bin = 0; !arena->failed && bin < x->bins; bin++)
+        for (int n = 0; n < sources; n++)
+            sd_matrix_identity(x->channels, covariance_of(model, bin, n));
+}
+
+void sd_full_rank_normalise(sd_full_rank *model)
+{
+    int size = model->demixer->x.channels;
+    for (size_t bin = 0; bin < model->variances.bins; bin++)
+        for (int n = 0; n < model->variances.sources; n++) {
+            sd_complex *r = covariance_of(model, bin, n);
+            double trace = 1e-100;
+            for (int a = 0; a < size; a++)
+                trace += creal(r[a * size + a]);
+            for (int i = 0; i < size * size; i++)
+                r[i] = r[i] * (size / trace) + (i % (size + 1) ? 0 : 1e-7);
+        }
+}
+
+void sd_full_rank_follow_demixer(sd_full_rank *model)
+{
+    const double leak = 0.02;
+    int size = model->demixer->x.channels;
+    for (size_t bin = 0; bin < model->variances.bins; bin++) {
+        sd_complex mixing[SD_MATRIX_SIZE];
+        sd_matrix_invert(size, sd_demixer_matrix(model->demixer, bin), mixing);
+        for (int n = 0; n < model->variances.sources; n++)
+            for (int i = 0; i < size * size; i++) {
+                sd_complex *entry = covariance_of(model, bin, n) + i;
+                *entry = 0;
+                for (int k = 0; k < size; k++)
+                    *entry += (k == n % size ? 1 : leak) *
+                              sd_inner(mixing[i / size * size + k], mixing[i % size * size + k]);
+            }
+    }
+    sd_full_rank_normalise(model);
+}
+
+static sd_full_rank_bin describe_bin(const sd_full_rank *model, size_t bin)
+{
+    const sd_demixer *demixer = model->demixer;
+    sd_full_rank_bin described = {demixer->shape,
+                                  model->variances.sources,
+                                  100 * demixer->noise[bin],
+                                  sd_spectrogram_row(&demixer->x, bin, 0),
+                                  sd_variances_row(&model->variances, 0, bin),
+                                  .covariances = covariance_of(model, bin, 0)};
+    described.shape.pitch = model->variances.bins * model->variances.stride;
+    return described;
+}
+
+static void sandwich(int size, const sd_complex *bread, sd_complex *filling)
+{
+    sd_matrix_multiply(size, bread, filling, filling);
+    sd_matrix_multiply(size, filling, bread, filling);
+}
+
+/* EM's mean of the source's posterior covariance over its variance, rearranged. */
+static void update_by_em(int size, sd_complex *r, sd_complex *pull, const sd_complex *push,
+                         size_t frames)
+{
+    for (int i = 0; i < size * size; i++)
+        pull[i] = (pull[i] - push[i]) / (double)frames;
+    sandwich(size, r, pull);
+    for (int i = 0; i < size * size; i++)
+        pull[i] += r[i];
+}
+
+/* Solves the Riccati equation R' push R' = R pull R. */
+static void update_by_riccati(int size, sd_complex *r, sd_complex *pull, const sd_complex *push)
+{
+    sd_complex root[SD_MATRIX_SIZE], inverse_root[SD_MATRIX_SIZE];
+    sd_matrix_power(size, push, 0.5, 1e-14, root);
+    sd_matrix_invert(size, root, inverse_root);
+    sandwich(size, r, pull);
+    sandwich(size, root, pull);
+    sd_matrix_power(size, pull, 0.5, 1e-14, pull);
+    sandwich(size, inverse_root, pull);
+}
+
+static void update_covariances(sd_full_rank *model, sd_full_rank_bin described, size_t bin,
+                               bool by_em)
+{
+    int size = described.shape.channels;
+    sd_complex pulls[STEMD_MAX_SOURCES * SD_MATRIX_SIZE],
+        pushes[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
+    described.pull = pulls;
+    described.push = pushes;
+    sd_full_rank_kernels()->evaluate(&described);
+    for (int n = 0; n < described.sources; n++) {
+        sd_complex *r = covariance_of(model, bin, n), *next = pulls + n * size * size;
+        if (by_em)
+            update_by_em(size, r, next, pushes + n * size * size, described.shape.frames);
+        else
+            update_by_riccati(size, r, next, pushes + n * size * size);
+        /* Rounding must not be left to build up a part that is not Hermitian. */
+        for (int i = 0; i < size * size; i++)
+            r[i] = (next[i] + conj(next[i % size * size + i / size])) / 2;
+    }
+}
+
+typedef struct {
+    sd_full_rank *model;
+    sd_nmf *nmf;
+    bool learns_covariances;
+    double costs[SD_CHUNKS];
+} sweep;
+
+static void sweep_given(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    sweep *run = context;
+    size_t bin, end;
+    for (sd_chunk_bins(run->model->variances.bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_full_rank_bin described = describe_bin(run->model, bin);
+        update_covariances(run->model, described, bin, true);
+        run->costs[chunk] += sd_full_rank_kernels()->evaluate(&described);
+    }
+}
+
+/* Fills the tile's numerators and denominators from the NMF as it stands. Returns the cost. */
+static double evaluate_tile(const sweep *run, const sd_tile *tile, bool learn_first)
+{
+    int sources = run->nmf->sources;
+    double cost = 0;
+    for (int n = 0; n < sources; n++)
+        sd_nmf_rows(run->nmf, n, tile, sd_tile_rows(tile, tile->scratch, n));
+    for (size_t b = 0; b < tile->bins; b++) {
+        sd_full_rank_bin described = describe_bin(run->model, tile->first_bin + b);
+        float *modelled = tile->scratch + b * tile->stride;
+        described.shape.pitch = SD_TILE_BINS * tile->stride;
+        described.variances = modelled;
+        if (learn_first)
+            update_covariances(run->model, described, tile->first_bin + b, false);
+        described.numerator = sd_tile_rows(tile, modelled, sources);
+        described.denominator = sd_tile_rows(tile, modelled, 2 * sources);
+        cost += sd_full_rank_kernels()->evaluate(&described);
+    }
+    return cost;
+}
+
+static void sweep_low_rank(void *context, size_t chunk, int thread)
+{
+    sweep *run = context;
+    const sd_variances *variances = &run->model->variances;
+    int sources = variances->sources;
+    sd_tile tile = {.stride = variances->stride,
+                    .chunk = (int)chunk,
+                    .scratch = run->model->scratch + thread * scratch_floats(run->model)};
+    float *numerators = sd_tile_rows(&tile, tile.scratch, sources),
+          *denominators = sd_tile_rows(&tile, numerators, sources);
+    while (sd_next_tile(&tile, variances->bins)) {
+        run->costs[chunk] += evaluate_tile(run, &tile, run->learns_covariances);
+        for (int n = 0; n < sources; n++) {
+            /* The Wiener filter uses the variances whose cost was logged. */
+            memcpy(sd_variances_row(variances, n, tile.first_bin),
+                   sd_tile_rows(&tile, tile.scratch, n), tile.bins * tile.stride * sizeof(float));
+            sd_nmf_update_basis(run->nmf, n, &tile, sd_tile_rows(&tile, numerators, n),
+                                sd_tile_rows(&tile, denominators, n));
+        }
+        evaluate_tile(run, &tile, false);
+        for (int n = 0; n < sources; n++)
+            sd_nmf_gather(run->nmf, n, &tile, sd_tile_rows(&tile, numerators, n),
+                          sd_tile_rows(&tile, denominators, n));
+    }
+}
+
+stemd_status sd_full_rank_iterate(sd_full_rank *model, sd_nmf *nmf, int iterations, sd_job *job,
+                                  double share)
+{
+    sd_job_new_phase(job);
+    /* An NMF iteration updates bases, activations, then R; each sweep ends one and starts the next.
+     */
+    for (int done = nmf ? -1 : 0; done < iterations; done++) {
+        SD_TRY(sd_job_advance(job, "covariances", share / (iterations + 1)));
+        sweep run = {model, nmf, .learns_covariances = done >= 0};
+        sd_pool_run(job->pool, SD_CHUNKS, nmf ? sweep_low_rank : sweep_given, &run);
+        if (nmf)
+            sd_nmf_update_activations(nmf);
+        for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
+            run.costs[0] += run.costs[chunk];
+        if (done >= 0)
+            SD_TRY(sd_job_log_cost(job, run.costs[0]));
+    }
+    return STEMD_OK;
+}
+
+typedef struct {
+    const sd_full_rank *model;
+    int source;
+    sd_spectrogram *out;
+} filtering;
+
+static void filter_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const filtering *run = context;
+    size_t bin, end;
+    for (sd_chunk_bins(run->out->bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_full_rank_bin described = describe_bin(run->model, bin);
+        described.image = sd_spectrogram_row(run->out, bin, 0);
+        described.imaged = run->source;
+        sd_full_rank_kernels()->evaluate(&described);
+    }
+}
+
+void sd_full_rank_image(const void *model, int source, sd_spectrogram *out)
+{
+    filtering run = {model, source, out};
+    sd_pool_run(run.model->demixer->pool, SD_CHUNKS, filter_chunk, &run);
+}

@@ -1,0 +1,233 @@
+/* Outputs are ordered a pair at a time. In each bin, the pair's balance is the difference of their
+ * shares of the power, frame by frame; swapping the two only changes its sign. Each bin has
+ * evidence for its sign from the guide and from the balance elsewhere in the spectrum, and a bond
+ * to the next bin. The Viterbi algorithm weighs the two, so whole runs of bins change together. */
+#include "core/spatial/order.h"
+
+#include "core/kernels/kernels.h"
+#include "core/nn/layers.h"
+#include "core/spatial/direction.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { GROUPS = 128, ROUNDS = 3 };
+
+typedef struct {
+    sd_demixer *demixer;
+    const sd_variances *guide;
+    bool by_neighbours;
+    int first, second;       /* the pair */
+    sd_variances power;      /* of each output at the microphones */
+    float *balance;          /* bins x stride: centred, and of unit length */
+    float complex *columns;  /* outputs x bins x channels: those of W^-1, at unit length */
+    float complex *steering; /* the same for the pair's fitted directions */
+    float *guided, *evidence, *bond;
+    float *group_sums, *nearness, *references;
+    bool (*came_swapped)[2];
+} orderer;
+
+static float complex *vector_at(const orderer *run, float complex *vectors, int index, size_t bin)
+{
+    return vectors + (index * run->power.bins + bin) * run->demixer->x.channels;
+}
+
+static void measure_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    orderer *run = context;
+    const sd_demixer *demixer = run->demixer;
+    sd_bin_shape shape = demixer->shape;
+    int size = shape.channels;
+    size_t bin, end;
+    shape.pitch = run->power.bins * shape.stride;
+    for (sd_chunk_bins(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_complex mixing[SD_MATRIX_SIZE], scaled[SD_MATRIX_SIZE];
+        const sd_complex *w = sd_demixer_matrix(demixer, bin);
+        sd_matrix_invert(size, w, mixing);
+        for (int n = 0; n < size; n++) {
+            double spread = 0;
+            for (int m = 0; m < size; m++)
+                spread += sd_norm(mixing[m * size + n]);
+            for (int m = 0; m < size; m++) {
+                scaled[n * size + m] = sqrt(spread) * w[n * size + m];
+                vector_at(run, run->columns, n, bin)[m] =
+                    (float complex)(mixing[m * size + n] / sqrt(spread));
+            }
+        }
+        sd_demix_kernels()->demix(&shape, scaled, demixer->noise[bin],
+                                  sd_spectrogram_row(&demixer->x, bin, 0), NULL,
+                                  sd_variances_row(&run->power, 0, bin));
+    }
+}
+
+static void balance_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    orderer *run = context;
+    size_t bin, end, stride = run->power.stride;
+    sd_rows shape = {1, stride, run->demixer->shape.valid};
+    for (sd_chunk_bins(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
+        const float *pair[] = {sd_variances_row(&run->power, run->first, bin),
+                               sd_variances_row(&run->power, run->second, bin)};
+        sd_source_kernels()->balance(shape, pair[0], pair[1], run->balance + bin * stride);
+        if (run->guide)
+            run->guided[bin] = sd_source_kernels()->agreement(
+                shape, pair[0], pair[1], sd_variances_row(run->guide, run->first, bin),
+                sd_variances_row(run->guide, run->second, bin));
+    }
+}
+
+static float likeness(const orderer *run, const float *a, const float *b)
+{
+    return (float)sd_dot(a, b, run->power.stride);
+}
+
+/* Compares each bin with a mean over the spectrum that favours the bins nearest to it. */
+static void weigh_neighbours(orderer *run)
+{
+    size_t bins = run->power.bins, stride = run->power.stride;
+    float wn = 2, wb = 2;
+    memset(run->group_sums, 0, GROUPS * stride * sizeof(float));
+    for (size_t bin = 0; bin < bins; bin++)
+        sd_kernels()->blend(run->group_sums + bin * GROUPS / bins * stride, 1,
+                            run->balance + bin * stride, (float)GROUPS / (float)bins, stride);
+    sd_matrix_product(SD_PLAIN_PRODUCT, GROUPS, stride, GROUPS, run->nearness, run->group_sums, 0,
+                      run->references);
+    for (size_t bin = 0; bin < bins; bin++) {
+        const float *balance = run->balance + bin * stride;
+        run->evidence[bin] +=
+            wn * likeness(run, balance, run->references + bin * GROUPS / bins * stride);
+        run->bond[bin] = bin ? wb * likeness(run, balance, balance - stride) : 0;
+    }
+}
+
+static float alignment(const orderer *run, int output, int direction, size_t bin)
+{
+    const float complex *column = vector_at(run, run->columns, output, bin),
+                        *steering = vector_at(run, run->steering, direction, bin);
+    float complex sum = 0;
+    for (int m = 0; m < run->demixer->x.channels; m++)
+        sum += sd_times(column[m], conjf(steering[m]));
+    return sd_power(sum);
+}
+
+static bool weigh_directions(orderer *run)
+{
+    size_t bins = run->power.bins;
+    int pair[] = {run->first, run->second};
+    for (int k = 0; k < 2; k++)
+        if (!sd_fit_direction(vector_at(run, run->columns, pair[k], 0), bins,
+                              run->demixer->x.channels, vector_at(run, run->steering, k, 0)))
+            return false;
+    float wd = .7, soft = .02;
+    for (size_t bin = 0; bin < bins; bin++) {
+        float kept = 2 - alignment(run, pair[0], 0, bin) - alignment(run, pair[1], 1, bin);
+        float swapped = 2 - alignment(run, pair[0], 1, bin) - alignment(run, pair[1], 0, bin);
+        run->evidence[bin] += wd * (swapped - kept) / (swapped + kept + soft);
+    }
+    return true;
+}
+
+static void swap_floats(float *a, float *b, size_t count)
+{
+    cblas_sswap((int)count, a, 1, b, 1);
+}
+
+static void swap_bin(orderer *run, size_t bin)
+{
+    int size = run->demixer->x.channels;
+    size_t stride = run->power.stride;
+    sd_complex *w = sd_demixer_matrix(run->demixer, bin);
+    cblas_zswap(size, w + run->first * size, 1, w + run->second * size, 1);
+    swap_floats(sd_variances_row(&run->power, run->first, bin),
+                sd_variances_row(&run->power, run->second, bin), stride);
+    cblas_cswap(size, vector_at(run, run->columns, run->first, bin), 1,
+                vector_at(run, run->columns, run->second, bin), 1);
+    cblas_sscal((int)stride, -1, run->balance + bin * stride, 1);
+    run->guided[bin] = -run->guided[bin];
+}
+
+/* Returns how many bins it swapped. */
+static size_t swap_best_runs(orderer *run)
+{
+    size_t bins = run->power.bins, swaps = 0;
+    double score[2] = {0, 0}; /* with the latest bin kept, and swapped */
+    for (size_t bin = 0; bin < bins; bin++) {
+        double next[2];
+        for (int swapped = 0; swapped < 2; swapped++) {
+            double stay = score[swapped] + run->bond[bin],
+                   change = score[!swapped] - run->bond[bin];
+            run->came_swapped[bin][swapped] = stay >= change ? swapped : !swapped;
+            next[swapped] =
+                fmax(stay, change) + (swapped ? -run->evidence[bin] : run->evidence[bin]);
+        }
+        memcpy(score, next, sizeof score);
+    }
+    bool swapped = score[1] > score[0];
+    for (size_t bin = bins; bin-- > 0; swapped = run->came_swapped[bin][swapped])
+        if (swapped) {
+            swap_bin(run, bin);
+            swaps++;
+        }
+    return swaps;
+}
+
+static void order_pair(orderer *run)
+{
+    sd_pool_run(run->demixer->pool, SD_CHUNKS, balance_chunk, run);
+    float wg = .5;
+    for (int round = 0; round < ROUNDS; round++) {
+        for (size_t bin = 0; bin < run->power.bins; bin++)
+            run->evidence[bin] = wg * run->guided[bin];
+        if (run->by_neighbours)
+            weigh_neighbours(run), weigh_directions(run);
+        if (!swap_best_runs(run))
+            break;
+    }
+}
+
+static void fill_nearness(float *nearness)
+{
+    for (int group = 0; group < GROUPS; group++, nearness += GROUPS) {
+        float total = 0;
+        for (int other = 0; other < GROUPS; other++)
+            total += nearness[other] = 1 / ((float)abs(other - group) + 2);
+        cblas_sscal(GROUPS, 1 / total, nearness, 1);
+    }
+}
+
+bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, bool by_neighbours)
+{
+    sd_arena arena = {0};
+    size_t bins = demixer->x.bins, stride = demixer->x.stride;
+    orderer run = {
+        demixer,
+        guide,
+        by_neighbours,
+        .power = sd_variances_alloc(&demixer->x, demixer->x.channels, &arena),
+        .balance = sd_arena_floats(&arena, bins * stride),
+        .columns = sd_arena_alloc(&arena, bins * demixer->x.channels * demixer->x.channels,
+                                  sizeof(float complex)),
+        .steering = sd_arena_alloc(&arena, 2 * bins * demixer->x.channels, sizeof(float complex)),
+        .guided = sd_arena_floats(&arena, bins),
+        .evidence = sd_arena_floats(&arena, bins),
+        .bond = sd_arena_floats(&arena, bins),
+        .group_sums = sd_arena_floats(&arena, GROUPS * stride),
+        .nearness = sd_arena_floats(&arena, GROUPS * GROUPS),
+        .references = sd_arena_floats(&arena, GROUPS * stride),
+        .came_swapped = sd_arena_alloc(&arena, bins, sizeof *run.came_swapped),
+    };
+    bool ready = !arena.failed;
+    if (ready) {
+        fill_nearness(run.nearness);
+        sd_pool_run(demixer->pool, SD_CHUNKS, measure_chunk, &run);
+    }
+    /* With more than two sources, one swap can open the way for another. */
+    for (int pass = 0; ready && pass < (sources > 2 ? 2 : 1); pass++)
+        for (run.first = 0; run.first < sources; run.first++)
+            for (run.second = run.first + 1; run.second < sources; run.second++)
+                order_pair(&run);
+    sd_arena_free(&arena);
+    return ready;
+}

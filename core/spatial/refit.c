@@ -1,0 +1,84 @@
+#include "core/spatial/refit.h"
+
+#include "/tmp/tune.h"
+#include "core/source/source_model.h"
+#include "core/spatial/demix_kernels.h"
+
+typedef struct {
+    sd_spectrogram x, y; /* x is overwritten with each image in turn */
+    sd_bin_shape shape;
+    int sources, image;
+    sd_complex *filters; /* for each bin, channels x channels with a column a source */
+} fit;
+
+static void fit_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const fit *run = context;
+    const sd_demix_kernels_table *kernels = sd_demix_kernels();
+    int size = run->x.channels;
+    size_t bin, end;
+    for (sd_chunk_bins(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_complex own[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE],
+            *filters = run->filters + bin * size * size;
+        const float *y = sd_spectrogram_row(&run->y, bin, 0);
+        kernels->correlate(&run->shape, y, y, own);
+        kernels->correlate(&run->shape, sd_spectrogram_row(&run->x, bin, 0), y, filters);
+        for (int n = 0; n < size; n++)
+            own[n * size + n] = own[n * size + n] * (1 + 1e-4) + 1e-12;
+        sd_matrix_invert(size, own, inverse);
+        sd_matrix_multiply(size, filters, inverse, filters);
+    }
+}
+
+static void image_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const fit *run = context;
+    int size = run->x.channels;
+    size_t bin, end;
+    for (sd_chunk_bins(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_complex one_column[SD_MATRIX_SIZE];
+        for (int i = 0; i < size * size; i++)
+            one_column[i] = i % size == run->image ? run->filters[bin * size * size + i] : 0;
+        sd_demix_kernels()->demix(&run->shape, one_column, 0, sd_spectrogram_row(&run->y, bin, 0),
+                                  sd_spectrogram_row(&run->x, bin, 0), NULL);
+    }
+}
+
+static stemd_status fit_images(sd_job *job, const sd_stft *stft, const sd_signal *mix,
+                               const sd_signal *sources, sd_signal *images, sd_arena *arena)
+{
+    size_t frames = sd_stft_frames(stft, mix->length);
+    fit run = {sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
+               sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
+               .filters = sd_arena_alloc(arena, stft->bins * mix->channels * mix->channels,
+                                         sizeof(sd_complex))};
+    if (arena->failed)
+        return sd_out_of_memory(job->error);
+    run.shape = (sd_bin_shape){mix->channels, frames, .stride = run.x.stride};
+    SD_TRY(sd_job_advance(job, "synthesis", 0.01));
+    sd_stft_forward(stft, mix, &run.x);
+    sd_stft_forward(stft, sources, &run.y);
+    sd_pool_run(job->pool, SD_CHUNKS, fit_chunk, &run);
+    for (; run.image < sources->channels; run.image++) {
+        SD_TRY(sd_job_advance(job, "synthesis", 0.005));
+        sd_pool_run(job->pool, SD_CHUNKS, image_chunk, &run);
+        sd_stft_inverse(stft, &run.x, &images[run.image]);
+    }
+    return STEMD_OK;
+}
+
+stemd_status sd_refit_images(sd_job *job, const sd_signal *mix, const sd_signal *outputs,
+                             int sources, size_t window, sd_signal *images)
+{
+    sd_arena arena = {0};
+    sd_signal kept = *outputs;
+    kept.channels = sources;
+    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, window, window / 4, job->pool);
+    stemd_status status =
+        stft ? fit_images(job, stft, mix, &kept, images, &arena) : sd_out_of_memory(job->error);
+    sd_stft_destroy(stft);
+    sd_arena_free(&arena);
+    return status;
+}
