@@ -1,7 +1,9 @@
-/* DNN+WF (Uhlich et al., 2015): a network's Wiener gains, with no spatial model. */
+/* DNN+WF (Uhlich et al., 2015): a network's Wiener gains, and for preset=best a model of stereo
+ * panning. */
 #include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/source/guide.h"
+#include "core/spatial/panning.h"
 
 static stemd_status start(sd_job *job, const sd_block *first, void **state)
 {
@@ -10,48 +12,42 @@ static stemd_status start(sd_job *job, const sd_block *first, void **state)
                   : sd_out_of_memory(job->error);
 }
 
-/* Masks all the channels of `mix` alike. */
-static stemd_status mask(sd_job *job, const sd_guide *guide, const sd_signal *mix,
-                         sd_hearing *hearing, sd_signal *images, double share)
+/* The last stem of a complete set is what the others leave, which is quicker to find. */
+static void subtract_others(const sd_signal *mix, sd_signal *images, int last)
 {
-    SD_TRY(sd_network_listen(&guide->network, job, mix, hearing, 0.7 * share));
-    for (int n = 0; n < job->stem_count; n++) {
-        SD_TRY(sd_job_advance(job, "synthesis", 0.3 * share / job->stem_count));
-        for (int c = 0; c < mix->channels; c++)
-            sd_network_extract(&guide->network,
-                               &(sd_selection){hearing, mix->channel[c], guide->classes[n]}, 1,
-                               images[n].channel[c], mix->length);
-    }
-    return STEMD_OK;
-}
-
-/* Left and right to middle and side with `gain` 0.5, and back with 1. */
-static void rotate(const sd_signal *stereo, float gain)
-{
-    sd_kernels()->blend(stereo->channel[0], gain, stereo->channel[1], gain, stereo->length);
-    sd_kernels()->blend(stereo->channel[1], -2 * gain, stereo->channel[0], 1, stereo->length);
+    for (int c = 0; c < mix->channels; c++)
+        for (int n = 0; n <= last; n++)
+            sd_kernels()->blend(images[last].channel[c], 1,
+                                n < last ? images[n].channel[c] : mix->channel[c],
+                                n < last ? -1 : 1, mix->length);
 }
 
 static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
 {
     const sd_guide *guide = state;
-    sd_hearing hearing = sd_hearing_alloc(&guide->network, block->mix.length, block->arena);
+    const sd_signal *mix = &block->mix;
+    sd_hearing hearing = sd_hearing_alloc(&guide->network, mix->length, block->arena),
+               filters[2][2];
     if (block->arena->failed)
         return sd_out_of_memory(job->error);
-    if (job->paper || job->channels != 2 || job->survey.independent < 2 || !1)
-        return mask(job, guide, &block->mix, &hearing, images, 0.9);
+    SD_TRY(sd_network_listen(&guide->network, job, mix, &hearing, 0.5));
+    bool panned = !job->paper && job->channels == 2 && job->survey.independent == 2 && 1;
+    if (panned)
+        SD_TRY(sd_panning_filters(job, &guide->network, mix, &hearing, filters, block->arena));
 
-    /* Voice and bass usually sit in the middle, so middle and side are each simpler than the whole.
-     */
-    rotate(&block->mix, 0.5F);
-    for (int c = 0; c < 2; c++) {
-        sd_signal part = sd_signal_channel(&block->mix, c), part_images[STEMD_MAX_SOURCES];
-        for (int n = 0; n < job->stem_count; n++)
-            part_images[n] = sd_signal_channel(&images[n], c);
-        SD_TRY(mask(job, guide, &part, &hearing, part_images, 0.45));
-    }
-    for (int n = 0; n < job->stem_count; n++)
-        rotate(&images[n], 1);
+    int filtered = job->stem_count - !job->leaves_a_rest;
+    for (int n = 0; n < filtered; n++)
+        for (int c = 0; c < mix->channels; c++) {
+            SD_TRY(sd_job_advance(job, "synthesis", 0.3 / filtered / mix->channels));
+            sd_selection parts[2] = {{&hearing, mix->channel[c], guide->classes[n]}};
+            for (int from = 0; panned && from < 2; from++)
+                parts[from] =
+                    (sd_selection){&filters[c][from], mix->channel[from], guide->classes[n]};
+            sd_network_extract(&guide->network, parts, panned ? 2 : 1, images[n].channel[c],
+                               mix->length);
+        }
+    if (!job->leaves_a_rest)
+        subtract_others(mix, images, filtered);
     return STEMD_OK;
 }
 
@@ -61,7 +57,8 @@ static void stop(void *state)
 }
 
 const sd_method sd_method_wiener = {
-    {"wiener", "A network's masks alone. Suits studio songs, and works on mono."},
+    {"wiener",
+     "A network's masks, helped by stereo panning. Suits studio songs, and works on mono."},
     start,
     separate,
     stop,
