@@ -1,6 +1,7 @@
 /* Pitch tracks as text: rows of seconds and Hz, as spreadsheets and annotation tools save them. */
 #include "core/base/base.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
@@ -73,15 +74,27 @@ static void split(const char *line, char separator, row *out)
     }
 }
 
+/* If the text starts with `sign`, moves to its last byte. */
+static bool skip(const char **text, const char *sign)
+{
+    bool found = strncmp(*text, sign, strlen(sign)) == 0;
+    *text += found ? strlen(sign) - 1 : 0;
+    return found;
+}
+
 /* The last point or comma is the decimal mark; the other kind, before it, groups thousands. */
 static bool parse_number(const char *text, double *number)
 {
     const char *point = strrchr(text, '.'), *comma = strrchr(text, ',');
     char grouping = comma && (!point || comma > point) ? '.' : ',', plain[FIELD_SIZE], *end;
     size_t length = 0;
-    for (; *text; text++)
-        if (*text != grouping)
+    /* Some locales group with no-break spaces, and write a true minus sign. */
+    for (; *text; text++) {
+        if (skip(&text, "\u2212"))
+            plain[length++] = '-';
+        else if (*text != grouping && !skip(&text, "\u00A0") && !skip(&text, "\u202F"))
             plain[length++] = *text == ',' ? '.' : *text;
+    }
     plain[length] = '\0';
     *number = strtod(plain, &end);
     return length && !*end && isfinite(*number);
@@ -124,7 +137,8 @@ static void read_header(parser *p)
     }
 }
 
-/* The first separator that gives a time and a pitch, or else the first that gives a time. */
+/* The first separator that gives a time and a pitch, or else the first that gives either: that row
+ * is damaged, and no header. */
 static char detect_separator(const parser *p)
 {
     char fallback = 0;
@@ -132,11 +146,13 @@ static char detect_separator(const parser *p)
         row cells;
         double number;
         split(p->line, *separator, &cells);
-        if (cells.count < 2 || !parse_number(cells.field[p->time_column], &number))
-            continue;
-        if (parse_pitch(cells.field[p->pitch_column], &number))
+        bool timed = cells.count > 1 && parse_number(cells.field[p->time_column], &number);
+        bool pitched = parse_pitch(cells.field[p->pitch_column], &number);
+        if (timed && pitched)
             return *separator;
-        fallback = fallback ? fallback : *separator;
+        bool untimed_pitch = pitched && *separator != ' ' && number >= MIN_HZ && number <= MAX_HZ;
+        if (!fallback && (timed || untimed_pitch))
+            fallback = *separator;
     }
     return fallback;
 }
@@ -184,10 +200,12 @@ static stemd_status read_rows(parser *p)
 {
     while (!feof(p->file)) {
         SD_TRY(read_line(p));
-        char first = p->line[strspn(p->line, "\t;|, \"")];
-        if (!first || (first == '#' && p->separator))
+        const char *text = p->line + strspn(p->line, "\t;|, \"");
+        /* A comment starts with #, but so does a spreadsheet's error, such as #REF! or #N/A. */
+        bool comment = text[0] == '#' && !(isupper((unsigned char)text[1]) && strpbrk(text, "!?/"));
+        if (!*text || (comment && p->separator))
             continue;
-        if (!p->separator && first != '#')
+        if (!p->separator && !comment)
             p->separator = detect_separator(p);
         if (p->separator)
             SD_TRY(read_point(p));
