@@ -1,4 +1,4 @@
-/* BSS Eval for source images (Vincent et al., 2007).
+/* BSS Eval for source images.
  *
  * With s a reference, e its estimate, Ps the projection on filtered copies of s and P that on
  * filtered copies of all references, e = s + (Ps e - s) + (P e - Ps e) + (e - P e): the target,

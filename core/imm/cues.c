@@ -22,7 +22,7 @@ static size_t scratch_row(const sd_imm_bands *bins)
 static void suppress_peaks(void *context, size_t frame, int thread)
 {
     /* Some of each peak is kept, so that a lead as steady as an organ can still be followed. */
-    const float kept = 0.03F;
+    const float kept = 0.06F;
     const peak_job *job = context;
     size_t count = job->bins->count;
     float *row = job->rows + frame * job->bins->stride;

@@ -1,4 +1,4 @@
-/* IMM (Durrieu, Richard and David, 2009): a lead and its accompaniment, in three rounds. The first
+/* IMM (Durrieu, EUSIPCO 2009): a lead and its accompaniment, in three rounds. The first
  * finds the melody, the second fits the model with the lead held to it (V-IMM), and the third adds
  * the lead's unvoiced part (VU-IMM). docs/melody.md says how the two presets differ. */
 #include "core/methods/imm.h"
