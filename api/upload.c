@@ -19,6 +19,7 @@ typedef struct upload {
     stemd_options options;
     multipart *form; /* NULL for a raw body */
     int64_t received, checked;
+    bool has_nameless_file;
 
     /* The part that is arriving. */
     char *name, *file_name;
@@ -85,6 +86,7 @@ static bool open_file(upload *self, failure *why)
         if (g_utf8_strlen(name, -1) > MAX_NAME_LETTERS)
             *g_utf8_offset_to_pointer(name, MAX_NAME_LETTERS) = '\0';
         json_array_append_new(names, json_string(name));
+        self->has_nameless_file |= self->form && !self->file_name;
     }
     g_autofree char *path = g_build_filename(self->folder, job_input_name(asked, index), NULL);
     self->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -206,8 +208,8 @@ bool upload_feed(request *self, const char *bytes, size_t size)
         return false;
     if (body->received - body->checked > DISK_CHECK_BYTES) {
         body->checked = body->received;
-        if (service_spare_disk(body->jobs) < 0)
-            return fail_as(&self->problem, "disk_full", "the server's disk filled up");
+        if (!submit_check_disk(body->jobs, 0, &self->problem))
+            return false;
     }
     return body->form ? multipart_feed(body->form, bytes, size, &self->problem)
                       : take_bytes(body, bytes, size, &self->problem);
@@ -225,6 +227,9 @@ bool upload_submit(request *self, bool *repeated)
             "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
             "whole body");
     self->job = submit_job(self->api->jobs, &body->job, repeated, &self->problem);
+    if (!self->job && body->has_nameless_file && failure_is(&self->problem, "invalid_input"))
+        g_strlcat(self->problem.message, "; with curl, a file's name needs an @: file=@song.wav",
+                  sizeof self->problem.message);
     upload_end(self);
     if (self->job)
         g_strlcpy(self->job_id, json_text_at(self->job, "id"), sizeof self->job_id);

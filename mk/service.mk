@@ -22,7 +22,7 @@ test-contract: $(BUILD)/stemd build/contract-tools/installed
 	PATH="$(abspath build/contract-tools/bin):$$PATH" $(PYTEST) tests/e2e/test_contract.py
 
 bench-service: $(BUILD)/stemd
-	$(PYTEST) tests/e2e/bench_service.py
+	PYTHONPATH=tests/e2e $(PYTHON) tests/bench/bench_service.py $(ONLY)
 
 test-packages:
 	$(PYTEST) -m slow tests/e2e/test_install.py

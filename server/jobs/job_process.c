@@ -181,6 +181,7 @@ static json_t *carry_out(const json_t *order, const channel *link, stemd_error *
                     .on_progress = report_progress,
                     .on_cost = report_cost},
     };
+    setenv("TMPDIR", folder, 1); /* which is cleared away however this process ends */
     if (job_options(request, &job.options, error) != STEMD_OK)
         return NULL;
     return job.runtime.threads ? separate(&job, error) : examine(&job, error);

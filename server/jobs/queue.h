@@ -20,8 +20,8 @@
 #define TOPIC_TIDY "tidy"
 
 enum {
-    QUEUE_MAX_CRASHES = 3,     /* of the job's own process */
-    QUEUE_MAX_LOST_LEASES = 6, /* of the whole server, which is seldom the job's fault */
+    QUEUE_MAX_CRASHES = 3,      /* of the job's own process */
+    QUEUE_MAX_LOST_LEASES = 10, /* of the whole server, which is seldom the job's fault */
 };
 
 typedef struct {

@@ -5,7 +5,7 @@
 
 #include "server/jobs/job_process.h"
 #include "server/support/changes.h"
-#include "server/support/system.h"
+#include "server/support/files.h"
 
 #define TOPIC_EXAMINED "examined"
 #define EXAMINE_SECONDS 120.0
@@ -29,13 +29,19 @@ static bool find_by_key(const service *self, const char *owner, const char *key,
     return rows != NULL;
 }
 
+/* Uploads stop well before the reserve at which running jobs would be ended. */
+bool submit_check_disk(const service *self, int64_t bytes, failure *why)
+{
+    return bytes <= service_spare_disk(self) - (int64_t)(self->config->min_free_mb * MEGABYTE) ||
+           fail_as(why, "disk_full", "the server has too little disk space for this job");
+}
+
 bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
                        int64_t bytes, failure *why)
 {
-    if (bytes > service_spare_disk(self))
-        return fail_as(why, "disk_full", "the server has too little disk space for this upload");
     json_auto_t *earlier = NULL;
-    if (!find_by_key(self, owner, idempotency_key, &earlier, why))
+    if (!submit_check_disk(self, bytes, why) ||
+        !find_by_key(self, owner, idempotency_key, &earlier, why))
         return false;
     json_int_t queued = queue_count(&self->queue, "queued", why);
     return queued >= 0 &&
@@ -93,7 +99,9 @@ static bool size_up(service *self, const submission *upload, new_job *job, failu
     job->seconds = MIN(job->seconds, self->config->limits.max_seconds);
     job->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
     job->disk_bytes = disk_estimate(&options, upload, channels, job->seconds * rate);
-    return self->config->workers == 0 || service_check_memory(self, job->memory_bytes, why);
+    int64_t least_output = frames * channels * (int64_t)sizeof(float);
+    return self->config->workers == 0 || (service_check_memory(self, job->memory_bytes, why) &&
+                                          submit_check_disk(self, least_output, why));
 }
 
 static bool store_inputs(const service *self, const submission *upload, const char *id,

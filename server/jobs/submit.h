@@ -13,6 +13,8 @@ typedef struct {
     uint32_t crc;  /* likewise */
 } submission;
 
+/* Fails unless `bytes` more would fit on the disk. */
+bool submit_check_disk(const service *self, int64_t bytes, failure *why);
 /* Before the upload: fails if the queue is full, or `bytes` would not fit on the disk. */
 bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
                        int64_t bytes, failure *why);

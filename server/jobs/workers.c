@@ -29,37 +29,43 @@ struct workers {
     worker members[];
 };
 
-static bool find_room(const workers *self, capacity *room)
+/* What the running jobs leave; its `seconds` are those of the shortest of them. */
+static capacity remaining_room(const workers *self)
 {
-    const settings *config = self->owner->config;
     /* An idle server takes anything, so that a job too large for it fails and does not wait. */
-    *room = (capacity){DBL_MAX, INT64_MAX, INT64_MAX};
     if (self->busy == 0)
-        return true;
-    room->memory_bytes = (json_int_t)(config->memory_mb * MEGABYTE);
-    room->disk_bytes = service_spare_disk(self->owner);
-    double shortest = DBL_MAX;
+        return (capacity){0, INT64_MAX, INT64_MAX};
+    capacity room = {DBL_MAX, (json_int_t)(self->owner->config->memory_mb * MEGABYTE),
+                     service_spare_disk(self->owner)};
     for (const worker *other = self->members; other < self->members + self->count; other++)
         if (other->busy) {
-            room->memory_bytes -= other->used.memory_bytes;
-            room->disk_bytes -= other->used.disk_bytes;
-            shortest = fmin(shortest, other->used.seconds);
+            room.memory_bytes -= other->used.memory_bytes;
+            room.disk_bytes -= other->used.disk_bytes;
+            room.seconds = fmin(room.seconds, other->used.seconds);
         }
-    if (self->busy < config->workers)
-        return true;
-    room->seconds = shortest * MUCH_SHORTER;
-    return shortest >= LONG_RECORDING_SECONDS;
+    return room;
+}
+
+static json_t *claim_what_fits(const workers *self)
+{
+    const job_queue *queue = &self->owner->queue;
+    capacity room = remaining_room(self);
+    failure why; /* the janitor reports a database that is down */
+    json_auto_t *next_in_line = NULL;
+    if (self->busy < self->owner->config->workers)
+        next_in_line =
+            queue_claim(queue, &(capacity){DBL_MAX, room.memory_bytes, room.disk_bytes}, &why);
+    if (json_array_size(next_in_line) > 0 || room.seconds < LONG_RECORDING_SECONDS)
+        return json_incref(next_in_line);
+    room.seconds *= MUCH_SHORTER;
+    return queue_claim(queue, &room, &why);
 }
 
 static json_t *claim(worker *self)
 {
     workers *pool = self->pool;
-    json_auto_t *rows = NULL;
-    capacity room;
-    failure why; /* the janitor reports a database that is down */
     pthread_mutex_lock(&pool->claiming);
-    if (!pool->owner->draining && find_room(pool, &room))
-        rows = queue_claim(&pool->owner->queue, &room, &why);
+    json_auto_t *rows = pool->owner->draining ? NULL : claim_what_fits(pool);
     json_t *job = json_array_get(rows, 0);
     if (job) {
         self->busy = true;

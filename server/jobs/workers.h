@@ -1,7 +1,7 @@
 /* The worker threads, and the decision of which job may start now.
  *
- * A job starts when a worker is free and its memory and disk fit beside the running jobs'. When
- * every worker is busy with a long recording, one more may start if it is much shorter. */
+ * The next job in line starts when a worker is free and its memory and disk fit beside the running
+ * jobs'. While it cannot, and only long recordings are running, a much shorter one may go ahead. */
 #ifndef WORKERS_H
 #define WORKERS_H
 

@@ -39,16 +39,15 @@ class Postgres:
         options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self.fsync}"
         self.call("pg_ctl", action, "-D", "data", "-l", "log", "-m", mode, "-o", options)
 
-    def url(self, database):
-        return f"postgresql://stemd:{self.password}@127.0.0.1:{self.port}/{database}"
-
     def query(self, url, sql):
         return self.call("psql", "-XAtc", sql, url).split()
 
     def new_database(self):
+        """The URL of an empty schema, which is much quicker to make than a database."""
         name = f"test_{secrets.token_hex(4)}"
-        self.query(self.url("postgres"), f"CREATE DATABASE {name}")
-        return self.url(name)
+        url = f"postgresql://stemd:{self.password}@127.0.0.1:{self.port}/postgres"
+        self.query(url, f"CREATE SCHEMA {name}")
+        return f"{url}?options=-csearch_path%3D{name}"
 
     def close(self):
         self.control("stop", "immediate")

@@ -41,6 +41,7 @@ def test_any_replica_answers_for_any_job(cluster, storage, tmp_path):
     np.testing.assert_allclose(sum(Client(other.url).stems(job)), mixture(), atol=1e-5)
 
 
+@pytest.mark.release_only
 def test_a_replica_frozen_past_its_lease_adds_no_second_result(cluster):
     frozen = cluster.serve(lease_seconds=1)
     job_id = frozen.submit(clip(20), {**QUICK, "iterations": 1000})

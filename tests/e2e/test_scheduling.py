@@ -1,8 +1,10 @@
 """Which jobs run when, what happens when resources run out, and what operators see."""
 
+import contextlib
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -27,14 +29,17 @@ def test_a_lone_job_gets_every_core(serve):
 
 
 def test_jobs_run_together_only_if_their_memory_fits(serve):
-    server = serve(workers=2, memory_mb=1)
-    refused = server.upload(clip(20), SLOW).json()
-    assert refused["code"] == "limit_exceeded"
-    needed_mb = int(refused["detail"].partition("need ")[2].split()[0])
+    server = serve(workers=3, memory_mb=1)
+    refusals = [server.upload(clip(70), SLOW).json(), server.upload().json()]
+    assert {refusal["code"] for refusal in refusals} == {"limit_exceeded"}
+    needed_mb = [int(refusal["detail"].partition("need ")[2].split()[0]) for refusal in refusals]
     server.stop()
-    server.start(memory_mb=needed_mb * 1.5)
-    first, second = server.start_slow_job(), server.submit(clip(20), SLOW)
-    assert server.job(second, wait=0.5)["status"] == "queued"
+    server.start(memory_mb=sum(needed_mb) + 1)
+    first, second = server.start_slow_job(seconds=70), server.submit(clip(70), SLOW)
+    with contextlib.closing(sqlite3.connect(server.data / "stemd.db")) as database, database:
+        database.execute("UPDATE stemd_jobs SET rank_ms = 0")  # as if it had waited for long
+    server.finish(server.submit())
+    assert server.job(second)["status"] == "queued"
     server.post(f"/v1/jobs/{first}/cancel")
     server.await_status(second, "running")
 
@@ -50,7 +55,8 @@ def test_a_disk_that_fills_fails_the_job_and_nothing_else(serve, tmp_path):
         pytest.skip("cannot mount a small file system here")
     mount = f'mount -t tmpfs -o size=6m none "{tmp_path}" && exec "$@"'
     server = serve(prefix=[*unshare, "sh", "-c", mount, "-"], data_dir=tmp_path, min_free_mb=0)
-    assert server.finish(server.submit(clip(50)), "failed")["error"]["code"] == "disk_full"
+    assert server.upload(clip(50)).status_code == 507
+    assert server.finish(server.submit(clip(35)), "failed")["error"]["code"] == "disk_full"
     assert server.post("/v1/jobs", data=iter([bytes(9_000_000)])).status_code == 507
     server.finish(server.submit())
 
@@ -64,7 +70,6 @@ def test_a_synchronous_caller_who_hangs_up_cancels_the_job(serve):
     until(lambda: not server.job_processes() and not server.files())
 
 
-@pytest.mark.threaded
 def test_a_stopping_server_finishes_what_it_can_and_names_what_it_cannot(serve):
     server = serve(grace_seconds=60)
     with ThreadPoolExecutor() as pool:

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pytest
-from harness import QUICK, clip, mixture, to_wav, until
+from harness import QUICK, ROOT, clip, mixture, to_wav, until
 
 NAME = 'Песня 絆 "live".wav'
 QUERY = "?method=auxiva&iterations=2&window_ms=32"
@@ -119,14 +119,9 @@ def test_a_bad_query_option_is_named(server):
     assert_problem(server.upload(path="/v1/jobs?bta=1"), 400, "invalid_option", "'beta'")
 
 
-def test_a_model_cannot_be_a_path(server, tmp_path):
-    (tmp_path / "own.safetensors").write_bytes(b"secret")
-    by_path = [
-        server.upload(options={"method": "idlma", "model": tmp_path / name})
-        for name in ("own.safetensors", "not.safetensors")
-    ]
-    assert {response.status_code for response in by_path} <= {400, 422}
-    assert by_path[0].json()["detail"].replace("own.", "not.") == by_path[1].json()["detail"]
+def test_a_model_cannot_be_a_path(server):
+    response = server.upload(options={"model": ROOT / "models/music.safetensors"})
+    assert_problem(response, 400, "invalid_option", "there is no model")
 
 
 def test_bad_bodies_are_named_and_leave_nothing(serve):
@@ -137,6 +132,8 @@ def test_bad_bodies_are_named_and_leave_nothing(serve):
     empty = server.post("/v1/jobs", files={"file": ("e.wav", b"")}, data=QUICK)
     assert_problem(empty, 422, "invalid_input", "empty")
     assert_problem(server.post("/v1/jobs"), 400, "missing_file")
+    only_a_name = server.post("/v1/jobs", files={"file": (None, "song.wav")}, data=QUICK)
+    assert_problem(only_a_name, 422, "invalid_input", "file=@")
     misnamed = server.post("/v1/jobs", files={"audio": ("a.wav", clip())})
     assert_problem(misnamed, 400, "invalid_option", "'file'")
     nine = server.post("/v1/jobs", files=[("file", ("a.wav", b"x"))] * 9)
