@@ -3,7 +3,7 @@
 /**
  * @typedef {{block: number, phase: number, iteration: number, cost: number}} Cost
  * @typedef {{seconds: number, hz: number}} Pitch
- * @typedef {{name: string, url: string, channels: number, microphone?: number, input?: string}} Stem
+ * @typedef {{name: string, url: string, bytes: number, microphone?: number, input?: string}} Stem
  *
  * @typedef {object} Result
  * @property {string} method
@@ -148,15 +148,10 @@ export const hasEnded = (job) => job.status !== "queued" && job.status !== "runn
  */
 export function stemBytes(stem, signal) {
   return {
-    url: () => urlOf(stem.url),
+    size: stem.bytes,
     async read(start, end) {
-      const headers = { Range: `bytes=${start}-${end === Infinity ? "" : end - 1}` };
-      try {
-        return await (await request(stem.url, { headers, signal })).arrayBuffer();
-      } catch (error) {
-        if (error instanceof ApiError && error.status === 416) return new ArrayBuffer(0);
-        throw error;
-      }
+      const headers = { Range: `bytes=${start}-${end - 1}` };
+      return (await request(stem.url, { headers, signal })).arrayBuffer();
     },
   };
 }

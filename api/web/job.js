@@ -4,6 +4,7 @@ import { addCosts, clearCosts } from "./costs.js";
 import { curlCommand } from "./curl.js";
 import { ask, byId, element, find } from "./dom.js";
 import { Player } from "./player.js";
+import { openStem } from "./sources.js";
 import { capitalised, clockTime, count, isAbort, joined, messageOf, timeLeft } from "./words.js";
 
 const LINK_REFRESH_MILLISECONDS = 10 * 60 * 1000; // signed URLs expire
@@ -89,15 +90,19 @@ function showCommand(job, submission) {
  * @param {File[]} inputs
  * @param {AbortSignal} signal
  */
-function showResult(job, result, inputs, signal) {
+async function showResult(job, result, inputs, signal) {
   for (const { message } of result.warnings) addNotice("warning", "Warning:", message);
   byId("job-reason").textContent = capitalised(result.reason ?? "");
   clearCosts();
   addCosts(result.costs);
-  const player = new Player(result, signal);
+  const opening = result.stems.map((stem) =>
+    openStem(api.stemBytes(stem, signal), result.input.seconds)
+  );
+  const sources = await Promise.all(opening);
+  signal.throwIfAborted();
+  const player = new Player(result, sources, signal);
   byId("player-slot").append(player.element);
-  const stems = result.stems.map((stem) => api.stemBytes(stem, signal));
-  player.load(stems, inputs, api.getMelody(result, signal));
+  player.addOriginals(inputs);
 
   /** @param {api.Job} fresh */
   function link(fresh) {
@@ -112,6 +117,7 @@ function showResult(job, result, inputs, signal) {
   const timer = setInterval(relink, LINK_REFRESH_MILLISECONDS);
   signal.addEventListener("abort", () => clearInterval(timer));
   addEventListener("focus", relink, { signal });
+  player.addMelody(await api.getMelody(result, signal));
 }
 
 /**
@@ -179,7 +185,7 @@ export async function showJob(id, submission, onChange, signal) {
     byId("job-facts").textContent = describe(job);
     if (job.result) {
       byId("job-status").textContent = "The stems are ready.";
-      showResult(job, job.result, submission?.files ?? [], signal);
+      await showResult(job, job.result, submission?.files ?? [], signal);
     } else if (job.status === "cancelled") {
       addNotice("note", "Cancelled.", "This job was stopped before it made any stems.");
     } else {

@@ -1,33 +1,28 @@
 // What is heard: the stems as the listener has mixed them, or the original.
-import { localBytes, openSource } from "./sources.js";
+import { openOriginal } from "./sources.js";
 
-/** Compressed files are decoded whole only while all of them fit in this many samples (400 MB). */
-const MAX_DECODED_SAMPLES = 1e8;
-
-/** @typedef {import("./sources.js").Bytes} Bytes */
+/** Originals are decoded whole only while all of them fit in this many samples (200 MB). */
+const MAX_DECODED_SAMPLES = 5e7;
 
 export class Mixer {
-  /** @type {(import("./sources.js").Source | null)[]} for each stem; null if it is streamed */
-  sources = [];
-  /** @type {((gain: number) => void)[]} */
-  #stemGains = [];
-  /** @type {((gain: number) => void)[]} */
-  #inputGains = [];
   #transport;
   #result;
+  #stemGains;
+  /** @type {((gain: number) => void)[]} */
+  #inputGains = [];
+  /** Images add up to the original. Tracks do not, so comparing them takes the user's own files. */
+  #areImages;
 
   /**
    * @param {import("./transport.js").Transport} transport
    * @param {import("./api.js").Result} result
+   * @param {import("./sources.js").Source[]} stems
    */
-  constructor(transport, result) {
+  constructor(transport, result, stems) {
     this.#transport = transport;
     this.#result = result;
-  }
-
-  /** Images add up to the original. Tracks do not, so comparing them takes the user's own files. */
-  get #areImages() {
-    return this.#result.stems.every((stem) => !stem.microphone);
+    this.#stemGains = stems.map((source) => transport.add(source));
+    this.#areImages = result.stems.every((stem) => !stem.microphone);
   }
 
   get hasOriginal() {
@@ -35,27 +30,21 @@ export class Mixer {
   }
 
   /**
-   * @param {Bytes[]} stems
-   * @param {File[]} inputs empty unless they were uploaded from this page
+   * Does nothing if the browser cannot decode them.
+   * @param {File[]} files
+   * @param {number} rate of the stems
    * @param {AbortSignal} signal
    */
-  async open(stems, inputs, signal) {
-    const { rate, frames, channels } = this.#result.input;
-    const originals = this.#areImages ? [] : inputs.map((file) => localBytes(file, signal));
-    const stemChannels = this.#result.stems.reduce((sum, stem) => sum + stem.channels, 0);
-    const inputChannels = inputs.length > 1 ? 2 * channels : channels; // each may be stereo
-    const allChannels = stemChannels + (originals.length ? inputChannels : 0);
-    const isShort = frames * allChannels <= MAX_DECODED_SAMPLES;
-
-    const files = [...stems, ...originals];
-    const sources = await Promise.all(files.map((bytes) => openSource(bytes, rate, isShort)));
-    signal.throwIfAborted();
-    this.sources = sources.slice(0, stems.length);
-    // A short original that did not decode is in a format that this browser lacks.
-    const playable = isShort && sources.includes(null, stems.length) ? stems : files;
-    const gains = playable.map((bytes, i) => this.#transport.add(sources[i] ?? bytes.url()));
-    this.#stemGains = gains.slice(0, stems.length);
-    this.#inputGains = gains.slice(stems.length);
+  async addOriginals(files, rate, signal) {
+    if (this.#areImages) return;
+    const { seconds, channels } = this.#result.input;
+    const mostChannels = files.length > 1 ? 2 * channels : channels; // each file may be stereo
+    const isShort = seconds * rate * mostChannels <= MAX_DECODED_SAMPLES;
+    const sources = await Promise.all(files.map((file) => openOriginal(file, rate, isShort))).catch(
+      () => [],
+    );
+    if (signal.aborted) return;
+    this.#inputGains = sources.map((source, i) => this.#transport.add(source ?? files[i]));
   }
 
   /**

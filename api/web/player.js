@@ -24,6 +24,7 @@ export class Player {
   #dragged = null;
   #analysis = new AbortController();
   #animation = 0;
+  #sources;
   #rate;
   #length;
   /** @type {import("./paint.js").Span} */
@@ -37,18 +38,20 @@ export class Player {
 
   /**
    * @param {import("./api.js").Result} result
+   * @param {import("./sources.js").Source[]} sources of its stems
    * @param {AbortSignal} signal closes the player
    */
-  constructor(result, signal) {
-    this.#rate = result.input.rate;
-    this.#length = result.input.frames / this.#rate;
+  constructor(result, sources, signal) {
+    this.#sources = sources;
+    this.#rate = sources[0].rate;
+    this.#length = result.input.frames / result.input.rate;
     this.#span = { start: 0, length: this.#length };
     this.#signal = signal;
     this.#spectrum = new Spectrum(this.#rate);
-    this.#transport = new Transport(this.#rate, result.input.frames);
+    this.#transport = new Transport(this.#rate, Math.round(this.#length * this.#rate));
     this.#transport.onchange = () => this.#showPosition();
     this.#transport.onerror = (error) => this.#report(error);
-    this.#mixer = new Mixer(this.#transport, result);
+    this.#mixer = new Mixer(this.#transport, result, sources);
     this.#lanes = result.stems.map((stem, index) =>
       new Lane(stem, index, {
         onMix: () => this.#hear(this.#hearsOriginal && Boolean(stem.microphone)),
@@ -64,37 +67,26 @@ export class Player {
     );
     find(".length", HTMLElement, this.element).textContent = `/ ${clockTime(this.#length, 1)}`;
     this.#ruler.ariaValueMax = String(this.#length);
-    this.#button("play").disabled = true;
     this.#show(Boolean(result.melody));
     this.#hear(false);
-    this.#showPosition();
+    this.#setSpan(0, this.#length);
+    this.#listen();
     signal.addEventListener("abort", () => {
       this.#analysis.abort();
       this.#transport.close();
     });
   }
 
-  /**
-   * @param {import("./sources.js").Bytes[]} stems
-   * @param {File[]} inputs
-   * @param {Promise<import("./api.js").Pitch[]>} melody
-   */
-  async load(stems, inputs, melody) {
-    try {
-      [this.#melody] = await Promise.all([melody, this.#mixer.open(stems, inputs, this.#signal)]);
-    } catch (error) {
-      return this.#report(error);
-    }
-    if (this.#mixer.sources.includes(null)) {
-      say(
-        this.#notice,
-        "These stems are too long to draw in a compressed format. WAV stems of any length are drawn.",
-      );
-    }
-    this.#listen();
-    this.#hear(false);
-    this.#setSpan(0, this.#length);
-    this.#button("play").disabled = false;
+  /** @param {File[]} files that were uploaded */
+  async addOriginals(files) {
+    await this.#mixer.addOriginals(files, this.#rate, this.#signal);
+    if (!this.#signal.aborted) this.#hear(this.#hearsOriginal);
+  }
+
+  /** @param {import("./api.js").Pitch[]} melody */
+  addMelody(melody) {
+    this.#melody = melody;
+    this.#repaint();
   }
 
   /** @param {string[]} urls of the stems */
@@ -110,7 +102,6 @@ export class Player {
   /** @param {unknown} error */
   #report(error) {
     if (isAbort(error)) return;
-    this.#notice.classList.add("error");
     say(this.#notice, `The audio could not be loaded. ${messageOf(error)}`);
   }
 
@@ -177,6 +168,7 @@ export class Player {
   #togglePlay() {
     if (this.#transport.playing) this.#transport.pause();
     else this.#transport.play();
+    say(this.#notice);
   }
 
   /** @param {boolean} original */
@@ -195,7 +187,7 @@ export class Player {
       disabled: !available,
       title: available
         ? "Compare with the original (O)"
-        : "The server does not keep the original, and this page no longer has it",
+        : "The original is no longer on this page, or this browser cannot play it",
     });
   }
 
@@ -228,9 +220,8 @@ export class Player {
     const { signal } = this.#analysis = new AbortController();
     const view = { start: this.#span.start * this.#rate, frames: length * this.#rate };
     const fillings = this.#lanes.map((lane, index) => {
-      const source = this.#mixer.sources[index];
-      lane.overview = source && new Overview(source, view, this.#spectrum);
-      return lane.overview?.fill(() => this.#repaint(), signal);
+      lane.overview = new Overview(this.#sources[index], view, this.#spectrum);
+      return lane.overview.fill(() => this.#repaint(), signal);
     });
     this.element.ariaBusy = "true";
     Promise.all(fillings).catch((error) => this.#report(error))
@@ -275,11 +266,11 @@ export class Player {
     const { overview, surface } = this.#lanes[index];
     /** @param {"peak" | "peakPower"} measure */
     const most = (measure) => Math.max(...this.#lanes.map((lane) => lane.overview?.[measure] ?? 0));
+    if (!overview) return;
     if (!this.#showsSpectrogram) {
-      if (overview) paintWaveform(area, overview, most("peak"), surface.colour("colour"));
-      return;
+      return paintWaveform(area, overview, most("peak"), surface.colour("colour"));
     }
-    if (overview) paintSpectrogram(area, overview, most("peakPower"), this.#spectrum);
+    paintSpectrogram(area, overview, most("peakPower"), this.#spectrum);
     if (index === 0) paintMelody(area, this.#melody, this.#span, this.#spectrum);
   }
 }

@@ -1,5 +1,6 @@
 // Plays several files as one. Chunks of all of them are scheduled on the audio clock together, so
 // they stay aligned to the sample, and if one is late, all of them wait for it.
+import { isAbort } from "./words.js";
 
 const CHUNK_SECONDS = 1;
 const AHEAD_SECONDS = 3; // background tabs run timers only once a second
@@ -76,20 +77,20 @@ export class Transport {
 
   /**
    * Adds a file, silent at first, and returns the function that sets its gain.
-   * @param {Source | string} source or the URL of a file that must be streamed
+   * @param {Source | File} source a File is streamed, and only roughly aligned
    * @returns {(gain: number) => void}
    */
   add(source) {
     const input = new GainNode(this.#context, { gain: 0 });
     input.connect(this.#context.destination);
-    if (typeof source === "string") {
-      const media = Object.assign(new Audio(source), { preload: "metadata" });
-      media.onerror = () => this.#fail(new Error("This browser cannot play one of the files."));
+    if (source instanceof File) {
+      const media = new Audio(URL.createObjectURL(source));
       this.#context.createMediaElementSource(media).connect(input);
       this.#media.push(media);
     } else {
       this.#sources.push({ source, input });
     }
+    if (this.playing) this.seek(this.seconds);
     return (gain) => input.gain.setTargetAtTime(gain, this.#context.currentTime, FADE_SECONDS);
   }
 
@@ -100,7 +101,7 @@ export class Transport {
     this.#context.resume();
     for (const media of this.#media) {
       media.currentTime = this.seconds;
-      media.play().catch(() => {}); // a pause interrupts it; real failures reach `onerror`
+      media.play().catch((error) => isAbort(error) || this.onerror(error));
     }
     this.#feed(run).catch((error) => run === this.#run && this.#fail(error));
     this.onchange();
@@ -128,6 +129,7 @@ export class Transport {
   close() {
     this.pause();
     for (const media of this.#media) {
+      URL.revokeObjectURL(media.src);
       media.removeAttribute("src");
       media.load();
     }

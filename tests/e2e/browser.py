@@ -107,7 +107,7 @@ class Browser:
         return until(lambda: self.driver.current_url.partition("#")[2])
 
     def await_player(self):
-        self.find(".player:not([aria-busy]) .play:enabled")
+        self.find(".player:not([aria-busy])")
 
     def position(self):
         """In seconds, as the clock shows it."""

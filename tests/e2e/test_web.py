@@ -103,8 +103,32 @@ def test_tracks_in_flac_compare_with_their_microphones(page, server, tmp_path):
     page.click("[aria-label='Solo source2']")
     page.click(".play")
     locate(page.listen(500), server.stems(server.job(page.job_id()))[1])
-    page.click(".hear-original")
+    page.click(".hear-original:enabled")
     locate(page.listen(500), microphones[1])
+
+
+@pytest.mark.parametrize(
+    ("stem_format", "rate", "tolerance"),
+    [("wav16", 8000, 1e-6), ("wav24", 8000, 1e-6), ("flac", 8000, 1e-6), ("flac", 44101, 1e-6),
+     ("mp3", 8000, 1e-4), ("mp3", 22050, 1e-4), ("mp3", 44100, 1e-4), ("opus", 44100, 1e-3)],
+)  # fmt: skip
+def test_any_piece_of_a_stem_is_read_exactly(page, server, stem_format, rate, tolerance):
+    samples = mixture(12, rate=rate)
+    samples[2 * rate : 7 * rate] = 0  # so that bytes and time do not advance together
+    job = server.finish(server.submit(to_wav(samples, rate), {**QUICK, "format": stem_format}))
+    expected = np.pad(server.stems(job)[0][:, 1], 1000)
+    starts = [*np.random.default_rng(0).integers(len(expected) - 2000, size=12), -500]
+    starts = [*map(int, starts), len(expected) - 2700]
+    read = """const [{stems, input}, starts] = arguments;
+        const {stemBytes} = await import("/web/api.js");
+        const {openStem} = await import("/web/sources.js");
+        const source = await openStem(stemBytes(stems[0]), input.seconds), pieces = [];
+        for (const start of starts) pieces.push([...(await source.read(start, 700))[1]]);
+        return pieces;"""
+    page.open(server.url)
+    for start, piece in zip(starts, page.script(read, job["result"], starts), strict=True):
+        error = np.abs(piece - expected[start + 1000 :][:700])[max(-start, 0) :]
+        assert error.max() < tolerance, start
 
 
 def test_progress_costs_reload_cancel_and_delete(page, serve, tmp_path):
@@ -229,6 +253,7 @@ def test_the_melody_is_drawn_over_the_lead(page, server):
         (15, "wav"),
         pytest.param(60, "wav", marks=pytest.mark.slow),
         pytest.param(60, "mp3", marks=pytest.mark.slow),
+        pytest.param(60, "flac", marks=pytest.mark.slow),
     ],
 )
 def test_a_long_result_is_not_fetched_whole(page, server, minutes, stem_format):
