@@ -45,8 +45,10 @@ export class CompressedSource {
       return Array.from({ length: channels }, () => new Float32Array(frames));
     }
     const { piece, end } = await this.#fetch(start - warmUpSeconds * this.rate, start + frames);
-    const file = await new Blob([prefix.slice(), piece]).arrayBuffer();
-    const audio = await this.#decoder.decodeAudioData(file);
+    const file = new Uint8Array(prefix.length + piece.length);
+    file.set(prefix);
+    file.set(piece, prefix.length);
+    const audio = await this.#decoder.decodeAudioData(file.buffer);
     // Decoders differ in how much they drop at the start of a piece, so count from its end.
     return excerpt(audio, start - (end - audio.length), frames);
   }

@@ -7,6 +7,7 @@ const COLUMNS = 840;
 const COLUMNS_PER_READ = 60;
 const SAMPLED_COLUMNS = 256;
 const WINDOWS_PER_COLUMN = 4;
+const REPORT_MILLISECONDS = 250;
 
 /** @typedef {{start: number, frames: number}} View in frames */
 
@@ -51,11 +52,15 @@ export class Overview {
    * @param {AbortSignal} signal
    */
   async fill(onProgress, signal) {
+    let reportedAt = -Infinity;
     for (const step of this.#isSampled ? this.#sample() : this.#scan()) {
       await step();
       if (signal.aborted) return;
+      if (performance.now() < reportedAt + REPORT_MILLISECONDS) continue;
+      reportedAt = performance.now();
       onProgress();
     }
+    onProgress();
   }
 
   *#scan() {

@@ -53,7 +53,7 @@ void sd_format_arguments(const sd_format *format, const sd_wav_format *audio, ch
     int opus_family = audio->channels > 2 && !audio->channel_mask ? 255 : -1;
     if (format->codec == SD_CODEC_FLAC)
         snprintf(arguments, size, "-c:a flac -sample_fmt s32 -bits_per_raw_sample 24 -f flac");
-    else if (format->codec == SD_CODEC_MP3) /* A constant bit rate lets players seek exactly. */
+    else if (format->codec == SD_CODEC_MP3) /* A constant bit rate lets the web page seek. */
         snprintf(arguments, size, "-ar %d -c:a libmp3lame -b:a %dk -id3v2_version 0 -f mp3", rate,
                  MP3_KBPS_PER_CHANNEL * audio->channels);
     else
