@@ -6,6 +6,9 @@ FUZZ_FLAGS ?=
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 OPTIMISE_fuzz := $(OPTIMISE_asan) -fsanitize=fuzzer-no-link
 
+# No parser reaches the kernels, which take clang minutes to instrument.
+$(addprefix build/fuzz/%,_kernels.o .avx2.o .avx512.o): OPTIMISE_fuzz := -O0
+
 .PHONY: fuzz
 fuzz: $(addprefix fuzz-,$(FUZZ_NAMES))
 

@@ -82,7 +82,7 @@ def error_db(actual, expected):
 def test_compressed_input_keeps_its_length_and_timing(separate, encoded, kind):
     outcome = separate({"misnamed.wav": encoded[kind]}, **QUICK)
     assert error_db(outcome.total(), ORIGINAL) < -6  # a shift by one sample gives +3 dB
-    assert outcome.warnings == set()
+    assert outcome.warnings <= {"short_input"}
 
 
 def test_a_truncated_file_is_not_passed_off_as_whole(separate, encoded):

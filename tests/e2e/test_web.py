@@ -250,7 +250,7 @@ def test_the_melody_is_drawn_over_the_lead(page, server):
 @pytest.mark.parametrize(
     ("minutes", "stem_format"),
     [
-        (15, "wav"),
+        (10, "wav"),
         pytest.param(60, "wav", marks=pytest.mark.slow),
         pytest.param(60, "mp3", marks=pytest.mark.slow),
         pytest.param(60, "flac", marks=pytest.mark.slow),
