@@ -75,8 +75,7 @@ static stemd_status read_files(void *state, float *const *channels, size_t frame
         const sd_input *input = &reader->tracks[i].input;
         memset(channels[i] + lengths[i], 0, (*got - lengths[i]) * sizeof(float));
         sd_warn(&reader->warnings, "unequal_lengths",
-                "%s ends after %.2f s, before the longest file, and was padded with silence; the "
-                "files are taken to start together",
+                "%s ends after %.2f s, before the longest file, and was padded with silence",
                 input->name, (double)input->decoder.position / input->decoder.rate);
     }
     for (int i = 0; warnings && i < reader->warnings.count; i++)

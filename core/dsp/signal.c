@@ -32,6 +32,20 @@ double sd_signal_power(const sd_signal *signal)
     return energy / SD_MAX((double)signal->length * signal->channels, 1);
 }
 
+int sd_loudest_channel(const sd_signal *signal)
+{
+    int loudest = 0;
+    double most = 0;
+    for (int c = 0; c < signal->channels; c++) {
+        double energy = sd_dot(signal->channel[c], signal->channel[c], signal->length);
+        if (energy > 2 * most) {
+            most = energy;
+            loudest = c;
+        }
+    }
+    return loudest;
+}
+
 bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
                  double out_rate)
 {

@@ -33,6 +33,9 @@ double sd_dot(const float *a, const float *b, size_t length);
 /* The mean square over all channels. */
 double sd_signal_power(const sd_signal *signal);
 
+/* Of channels within 3 dB of each other, the first. */
+int sd_loudest_channel(const sd_signal *signal);
+
 /* Fills all of `out` from `in`, with no delay, padding with silence. False when out of memory. */
 bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
                  double out_rate);

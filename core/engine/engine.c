@@ -2,6 +2,7 @@
 #include "core/engine/faults.h"
 #include "core/engine/identity.h"
 #include "core/engine/output.h"
+#include "core/engine/recorders.h"
 #include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/nn/model.h"
@@ -198,6 +199,11 @@ static stemd_status run_job(engine *run)
     if (!job->pool || job->arena.failed)
         return sd_out_of_memory(job->error);
 
+    stemd_writer *writer = run->output.writer;
+    size_t added = 0;
+    if (job->one_file_per_channel)
+        SD_TRY(sd_align_recorders(job, run->longest, &run->reader, &run->output.writer, &added));
+
     do {
         SD_TRY(fill_input(run));
         SD_TRY(separate_next_block(run));
@@ -206,8 +212,7 @@ static stemd_status run_job(engine *run)
     if (!run->heard_sound)
         sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
     result->channels = job->channels;
-    result->frames = run->position;
-    stemd_writer *writer = run->output.writer;
+    result->frames = run->position - (int64_t)added;
     job->block_start = job->reported_fraction;
     job->block_share = 1 - job->block_start;
     for (double fraction = 0; writer->encode && fraction < 1;) {

@@ -63,7 +63,7 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
     [STEMD_OPT_REFERENCE] = {"reference", STEMD_TYPE_INTEGER, .min = 1, .max = STEMD_MAX_CHANNELS,
                              .methods = "auto,idlma,duong",
                              .help = "The microphone, counted from 1, at which the network hears "
-                                     "each estimate."},
+                                     "the mixture, and with preset=paper each estimate."},
     [STEMD_OPT_SEED] = {"seed", STEMD_TYPE_INTEGER, .min = 0, .max = 2147483647,
                         .default_text = "0", .help = "Seeds the random start."},
     [STEMD_OPT_STEREO] = {"stereo", STEMD_TYPE_BOOLEAN, .default_text = "true", .methods = "imm",

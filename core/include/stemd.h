@@ -253,6 +253,17 @@ typedef struct {
     double cost;
 } stemd_cost;
 
+/* A start for preset=paper, in place of the identity and random factors, for comparing with other
+ * implementations. Any array may be NULL. The recording is scaled to unit power, and its STFT so
+ * that white noise keeps its power; frame j is centred on sample j * hop, to one hop past the end.
+ */
+typedef struct {
+    size_t bins, frames;     /* must be those of the job's STFT */
+    const double *demixing;  /* bins x channels x channels x (real, imaginary) */
+    const float *basis;      /* sources x bins x bases */
+    const float *activation; /* sources x bases x frames */
+} stemd_start;
+
 /* What the program decides, as opposed to the user. Callbacks may be NULL, and run only on the
  * thread that called stemd_separate. */
 typedef struct {
@@ -260,6 +271,7 @@ typedef struct {
     const char *models_dir;     /* may be NULL */
     bool allow_model_path;      /* whether the `model` option may be a path */
     const stemd_melody *melody; /* steers `imm`; may be NULL */
+    const stemd_start *start;   /* may be NULL */
     void *context;
     /* `stage` is a static string; `fraction` of the whole job never falls. Called often. */
     void (*on_progress)(void *context, const char *stage, double fraction);

@@ -25,6 +25,48 @@ static void lift(float *values, float added, float least, size_t count)
         values[i] = SD_MAX(values[i] + added, least);
 }
 
+INLINE vcomplex reversed(vcomplex value)
+{
+    return (vcomplex){__builtin_shufflevector(value.re, value.re, REVERSE),
+                      __builtin_shufflevector(value.im, value.im, REVERSE)};
+}
+
+/* Bin k and bin half - k depend only on each other. */
+INLINE void untangle_pair(vcomplex *low, vcomplex *high, vcomplex twiddle, bool inverse)
+{
+    float gain = inverse ? 1 : 0.5F;
+    vcomplex even = {gain * (low->re + high->re), gain * (low->im - high->im)};
+    vcomplex difference = {gain * (low->re - high->re), gain * (low->im + high->im)};
+    twiddle.im *= inverse ? -1.0F : 1.0F;
+    vcomplex odd = vadd_product((vcomplex){0}, difference, twiddle);
+    *low = (vcomplex){even.re + odd.re, even.im + odd.im};
+    *high = (vcomplex){even.re - odd.re, odd.im - even.im};
+}
+
+static void untangle(float *spectrum, const float *twiddles, size_t half, bool inverse)
+{
+    size_t k = 1;
+    for (; 2 * (k + WIDTH - 1) <= half; k += WIDTH) {
+        float *mirror = spectrum + 2 * (half - k - (WIDTH - 1));
+        vcomplex low = load_interleaved(spectrum + 2 * k),
+                 high = reversed(load_interleaved(mirror));
+        untangle_pair(&low, &high, load_interleaved(twiddles + 2 * k), inverse);
+        store_interleaved(spectrum + 2 * k, low);
+        store_interleaved(mirror, reversed(high));
+    }
+    for (; 2 * k <= half; k++) {
+        float *pair[] = {spectrum + 2 * k, spectrum + 2 * (half - k)};
+        vcomplex bins[] = {{splat(pair[0][0]), splat(pair[0][1])},
+                           {splat(pair[1][0]), splat(pair[1][1])}};
+        untangle_pair(bins, bins + 1,
+                      (vcomplex){splat(twiddles[2 * k]), splat(twiddles[2 * k + 1])}, inverse);
+        EACH (side, 2) {
+            pair[side][0] = bins[side].re[0];
+            pair[side][1] = bins[side].im[0];
+        }
+    }
+}
+
 /* Interleaving the two halves of a square log2(WIDTH) times transposes it. */
 INLINE void transpose(vfloat square[WIDTH])
 {
@@ -69,5 +111,5 @@ static void rows_to_frames(const float *rows, size_t stride, size_t bin_step, fl
         }
 }
 
-const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,
-                                                  lift,     frames_to_rows, rows_to_frames};
+const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,         lift,
+                                                  untangle, frames_to_rows, rows_to_frames};

@@ -4,6 +4,7 @@
 
 #include "core/kernels/cpu.h"
 
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {
@@ -14,6 +15,9 @@ typedef struct {
     void (*blend)(float *out, float keep, const float *in, float factor, size_t count);
     /* values = max(values + added, least). */
     void (*lift)(float *values, float added, float least, size_t count);
+    /* Bins 1 to half - 1, in place, between the FFT of `half` sample pairs and that of the real
+     * samples. twiddles[k] = -i exp(-i pi k / half), interleaved, for k up to half / 2. */
+    void (*untangle)(float *spectrum, const float *twiddles, size_t half, bool inverse);
     /* Transposes between SD_LANES interleaved spectra, `pitch` floats apart, and the rows of a
      * spectrogram: real parts at rows + bin * bin_step, imaginary parts `stride` further. */
     void (*frames_to_rows)(const float *frames, size_t pitch, float *rows, size_t stride,

@@ -24,14 +24,17 @@
 enum { WIDTH = 16 };
 #define ZIP(half) ZIP_4(8 * (half)), ZIP_4(8 * (half) + 4)
 #define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8), UNZIP_4((odd) + 16), UNZIP_4((odd) + 24)
+#define REVERSE 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0
 #elif defined __AVX2__
 enum { WIDTH = 8 };
 #define ZIP(half) ZIP_4(4 * (half))
 #define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8)
+#define REVERSE 7, 6, 5, 4, 3, 2, 1, 0
 #else
 enum { WIDTH = 4 };
 #define ZIP(half) ZIP_2(2 * (half))
 #define UNZIP(odd) UNZIP_4(odd)
+#define REVERSE 3, 2, 1, 0
 #endif
 
 #define INLINE static inline __attribute__((always_inline, unused))

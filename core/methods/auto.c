@@ -74,6 +74,12 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
     double shares[STEMD_MAX_SOURCES];
     sd_stem_plan named = {0};
     const char *stems = stemd_options_text(job->options, STEMD_OPT_STEMS);
+    SD_TRY(sd_job_load_model(job));
+    if (sd_model_class(job->model, "talker") && !stems) {
+        *method =
+            because(job, &sd_method_idlma, "The model follows talkers,", "which serves demixing.");
+        return STEMD_OK;
+    }
     SD_TRY(sd_guide_sample(job, &first->mix, shares));
     if (stems)
         SD_TRY(sd_stem_plan_parse(job->model, stems, &named, job->error));

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+enum { POLISH_ITERATIONS = 16 };
+
 /* Longer windows cancel more of a room's echo, which matters more with more sources, but leave
  * fewer frames to learn from. */
 static double window_ms_for(double seconds, int sources)
@@ -52,6 +54,11 @@ void sd_room_stop(void *state)
     sd_bands_free(&room->bands);
 }
 
+static const stemd_start *given_start(const sd_demixing *run)
+{
+    return run->job->paper ? run->job->runtime->start : NULL;
+}
+
 static stemd_status begin(sd_demixing *run)
 {
     const sd_stft *stft = run->room->stft;
@@ -63,7 +70,16 @@ static stemd_status begin(sd_demixing *run)
         return sd_out_of_memory(run->job->error);
     sd_stft_forward(stft, mix, &x);
     sd_demixer_init(&run->demixer, &x, run->job->pool, &run->arena);
-    return run->arena.failed ? sd_out_of_memory(run->job->error) : run->room->separate(run);
+    if (run->arena.failed)
+        return sd_out_of_memory(run->job->error);
+    const stemd_start *start = given_start(run);
+    if (start && (start->bins != x.bins || start->frames != frames))
+        return stemd_fail(run->job->error, STEMD_ERR_OPTION,
+                          "the start must have %zu bins and %zu frames", x.bins, frames);
+    for (size_t bin = 0; start && start->demixing && bin < x.bins; bin++)
+        sd_demixer_set(&run->demixer, bin,
+                       (const sd_complex *)start->demixing + bin * x.channels * x.channels);
+    return run->room->separate(run);
 }
 
 stemd_status sd_room_separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
@@ -119,8 +135,17 @@ int sd_demixed_sources(const sd_demixing *run)
 
 void sd_demixing_prepare(sd_demixing *run)
 {
-    if (run->room->sources < run->demixer.x.channels)
+    if (run->room->sources < run->demixer.x.channels &&
+        !(given_start(run) && given_start(run)->demixing))
         sd_demixer_start_from_components(&run->demixer);
+}
+
+void sd_demixing_nmf(sd_demixing *run, sd_nmf *nmf, int sources, size_t bases, float exponent,
+                     sd_arena *arena)
+{
+    sd_nmf_init(nmf, &run->demixer.x, sources, bases, exponent, &run->random, arena);
+    if (given_start(run) && !arena->failed)
+        sd_nmf_set(nmf, given_start(run));
 }
 
 static stemd_status iterate_and_free(sd_demixing *run, sd_source_model *model, int iterations,
@@ -144,8 +169,7 @@ stemd_status sd_run_ilrma(sd_demixing *run, size_t bases, sd_ggd ggd, int iterat
 {
     sd_arena arena = {0};
     sd_nmf nmf;
-    sd_nmf_init(&nmf, &run->demixer.x, sd_demixed_sources(run), bases, sd_low_rank_exponent(ggd),
-                &run->random, &arena);
+    sd_demixing_nmf(run, &nmf, sd_demixed_sources(run), bases, sd_low_rank_exponent(ggd), &arena);
     return iterate_and_free(run, sd_low_rank_model(&nmf, ggd, &arena), iterations, share, &arena);
 }
 
@@ -161,7 +185,7 @@ stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
 stemd_status sd_run_blind_start(sd_demixing *run, double share)
 {
     sd_demixing_prepare(run);
-    SD_TRY(sd_run_auxiva(run, 10, share / 3));
+    SD_TRY(sd_run_auxiva(run, 20, share / 3));
     SD_TRY(sd_run_ordering(run, NULL));
     SD_TRY(sd_run_ilrma(run, 2, (sd_ggd){2, 2}, 15, 2 * share / 3));
     return sd_run_ordering(run, NULL);
@@ -199,13 +223,16 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
     int sources = run->room->sources;
     /* Filters much over a tenth of the recording would fit its accidents rather than the room. */
     double seconds = (double)mix->length / run->room->bands.low_rate;
-    double filter_seconds = 1 * (seconds < 12 ? 1.024 : 2.048);
-    sd_polish_settings settings = {sources, 20, samples_near(run, filter_seconds),
-                                   samples_near(run, 0.256)};
+    double filter_seconds = seconds < 7 ? 0.512 : seconds < 12 ? 1.024 : 2.048;
+    double refit_seconds = seconds < 7 ? 0.512 : seconds < 25 ? 1.024 : 2.048;
+    /* A user who asks for a short window is saying that the room is dry. */
+    double window = (double)run->room->stft->size / run->room->bands.low_rate;
+    sd_polish_settings settings = {
+        POLISH_ITERATIONS, samples_near(run, fmin(filter_seconds, 8 * window)),
+        samples_near(run, fmin(mix->channels > 2 ? 0.128 : 0.256, window))};
     SD_TRY(sd_polish(run->job, &settings, outputs, share));
     SD_TRY(sd_refit_images(run->job, mix, outputs, sources,
-                           samples_near(run, 1 * (seconds < 25 ? 1.024 : 2.048)),
-                           run->split.images));
+                           samples_near(run, fmin(refit_seconds, 8 * window)), run->split.images));
     return sources < mix->channels
                ? STEMD_OK
                : sd_reconcile(run->job, mix, run->split.images, sources, samples_near(run, 0.128));
@@ -214,7 +241,7 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
 stemd_status sd_finish_by_polishing(sd_demixing *run, double share)
 {
     const sd_signal *mix = &run->split.low;
-    if (mix->length < (size_t)4 * run->room->bands.low_rate || !1)
+    if (mix->length < (size_t)4 * run->room->bands.low_rate)
         return sd_finish_by_back_projection(run);
     sd_arena arena = {0};
     sd_signal outputs = sd_signal_alloc(&arena, mix->channels, mix->length);

@@ -56,6 +56,9 @@ stemd_status sd_room_add_sources(sd_job *job, sd_room *room, bool demixes);
 int sd_demixed_sources(const sd_demixing *run);
 /* Prepares W for fewer sources than microphones; call it before any other stage. */
 void sd_demixing_prepare(sd_demixing *run);
+/* Factors at their random start, or at the one that the caller gave. Check arena->failed. */
+void sd_demixing_nmf(sd_demixing *run, sd_nmf *nmf, int sources, size_t bases, float exponent,
+                     sd_arena *arena);
 stemd_status sd_run_auxiva(sd_demixing *run, int iterations, double share);
 stemd_status sd_run_ilrma(sd_demixing *run, size_t bases, sd_ggd ggd, int iterations, double share);
 /* Orders the bins and rescales the outputs, ready for the next stage. `guide` may be NULL. */

@@ -1,4 +1,5 @@
 /* FastMNMF2 (Sekiguchi et al., 2020): NMF for each source, and jointly diagonal covariances. */
+#include "/tmp/tune.h"
 #include "core/methods/demixing.h"
 #include "core/spatial/diagonal.h"
 
@@ -18,26 +19,22 @@ static void filter(const void *model, int source, sd_spectrogram *out)
     sd_diagonal_image(&fit->diagonal, fit->demixer, source, out);
 }
 
-static stemd_status fit_phase(sd_demixing *run, size_t bases, int iterations, double share,
-                              sd_nmf *nmf, fitted *fit)
-{
-    sd_nmf_init(nmf, &run->demixer.x, run->room->sources, bases, 0.5F, &run->random, &run->arena);
-    if (run->arena.failed)
-        return sd_out_of_memory(run->job->error);
-    sd_diagonal_init(&fit->diagonal, nmf, run->demixer.x.channels);
-    SD_TRY(sd_demixer_iterate(&run->demixer, &fit->diagonal.base, iterations, run->job, share));
-    return STEMD_OK;
-}
-
 static stemd_status separate(sd_demixing *run)
 {
     const fastmnmf *self = (const fastmnmf *)run->room;
     sd_nmf nmf;
     fitted fit = {.demixer = &run->demixer};
-    bool polishes = !run->job->paper && self->room.sources == run->demixer.x.channels && 1;
-    if (!run->job->paper && 1)
+    sd_demixing_nmf(run, &nmf, self->room.sources, self->bases, 0.5F, &run->arena);
+    if (run->arena.failed)
+        return sd_out_of_memory(run->job->error);
+    sd_diagonal_init(&fit.diagonal, &nmf, run->demixer.x.channels);
+    /* With an output for each source, W nearly demixes, and polishing it beats the Wiener filter.
+     */
+    bool polishes = !run->job->paper && self->room.sources == run->demixer.x.channels;
+    if (!run->job->paper)
         SD_TRY(sd_run_blind_start(run, 0.1));
-    SD_TRY(fit_phase(run, self->bases, self->room.iterations, polishes ? 0.4 : 0.75, &nmf, &fit));
+    SD_TRY(sd_demixer_iterate(&run->demixer, &fit.diagonal.base, self->room.iterations, run->job,
+                              polishes ? 0.35 : 0.75));
     if (!polishes)
         return sd_finish_with(run, filter, &fit);
     SD_TRY(sd_run_ordering(run, NULL));

@@ -1,22 +1,5 @@
 #include "core/methods/guided.h"
 
-#include <string.h>
-
-static int loudest_channel(const sd_signal *mix)
-{
-    int loudest = 0;
-    double most = 0;
-    for (int c = 0; c < mix->channels; c++) {
-        double energy = sd_dot(mix->channel[c], mix->channel[c], mix->length);
-        /* The first channel wins unless it is clearly weaker. */
-        if (energy > 2 * most) {
-            most = energy;
-            loudest = c;
-        }
-    }
-    return loudest;
-}
-
 stemd_status sd_guided_start(sd_job *job, const sd_block *first, sd_room_method method, int outputs,
                              int best_refresh_every, double default_floor, void **state)
 {
@@ -29,7 +12,7 @@ stemd_status sd_guided_start(sd_job *job, const sd_block *first, sd_room_method 
     self->refresh_every =
         (int)sd_job_number(job, STEMD_OPT_REFRESH_EVERY, job->paper ? 10 : best_refresh_every);
     self->reference = (int)sd_job_number(job, STEMD_OPT_REFERENCE,
-                                         job->paper ? 1 : loudest_channel(&first->mix) + 1) -
+                                         job->paper ? 1 : sd_loudest_channel(&first->mix) + 1) -
                       1;
     if (self->reference >= job->channels)
         return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,

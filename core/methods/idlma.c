@@ -1,4 +1,5 @@
 /* GGD-IDLMA (Makishima et al., 2019): a network for each source, and demixing by IP. */
+#include "/tmp/tune.h"
 #include "core/methods/guided.h"
 
 typedef struct {
@@ -9,7 +10,7 @@ typedef struct {
 static stemd_status hear_outputs(sd_demixing *run, sd_variances *variances, double share)
 {
     const sd_guided *self = (const sd_guided *)run->room;
-    if (run->job->paper || run->job->options->values[STEMD_OPT_REFERENCE].set)
+    if (run->job->paper)
         sd_demixer_rescale(&run->demixer, self->reference); /* equation 12 */
     sd_demixer_outputs(&run->demixer, &run->spare);
     return sd_guide_refresh(&self->guide, run->job, self->room.stft, &run->spare,
@@ -25,13 +26,16 @@ static stemd_status separate(sd_demixing *run)
     if (run->arena.failed)
         return sd_out_of_memory(job->error);
     sd_given_model model = sd_given_model_of(&variances, self->beta);
-    sd_demixing_prepare(run);
+    bool starts_blind = self->guided.guide.follows_loudest;
+    if (starts_blind)
+        SD_TRY(sd_run_blind_start(run, 0.05));
+    else
+        sd_demixing_prepare(run);
     for (int done = 0; done < iterations; done += refresh_every) {
         int count = SD_MIN(refresh_every, iterations - done);
         double share = (job->paper ? 0.85 : 0.5) * count / iterations;
-        SD_TRY((done ? hear_outputs : sd_guided_hear_mixture)(run, &variances, 0.8 * share));
-        if (done && !job->paper && 1)
-            SD_TRY(sd_run_ordering(run, &variances));
+        SD_TRY((done || starts_blind ? hear_outputs : sd_guided_hear_mixture)(run, &variances,
+                                                                              0.8 * share));
         SD_TRY(sd_demixer_iterate(&run->demixer, &model.base, count, job, 0.2 * share));
         if (!job->paper)
             SD_TRY(sd_run_ordering(run, &variances));
@@ -47,7 +51,8 @@ static stemd_status start(sd_job *job, const sd_block *first, void **state)
                            SD_MAX(job->channels, 2), 6, floor, state));
     ((idlma *)*state)->beta = beta;
     SD_TRY(sd_check_demixable(job, job->stem_count));
-    if (job->survey.independent > 1 && !sd_sounds_like_microphones(job))
+    if (job->survey.independent > 1 && !((idlma *)*state)->guided.guide.follows_loudest &&
+        !sd_sounds_like_microphones(job))
         sd_warn(&job->result->warnings, "unsuitable_method",
                 "this sounds like a studio mix, where demixing cannot split what is panned alike; "
                 "use method=wiener");

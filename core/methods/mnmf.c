@@ -12,8 +12,7 @@ static stemd_status separate(sd_demixing *run)
     const mnmf *self = (const mnmf *)run->room;
     sd_nmf nmf;
     sd_full_rank model;
-    sd_nmf_init(&nmf, &run->demixer.x, self->room.sources, self->bases, 0.5F, &run->random,
-                &run->arena);
+    sd_demixing_nmf(run, &nmf, self->room.sources, self->bases, 0.5F, &run->arena);
     sd_full_rank_init(&model, &run->demixer, self->room.sources, &run->arena);
     if (run->arena.failed)
         return sd_out_of_memory(run->job->error);

@@ -127,11 +127,26 @@ static stemd_status warn_of_one_kind(sd_job *job, const sd_signal *mix)
     return STEMD_OK;
 }
 
+static void follow_talkers(sd_guide *guide, sd_job *job, int outputs)
+{
+    guide->follows_loudest = true;
+    guide->sources = (int)sd_job_number(job, STEMD_OPT_SOURCES, outputs);
+    for (int n = 0; n < guide->sources; n++)
+        guide->classes[n] = sd_model_class(job->model, "talker");
+    sd_job_add_unnamed_stems(job, guide->sources);
+    job->leaves_a_rest = guide->sources < outputs;
+}
+
 stemd_status sd_guide_start(sd_guide *guide, sd_job *job, const sd_signal *mix, int rate,
                             int outputs)
 {
     sd_stem_plan plan = {0};
     SD_TRY(sd_network_init(&guide->network, job, rate));
+    if (sd_model_class(job->model, "talker") && outputs &&
+        !job->options->values[STEMD_OPT_STEMS].set) {
+        follow_talkers(guide, job, outputs);
+        return STEMD_OK;
+    }
     SD_TRY(plan_stems(job, mix, outputs, &plan));
     add_stems(job, &plan);
     SD_TRY(warn_of_one_kind(job, mix));
@@ -202,7 +217,7 @@ static stemd_status refresh_through_audio(const sd_guide *guide, sd_job *job, co
         sd_selection parts[STEMD_MAX_SOURCES];
         for (int k = 0; k < count; k++)
             parts[k] = (sd_selection){&hearings[k], heard->channel[k], guide->classes[n]};
-        bool own_only = job->paper && count > 1;
+        bool own_only = (job->paper || guide->follows_loudest) && count > 1;
         sd_network_extract(network, parts + (own_only ? n : 0), own_only ? 1 : count,
                            estimate.channel[0], heard->length);
         sd_stft_forward(stft, &estimate, &spectrum);

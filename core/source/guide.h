@@ -10,6 +10,9 @@ typedef struct {
     int sources; /* the job's stems, then perhaps one for the classes that no stem claims */
     unsigned classes[STEMD_MAX_SOURCES];
     float floor;
+    /* A model with the class `talker` picks out whoever is loudest. It cannot name sources or start
+     * from the mixture, but it serves any number of them. */
+    bool follows_loudest;
 } sd_guide;
 
 /* Each class's share of a few loud excerpts of `mix`, as job->model hears them. */

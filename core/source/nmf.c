@@ -25,6 +25,17 @@ void sd_nmf_init(sd_nmf *nmf, const sd_spectrogram *x, int sources, size_t bases
         nmf->activation[i] = (float)sd_random_uniform(random, 0.01, 1);
 }
 
+void sd_nmf_set(sd_nmf *nmf, const stemd_start *start)
+{
+    size_t floats = start->bins * nmf->bases;
+    for (int n = 0; start->basis && n < nmf->sources; n++)
+        memcpy(nmf->basis + n * nmf->bins * nmf->bases, start->basis + n * floats,
+               floats * sizeof(float));
+    for (size_t row = 0; start->activation && row < nmf->sources * nmf->bases; row++)
+        memcpy(nmf->activation + row * nmf->stride, start->activation + row * start->frames,
+               start->frames * sizeof(float));
+}
+
 static float *basis_of(const sd_nmf *nmf, int source, const sd_tile *tile)
 {
     return nmf->basis + (source * nmf->bins + tile->first_bin) * nmf->bases;

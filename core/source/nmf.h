@@ -24,6 +24,9 @@ typedef struct {
 void sd_nmf_init(sd_nmf *nmf, const sd_spectrogram *x, int sources, size_t bases, float exponent,
                  sd_random *random, sd_arena *arena);
 
+/* Takes whichever factors `start` has. */
+void sd_nmf_set(sd_nmf *nmf, const stemd_start *start);
+
 /* `rows`, `numerator` and `denominator` are SD_TILE_BINS rows each. */
 void sd_nmf_rows(const sd_nmf *nmf, int source, const sd_tile *tile, float *rows);
 void sd_nmf_update_basis(sd_nmf *nmf, int source, const sd_tile *tile, float *numerator,

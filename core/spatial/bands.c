@@ -7,9 +7,9 @@
 #include <string.h>
 
 enum {
-    NARROW_SIZE = 4096,
-    LOW_BINS = 2000,  /* the last few below the narrow Nyquist frequency are not faithful */
-    GUIDE_BINS = 768, /* the top of the low band, whose activity the high band shares */
+    NARROW_SIZE = 5120, /* 320 ms, a quick FFT size at every common rate */
+    LOW_BINS = 2500,    /* the last few below the narrow Nyquist frequency are not faithful */
+    GUIDE_BINS = 960,   /* the top of the low band, whose activity the high band shares */
     HIGH_ITERATIONS = 6,
 };
 

@@ -116,7 +116,7 @@ INLINE void give_source(int size, const sd_full_rank_bin *bin, size_t j, const f
                            cimag(r[a * size + b]) * at->inverse[a][b].im;
         }
         numerator += at->z[a].re * filtered.re + at->z[a].im * filtered.im;
-        if (bin->image) {
+        if (bin->image && n == bin->imaged) {
             narrow(bin->image + 2 * a * bin->shape.stride + j, at->variance[n] * filtered.re);
             narrow(bin->image + (2 * a + 1) * bin->shape.stride + j, at->variance[n] * filtered.im);
         }
@@ -136,10 +136,9 @@ INLINE double evaluate_sized(int size, const sd_full_rank_bin *bin)
     for (size_t j = 0; j < bin->shape.stride; j += HALF) {
         frames at;
         cost += solve(size, bin, j, &at);
-        if (bin->image)
-            give_source(size, bin, j, &at, bin->imaged);
-        for (int n = 0; bin->numerator && n < bin->sources; n++)
-            give_source(size, bin, j, &at, n);
+        for (int n = 0; n < bin->sources; n++)
+            if (bin->numerator || (bin->image && n == bin->imaged))
+                give_source(size, bin, j, &at, n);
         for (int a = 0; entries && a < size; a++)
             for (int b = a; b < size; b++) {
                 wide terms[] = {add_product(spread(0), at.z[a], (wide){at.z[b].re, -at.z[b].im}),

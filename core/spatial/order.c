@@ -9,9 +9,10 @@
 #include "core/spatial/direction.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { GROUPS = 128, ROUNDS = 3 };
+enum { GROUPS = 128, ROUNDS = 5 };
 
 typedef struct {
     sd_demixer *demixer;
@@ -23,7 +24,7 @@ typedef struct {
     float complex *columns;  /* outputs x bins x channels: those of W^-1, at unit length */
     float complex *steering; /* the same for the pair's fitted directions */
     float *guided, *evidence, *bond;
-    float *group_sums, *nearness, *references;
+    float *group_sums, *nearness, *references, *links;
     bool (*came_swapped)[2];
 } orderer;
 
@@ -76,6 +77,11 @@ static void balance_chunk(void *context, size_t chunk, int thread)
                 shape, pair[0], pair[1], sd_variances_row(run->guide, run->first, bin),
                 sd_variances_row(run->guide, run->second, bin));
     }
+}
+
+static size_t first_bin_of(const orderer *run, size_t group)
+{
+    return (group * run->power.bins + GROUPS - 1) / GROUPS;
 }
 
 static float likeness(const orderer *run, const float *a, const float *b)
@@ -173,18 +179,76 @@ static size_t swap_best_runs(orderer *run)
     return swaps;
 }
 
-static void order_pair(orderer *run)
+/* What holds a group to the one below it: the weakest bond near their boundary. */
+static float boundary_bond(const orderer *run, size_t group)
+{
+    size_t bins = run->power.bins, reach = bins / GROUPS / 2, at = first_bin_of(run, group);
+    if (group == 0 || at >= bins)
+        return 0;
+    float weakest = INFINITY;
+    for (size_t bin = SD_MAX(at - reach, 1); bin < SD_MIN(at + reach + 1, bins); bin++)
+        weakest = fminf(weakest, run->bond[bin]);
+    return weakest;
+}
+
+/* A wide wrong band vouches for its own bins, so their evidence will never turn it. This weighs
+ * every span of groups against the rest of the spectrum alone, and swaps the worst if it is wrong.
+ */
+static bool swap_worst_span(orderer *run, float guide_weight)
+{
+    size_t bins = run->power.bins;
+    float hold[GROUPS] = {0}, edge[GROUPS + 1], scale = 2 * (float)bins / GROUPS;
+    sd_matrix_product(SD_TRANSPOSE_SECOND, GROUPS, GROUPS, run->power.stride, run->group_sums,
+                      run->group_sums, 0, run->links);
+    for (size_t g = 0; g < GROUPS; g++) {
+        for (size_t h = 0; h < GROUPS; h++)
+            hold[g] += run->links[g * GROUPS + h] *=
+                g == h
+                    ? 0
+                    : scale * (run->nearness[g * GROUPS + h] + run->nearness[h * GROUPS + g]) / 2;
+        for (size_t bin = first_bin_of(run, g); bin < first_bin_of(run, g + 1); bin++)
+            hold[g] += guide_weight * run->guided[bin];
+        edge[g] = boundary_bond(run, g);
+    }
+    edge[GROUPS] = 0;
+    float worst = -1,
+          inner[GROUPS] = {0}; /* inner[g]: the links from g to the span's earlier groups */
+    size_t worst_first = 0, worst_end = 0;
+    for (size_t first = GROUPS; first-- > 0;) {
+        float span = 0;
+        for (size_t g = first; g < GROUPS; g++) {
+            inner[g] += run->links[g * GROUPS + first];
+            span += hold[g] - 2 * inner[g];
+            if (span + edge[first] + edge[g + 1] < worst) {
+                worst = span + edge[first] + edge[g + 1];
+                worst_first = first;
+                worst_end = g + 1;
+            }
+        }
+    }
+    for (size_t bin = first_bin_of(run, worst_first); bin < first_bin_of(run, worst_end); bin++)
+        swap_bin(run, bin);
+    return worst_end > 0;
+}
+
+static bool order_pair(orderer *run)
 {
     sd_pool_run(run->demixer->pool, SD_CHUNKS, balance_chunk, run);
     float wg = .5;
     for (int round = 0; round < ROUNDS; round++) {
         for (size_t bin = 0; bin < run->power.bins; bin++)
             run->evidence[bin] = wg * run->guided[bin];
-        if (run->by_neighbours)
-            weigh_neighbours(run), weigh_directions(run);
+        if (run->by_neighbours) {
+            weigh_neighbours(run);
+            if (round < ROUNDS - 2 && 1 && swap_worst_span(run, wg))
+                continue;
+            if (!weigh_directions(run))
+                return false;
+        }
         if (!swap_best_runs(run))
             break;
     }
+    return true;
 }
 
 static void fill_nearness(float *nearness)
@@ -215,6 +279,7 @@ bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, 
         .bond = sd_arena_floats(&arena, bins),
         .group_sums = sd_arena_floats(&arena, GROUPS * stride),
         .nearness = sd_arena_floats(&arena, GROUPS * GROUPS),
+        .links = sd_arena_floats(&arena, GROUPS * GROUPS),
         .references = sd_arena_floats(&arena, GROUPS * stride),
         .came_swapped = sd_arena_alloc(&arena, bins, sizeof *run.came_swapped),
     };
@@ -227,7 +292,7 @@ bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, 
     for (int pass = 0; ready && pass < (sources > 2 ? 2 : 1); pass++)
         for (run.first = 0; run.first < sources; run.first++)
             for (run.second = run.first + 1; run.second < sources; run.second++)
-                order_pair(&run);
+                ready = ready && order_pair(&run);
     sd_arena_free(&arena);
     return ready;
 }

@@ -13,8 +13,7 @@ typedef struct {
     sd_sparse sparse;
     float *pieces;    /* piece_count spectra of this output */
     float *peakiness; /* its power at each fine frequency, over the mean nearby */
-    /* The rest is for sources only. Filters come one from each output. */
-    float *gradient, *scaled, *direction;  /* filters */
+    float *gradient, *scaled, *direction;  /* filters: one from each output */
     float *filter_spectra;                 /* of the direction */
     float *change;                         /* the direction applied to the outputs */
     float *samples, *spectrum, *curvature; /* scratch */
@@ -84,15 +83,15 @@ static void find_gradient(const polisher *run, int source, output_state *self)
 {
     size_t taps = run->taps;
     sd_sparse_slope(&self->sparse, self->change);
-    memset(self->filter_spectra, 0, 2 * run->signal->channels * run->pitch * sizeof(float));
+    memset(self->filter_spectra, 0, 2 * run->sources * run->pitch * sizeof(float));
     for (size_t piece = 0; piece < run->piece_count; piece++) {
         transform_piece(run, self, self->change, piece, false, self->spectrum);
-        for (int m = 0; m < run->signal->channels; m++)
+        for (int m = 0; m < run->sources; m++)
             sd_polish_kernels()->multiply_spectra(
                 self->filter_spectra + 2 * m * run->pitch, self->spectrum,
                 run->outputs[m].pieces + 2 * piece * run->pitch, true, run->pitch);
     }
-    for (int m = 0; m < run->signal->channels; m++) {
+    for (int m = 0; m < run->sources; m++) {
         float *gradient = self->gradient + m * taps;
         sd_fft_inverse(run->piece_fft, (float complex *)self->filter_spectra + m * run->pitch,
                        self->samples);
@@ -141,9 +140,9 @@ static void precondition(const polisher *run, int source, output_state *self, in
 /* Polak and Ribiere's rule. */
 static void choose_direction(const polisher *run, int source, output_state *self)
 {
-    size_t count = run->signal->channels * run->taps;
+    size_t count = run->sources * run->taps;
     double along_last = sd_dot(self->gradient, self->scaled, count);
-    for (int m = 0; m < run->signal->channels; m++) {
+    for (int m = 0; m < run->sources; m++) {
         precondition(run, source, self, m);
         memcpy(self->scaled + m * run->taps, self->samples, run->taps * sizeof(float));
     }
@@ -156,7 +155,7 @@ static void choose_direction(const polisher *run, int source, output_state *self
 static void apply_direction(const polisher *run, output_state *self)
 {
     size_t taps = run->taps;
-    for (int m = 0; m < run->signal->channels; m++) {
+    for (int m = 0; m < run->sources; m++) {
         const float *filter = self->direction + m * taps;
         memcpy(self->samples, filter, taps / 2 * sizeof *filter);
         memset(self->samples + taps / 2, 0, taps * sizeof *filter);
@@ -166,7 +165,7 @@ static void apply_direction(const polisher *run, output_state *self)
     }
     for (size_t piece = 0; piece < run->piece_count; piece++) {
         memset(self->spectrum, 0, 2 * run->pitch * sizeof(float));
-        for (int m = 0; m < run->signal->channels; m++)
+        for (int m = 0; m < run->sources; m++)
             sd_polish_kernels()->multiply_spectra(
                 self->spectrum, self->filter_spectra + 2 * m * run->pitch,
                 run->outputs[m].pieces + 2 * piece * run->pitch, false, run->pitch);
@@ -242,7 +241,7 @@ static bool descend(polisher *run, sd_pool *pool, double *volume)
 
 static bool prepare(polisher *run, size_t window, sd_arena *arena)
 {
-    size_t taps = run->taps, length = run->signal->length, outputs = run->signal->channels;
+    size_t taps = run->taps, length = run->signal->length, outputs = run->sources;
     run->pitch = sd_padded(taps + 2);
     run->piece_count = (length + taps - 1) / taps;
     run->piece_fft = sd_fft_create(2 * taps);
@@ -277,8 +276,7 @@ static stemd_status iterate(polisher *run, sd_job *job, int iterations, double s
     SD_TRY(sd_job_advance(job, "polish", 0));
     for (int done = 0; done < iterations; done++) {
         run->first = done == 0;
-        sd_pool_run(job->pool, run->first ? run->signal->channels : run->sources, analyse_output,
-                    run);
+        sd_pool_run(job->pool, run->sources, analyse_output, run);
         sd_pool_run(job->pool, run->sources, plan_step, run);
         if (!descend(run, job->pool, &volume))
             break;
@@ -292,7 +290,7 @@ stemd_status sd_polish(sd_job *job, const sd_polish_settings *settings, sd_signa
                        double share)
 {
     sd_arena arena = {0};
-    polisher run = {outputs, settings->sources, .taps = settings->taps};
+    polisher run = {outputs, outputs->channels, .taps = settings->taps};
     stemd_status status = prepare(&run, settings->window, &arena)
                               ? iterate(&run, job, settings->iterations, share)
                               : sd_out_of_memory(job->error);

@@ -14,7 +14,6 @@
 #include "core/engine/job.h"
 
 typedef struct {
-    int sources; /* further outputs are background, which helps cancel but is left as it is */
     int iterations;
     size_t taps, window; /* each a multiple of 32 */
 } sd_polish_settings;

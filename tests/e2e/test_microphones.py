@@ -1,0 +1,69 @@
+"""One file a microphone: bleed, offsets, drift, silent talkers, and long recordings."""
+
+import re
+
+import numpy as np
+import pytest
+from rooms import RATE, close_microphones, sdr, separate, talker, warnings_of
+from scipy.signal import resample
+
+pytestmark = pytest.mark.release_only
+
+
+def conversation(seconds, seed=0):
+    random = np.random.default_rng(seed)
+    return close_microphones(random, [talker(random, seconds) for _ in range(2)])
+
+
+def test_each_track_keeps_only_its_own_talker(tmp_path):
+    images = conversation(20)
+    result, stems = separate(tmp_path, images.sum(axis=0).T, method="ilrma")
+    assert [stem["input"] for stem in result["stems"]] == ["in0.wav", "in1.wav"]
+    assert not result["warnings"]
+    for k in range(2):
+        assert sdr(images[k, :, k], stems[f"source{k + 1}"]) > 25
+
+
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_recorder_that_started_late_keeps_its_own_timing(tmp_path, late):
+    images, missed = conversation(22), int(1.37 * RATE)
+    starts = [missed * (k == late) for k in range(2)]
+    tracks = [images.sum(axis=0)[starts[k] :, k] for k in range(2)]
+    result, stems = separate(tmp_path, tracks, method="ilrma")
+    assert re.search(r"1\.3[67]\d s", warnings_of(result)["start_offset"])
+    for k in range(2):
+        assert len(stems[f"source{k + 1}"]) == images.shape[1]
+        assert sdr(images[k, missed:, k], stems[f"source{k + 1}"][missed - starts[k] :]) > 22
+
+
+def test_clock_drift_is_measured(tmp_path):
+    mix = conversation(25).sum(axis=0)
+    tracks = [mix[:, 0], resample(mix[:, 1], len(mix) + 8)]  # 40 ppm
+    result, _ = separate(tmp_path, tracks, method="auxiva", iterations=1)
+    ppm = re.search(r"file 2 runs about (\d+) ppm faster", warnings_of(result)["clock_drift"])
+    assert 34 <= int(ppm[1]) <= 46
+
+
+def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
+    image = conversation(20)[1]
+    noise = 1e-5 * np.random.default_rng(1).standard_normal(image.shape)
+    _, stems = separate(tmp_path, (image + noise).T, method="ilrma")
+    assert sdr(image[:, 1], stems["source2"]) > 28
+    assert np.sum(stems["source1"] ** 2) < 0.01 * np.sum(image[:, 0] ** 2)
+
+
+def test_stems_keep_their_talkers_through_minutes_of_silence(tmp_path):
+    random = np.random.default_rng(2)
+    dry = [talker(random, 300) for _ in range(2)]
+    dry[0][110 * RATE : 250 * RATE] = 0
+    for samples in dry:
+        samples[: 65 * RATE] = 0
+    images = close_microphones(random, dry)
+    images[:, : 64 * RATE] = 0
+    result, stems = separate(tmp_path, [images.sum(axis=0)], method="ilrma")
+    assert len({cost["block"] for cost in result["costs"]}) > 4
+    assert not stems["source1"][: 40 * RATE].any()
+    # Short spans, so that a click at a seam or one swapped block would show.
+    for start in range(66 * RATE, 298 * RATE, 2 * RATE):
+        span = slice(start, start + 2 * RATE)
+        assert sdr(images[1, span], stems["source2"][span]) > 15, start / RATE

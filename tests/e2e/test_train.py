@@ -1,0 +1,94 @@
+"""A user trains a model of their own instruments and separates with it."""
+
+import json
+import signal
+import subprocess
+
+import numpy as np
+import pytest
+import soundfile
+from harness import BINARY, environment, run
+from rooms import RATE, close_microphones, sdr, separate, talker
+
+DUAL_PATH = {"architecture": "dual-path", "window_ms": 64, "hop_ms": 32, "width": 32, "depth": 1}
+PAPER_MLP = DUAL_PATH | {"architecture": "paper-mlp", "width": 64, "depth": 2, "context": 1}
+
+
+def shaker(random, seconds):
+    hits = np.exp(-(np.arange(seconds * RATE) % 1900) / 400)
+    return 0.03 * hits * np.diff(random.standard_normal(seconds * RATE + 1))
+
+
+def write_recipe(folder, model=DUAL_PATH, **training):
+    random = np.random.default_rng(0)
+    for name, play in {"buzz": talker, "shaker": shaker}.items():
+        (folder / name).mkdir(exist_ok=True)
+        soundfile.write(folder / name / "take [1].wav", play(random, 20), RATE)
+    recipe = {
+        "format": 1,
+        "model": model | {"stems": ["buzz", "shaker"], "rate": RATE, "window": "hann"},
+        "training": {"steps": 4, "batch": 2, "frames": 16, "checkpoint_every": 2} | training,
+        "sets": {name: {"stems": [name], "files": {name: 1}} for name in ["buzz", "shaker"]},
+        "scenes": [{"parts": [{"set": "buzz"}, {"set": "shaker", "db": [-5, 5]}]}],
+    }
+    (folder / "recipe.json").write_text(json.dumps(recipe))
+    return ["train", folder / "recipe.json", "--data", folder]
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    ("model", "training"),
+    [
+        (DUAL_PATH, {"steps": 150, "learning_rate": 0.01}),
+        (PAPER_MLP, {"steps": 500, "optimiser": "adadelta", "learning_rate": 1, "weight_decay": 0}),
+    ],
+    ids=["dual-path", "paper-mlp"],
+)
+def test_a_trained_model_separates_new_audio(tmp_path, model, training):
+    command = write_recipe(tmp_path, model, frames=32, checkpoint_every=100, **training)
+    done = run(*command, "-o", tmp_path / "mine.safetensors")
+    assert done.returncode == 0 and "validation" in done.stdout, done.stderr
+    random = np.random.default_rng(1)
+    images = close_microphones(random, [shaker(random, 10), talker(random, 10)])
+    mix = images.sum(axis=0)
+    for method in ["wiener", "idlma", "duong"]:
+        options = {"model": "mine", "models_dir": tmp_path, "method": method, "preset": "paper"}
+        _, stems = separate(tmp_path, [mix], **options)
+        assert sdr(images[1], stems["buzz"]) > sdr(images[1], mix) + 3, method
+
+
+@pytest.mark.threaded
+def test_threads_and_interruptions_do_not_change_the_weights(tmp_path):
+    command = write_recipe(tmp_path, steps=12, batch=2, frames=8, checkpoint_every=4)
+    whole, resumed = tmp_path / "whole.safetensors", tmp_path / "resumed.safetensors"
+    assert run(*command, "-o", whole, "--threads=1").returncode == 0
+    arguments = [BINARY, *command, "-o", resumed, "--threads=2"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, env=environment()) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        process.communicate()
+    if not resumed.exists():
+        refused = run(*command, "-o", resumed)
+        assert refused.returncode and "unfinished run" in refused.stderr
+        assert run(*command, "-o", resumed, "--resume").returncode == 0
+    assert resumed.read_bytes() == whole.read_bytes()
+    assert not list(tmp_path.glob("*.checkpoint"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"steps"', '"step"', "steps"),
+        ('{"buzz": 1}', '{"hum": 1}', '"hum"'),
+        ('"set": "buzz"', '"set": "fuzz"', '"fuzz"'),
+        ('["buzz", "shaker"]', '["../x", "shaker"]', "a-z"),
+        ('"format": 1,', '"format": 1', "line 1"),
+    ],
+)
+def test_a_bad_recipe_is_explained(tmp_path, old, new, message):
+    command = write_recipe(tmp_path)
+    recipe = tmp_path / "recipe.json"
+    recipe.write_text(recipe.read_text().replace(old, new))
+    done = run(*command, "-o", tmp_path / "m.safetensors")
+    assert done.returncode and message in done.stderr
+    assert not list(tmp_path.glob("m.*"))

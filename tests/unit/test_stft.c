@@ -1,0 +1,61 @@
+#include "core/dsp/stft.h"
+#include "tests/support/audio_files.h"
+#include "tests/support/in_memory.h"
+
+#include <math.h>
+
+static void the_fft_is_the_dft(void **state)
+{
+    (void)state;
+    static const size_t sizes[] = {2, 4, 6, 31, 62, 64, 66, 130, 255, 1000};
+    sd_random random = {1};
+    for (size_t i = 0; i < SD_COUNT(sizes); i++) {
+        sd_arena arena = {0};
+        size_t size = sizes[i];
+        sd_signal input = make_mixture(&random, 1, 1, size, NULL, &arena);
+        float complex *spectrum = sd_arena_alloc(&arena, size / 2 + 1, sizeof *spectrum);
+        sd_fft *fft = sd_fft_create(size);
+        sd_fft_forward(fft, input.channel[0], spectrum);
+        for (size_t k = 0; k <= size / 2; k++) {
+            double complex sum = 0;
+            for (size_t t = 0; t < size; t++)
+                sum += input.channel[0][t] * cexp(-2 * M_PI * I * (double)(k * t) / (double)size);
+            assert_true(cabs(sum - spectrum[k]) < 1e-5);
+        }
+        sd_fft_destroy(fft);
+        sd_arena_free(&arena);
+    }
+}
+
+static void any_window_hop_and_length_inverts_exactly(void **state)
+{
+    (void)state;
+    sd_random random = {2};
+    sd_pool *pool = sd_pool_create(3);
+    for (int trial = 0; trial < 120; trial++) {
+        sd_arena arena = {0};
+        size_t size = 16 + sd_random_below(&random, 400);
+        size_t hop = size / 2 - sd_random_below(&random, trial % 2 ? size / 2 - size / 16 : 1);
+        size_t length = 1 + sd_random_below(&random, trial % 3 ? 6000 : 20);
+        sd_signal input = make_mixture(&random, 2, 2, length, NULL, &arena),
+                  output = sd_signal_alloc(&arena, 2, length);
+        sd_stft *stft = sd_stft_create((sd_window)sd_random_below(&random, 3), size, hop, pool);
+        sd_spectrogram spectra =
+            sd_spectrogram_alloc(&arena, stft->bins, sd_stft_frames(stft, length), 2);
+        sd_stft_forward(stft, &input, &spectra);
+        sd_stft_inverse(stft, &spectra, &output);
+        assert_true(signal_to_error_db(&input, &output) > 115);
+        sd_stft_destroy(stft);
+        sd_arena_free(&arena);
+    }
+    sd_pool_destroy(pool);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_fft_is_the_dft),
+        cmocka_unit_test(any_window_hop_and_length_inverts_exactly),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
