@@ -25,6 +25,7 @@ export class Player {
   #analysis = new AbortController();
   #animation = 0;
   #sources;
+  #leadLane;
   #rate;
   #length;
   /** @type {import("./paint.js").Span} */
@@ -43,6 +44,7 @@ export class Player {
    */
   constructor(result, sources, signal) {
     this.#sources = sources;
+    this.#leadLane = Math.max(0, result.stems.findIndex(({ name }) => name !== "accompaniment"));
     this.#rate = sources[0].rate;
     this.#length = result.input.frames / result.input.rate;
     this.#span = { start: 0, length: this.#length };
@@ -271,6 +273,6 @@ export class Player {
       return paintWaveform(area, overview, most("peak"), surface.colour("colour"));
     }
     paintSpectrogram(area, overview, most("peakPower"), this.#spectrum);
-    if (index === 0) paintMelody(area, this.#melody, this.#span, this.#spectrum);
+    if (index === this.#leadLane) paintMelody(area, this.#melody, this.#span, this.#spectrum);
   }
 }

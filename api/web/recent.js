@@ -17,7 +17,7 @@ let timer = 0;
 let latestRequest = 0;
 
 /** @param {api.Job} job */
-function itemFor({ id, files, status, created_at }) {
+function itemFor({ id, files, status, created_at, result }) {
   const created = new Date(created_at),
     isToday = created.toDateString() === new Date().toDateString();
   const when = created.toLocaleString(
@@ -36,7 +36,11 @@ function itemFor({ id, files, status, created_at }) {
         ariaCurrent: location.hash === `#${id}` ? "page" : null,
       },
       element("span", { className: "name" }, name),
-      element("span", { className: `hint ${status}` }, joined(STATUS_WORDS[status], when)),
+      element(
+        "span",
+        { className: `hint ${status}` },
+        joined(STATUS_WORDS[status], result?.method, when),
+      ),
     ),
   );
 }
