@@ -1,0 +1,1 @@
+tr -d ' \n' < "$(dirname "$0")/../../models/music/recipe.json" > shipped
