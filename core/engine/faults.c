@@ -13,9 +13,10 @@ void sd_warn_of_faults(sd_job *job, const sd_signal *mix)
     if (survey->dead_channel >= 0)
         sd_warn(warnings, "dead_channel", "channel %d is silent", survey->dead_channel + 1);
     else if (survey->independent < job->channels)
-        sd_warn(warnings, "identical_channels",
-                "only %d of the %d channels differ%s from the others by more than level",
-                survey->independent, job->channels, survey->independent == 1 ? "s" : "");
+        sd_warn(warnings, "identical_channels", "%s apart from level, so %s",
+                survey->independent == 1 ? "the channels are the same"
+                                         : "some channels are copies or mixes of others",
+                survey->independent == 1 ? "the recording is in effect mono" : "they add nothing");
     if (survey->top_hz < 0.3 * job->rate)
         sd_warn(warnings, "empty_band",
                 "the recording holds nothing above about %.1f kHz, so neither do its stems",

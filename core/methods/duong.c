@@ -42,7 +42,7 @@ static stemd_status start(sd_job *job, const sd_block *first, void **state)
     bool room = sd_sounds_like_microphones(job);
     sd_room_method method = {sizeof(sd_guided), room ? 20 : 3, room ? 512 : 93,
                              .separate = separate};
-    return sd_guided_start(job, first, method, 0, 10, job->paper ? 0.1 : 0.001, state);
+    return sd_guided_start(job, first, method, 0, 10, job->paper ? 0.1 : 0.03, state);
 }
 
 const sd_method sd_method_duong = {

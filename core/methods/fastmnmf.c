@@ -1,5 +1,4 @@
 /* FastMNMF2 (Sekiguchi et al., 2020): NMF for each source, and jointly diagonal covariances. */
-#include "/tmp/tune.h"
 #include "core/methods/demixing.h"
 #include "core/spatial/diagonal.h"
 

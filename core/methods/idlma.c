@@ -1,5 +1,4 @@
 /* GGD-IDLMA (Makishima et al., 2019): a network for each source, and demixing by IP. */
-#include "/tmp/tune.h"
 #include "core/methods/guided.h"
 
 typedef struct {

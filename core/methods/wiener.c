@@ -31,7 +31,7 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
     if (block->arena->failed)
         return sd_out_of_memory(job->error);
     SD_TRY(sd_network_listen(&guide->network, job, mix, &hearing, 0.5));
-    bool panned = !job->paper && job->channels == 2 && job->survey.independent == 2 && 1;
+    bool panned = !job->paper && job->channels == 2 && job->survey.independent == 2;
     if (panned)
         SD_TRY(sd_panning_filters(job, &guide->network, mix, &hearing, filters, block->arena));
 

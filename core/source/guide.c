@@ -115,7 +115,7 @@ static void add_stems(sd_job *job, const sd_stem_plan *plan)
 static stemd_status warn_of_one_kind(sd_job *job, const sd_signal *mix)
 {
     double shares[STEMD_MAX_SOURCES];
-    if (job->stem_count < 2 || job->options->values[STEMD_OPT_STEMS].set)
+    if (job->stem_count < 2)
         return STEMD_OK;
     SD_TRY(sd_guide_sample(job, mix, shares));
     unsigned loudest = sd_loudest_classes(job->model, shares, 1);
@@ -149,7 +149,8 @@ stemd_status sd_guide_start(sd_guide *guide, sd_job *job, const sd_signal *mix, 
     }
     SD_TRY(plan_stems(job, mix, outputs, &plan));
     add_stems(job, &plan);
-    SD_TRY(warn_of_one_kind(job, mix));
+    if (job->unnamed || (outputs && !job->options->values[STEMD_OPT_STEMS].set))
+        SD_TRY(warn_of_one_kind(job, mix));
     memcpy(guide->classes, plan.classes, sizeof plan.classes);
     guide->sources = plan.count;
     job->leaves_a_rest = outputs ? plan.count < outputs : plan.unclaimed != 0;

@@ -221,28 +221,33 @@ static void correlate(const sd_bin_shape *shape, const float *x, const float *y,
         }
 }
 
-static void reconcile(const sd_bin_shape *shape, const float *mix, float *images, float *scratch,
-                      const float *tune)
+/* A harmonic mean follows the quietest stretches, where only steady noise is left. */
+static float steady_noise(const float *power, size_t frames)
 {
-    size_t stride = shape->stride, frames = shape->frames;
-    float hiss[MAX];
+    float inverses = 1e-15F;
+    for (size_t j = 0; j + 4 <= frames; j += 4)
+        inverses += 16 / (power[j] + power[j + 1] + power[j + 2] + power[j + 3]);
+    return frames < 4 ? 0 : 3 * (float)frames / inverses;
+}
+
+/* Each image is its source plus an error, 20 dB below it plus steady noise. A Wiener gain gives the
+ * posterior mean; what those means miss of the mix is shared by their posterior variances. */
+static void reconcile(const sd_bin_shape *shape, const float *mix, float *images, float *scratch)
+{
+    size_t stride = shape->stride;
+    float noise[MAX];
     for (int n = 0; n < shape->channels; n++) {
         const float *re = images + 2 * n * stride, *im = re + stride;
-        float *power = scratch + n * stride, inverses = 1e-30F;
+        float *power = scratch + n * stride;
         for (size_t j = 0; j < stride; j++)
             power[j] = re[j] * re[j] + im[j] * im[j] + 1e-15F;
-        for (size_t j = 0; j + 4 <= frames; j += 4)
-            inverses += 16 / (power[j] + power[j + 1] + power[j + 2] + power[j + 3]);
-        hiss[n] = tune[2] * (float)frames / fmaxf(inverses, 1e-15F);
+        noise[n] = steady_noise(power, shape->frames);
     }
     for (size_t j = 0; j < stride; j += WIDTH) {
-        vfloat total = {0}, doubt[MAX], all_doubt = {0};
+        vfloat doubt[MAX], all_doubt = {0};
         vcomplex kept[MAX], missing = {load(mix + j), load(mix + stride + j)};
-        for (int n = 0; n < shape->channels; n++)
-            total += load(scratch + n * stride + j);
         for (int n = 0; n < shape->channels; n++) {
-            vfloat power = load(scratch + n * stride + j);
-            vfloat error = tune[0] * power + tune[1] * total + hiss[n];
+            vfloat power = load(scratch + n * stride + j), error = 0.01F * power + noise[n];
             vfloat trust = power / (power + error);
             kept[n] = (vcomplex){trust * load(images + 2 * n * stride + j),
                                  trust * load(images + (2 * n + 1) * stride + j)};

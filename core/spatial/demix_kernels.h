@@ -25,8 +25,7 @@ typedef struct {
     void (*correlate)(const sd_bin_shape *shape, const float *x, const float *y, sd_complex *out);
     /* The work of core/spatial/reconcile.h. `images` has shape->channels of them, at the one
      * microphone of `mix`; `scratch` has a row for each. */
-    void (*reconcile)(const sd_bin_shape *shape, const float *mix, float *images, float *scratch,
-                      const float *tune);
+    void (*reconcile)(const sd_bin_shape *shape, const float *mix, float *images, float *scratch);
 } sd_demix_kernels_table;
 
 SD_DECLARE_KERNELS(sd_demix_kernels)

@@ -4,27 +4,35 @@
  * to the next bin. The Viterbi algorithm weighs the two, so whole runs of bins change together. */
 #include "core/spatial/order.h"
 
+#include "core/dsp/product.h"
 #include "core/kernels/kernels.h"
-#include "core/nn/layers.h"
 #include "core/spatial/direction.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { GROUPS = 128, ROUNDS = 5 };
+enum { GROUPS = 128, ROUNDS = 5, SPAN_ROUNDS = 3 };
+
+/* How much each kind of evidence counts; all lie between -1 and 1 for a bin. Directions mislead in
+ * rooms with strong echoes, and a network about whole bands, so neither may outvote the rest. */
+static const float GUIDE_WEIGHT = 0.5F, SPECTRUM_WEIGHT = 2, DIRECTION_WEIGHT = 0.7F,
+                   BOND_WEIGHT = 2;
 
 typedef struct {
     sd_demixer *demixer;
     const sd_variances *guide;
     bool by_neighbours;
-    int first, second;       /* the pair */
-    sd_variances power;      /* of each output at the microphones */
-    float *balance;          /* bins x stride: centred, and of unit length */
-    float complex *columns;  /* outputs x bins x channels: those of W^-1, at unit length */
-    float complex *steering; /* the same for the pair's fitted directions */
-    float *guided, *evidence, *bond;
-    float *group_sums, *nearness, *references, *links;
+    int first, second;        /* the pair */
+    sd_variances power;       /* of each output at the microphones */
+    float *balance;           /* bins x stride: centred, and of unit length */
+    float complex *columns;   /* outputs x bins x channels: those of W^-1, at unit length */
+    float complex *steering;  /* the same for the pair's fitted directions */
+    float *guided, *evidence; /* for each bin's present order: from the guide, and in all */
+    float *bond;              /* of each bin to the one below */
+    float *group_sums,
+        *references;         /* GROUPS x stride: mean balances, and their means by nearness */
+    float *nearness, *links; /* GROUPS x GROUPS */
     bool (*came_swapped)[2];
 } orderer;
 
@@ -73,9 +81,10 @@ static void balance_chunk(void *context, size_t chunk, int thread)
                                sd_variances_row(&run->power, run->second, bin)};
         sd_source_kernels()->balance(shape, pair[0], pair[1], run->balance + bin * stride);
         if (run->guide)
-            run->guided[bin] = sd_source_kernels()->agreement(
-                shape, pair[0], pair[1], sd_variances_row(run->guide, run->first, bin),
-                sd_variances_row(run->guide, run->second, bin));
+            run->guided[bin] = GUIDE_WEIGHT * sd_source_kernels()->agreement(
+                                                  shape, pair[0], pair[1],
+                                                  sd_variances_row(run->guide, run->first, bin),
+                                                  sd_variances_row(run->guide, run->second, bin));
     }
 }
 
@@ -93,7 +102,6 @@ static float likeness(const orderer *run, const float *a, const float *b)
 static void weigh_neighbours(orderer *run)
 {
     size_t bins = run->power.bins, stride = run->power.stride;
-    float wn = 2, wb = 2;
     memset(run->group_sums, 0, GROUPS * stride * sizeof(float));
     for (size_t bin = 0; bin < bins; bin++)
         sd_kernels()->blend(run->group_sums + bin * GROUPS / bins * stride, 1,
@@ -103,8 +111,9 @@ static void weigh_neighbours(orderer *run)
     for (size_t bin = 0; bin < bins; bin++) {
         const float *balance = run->balance + bin * stride;
         run->evidence[bin] +=
-            wn * likeness(run, balance, run->references + bin * GROUPS / bins * stride);
-        run->bond[bin] = bin ? wb * likeness(run, balance, balance - stride) : 0;
+            SPECTRUM_WEIGHT *
+            likeness(run, balance, run->references + bin * GROUPS / bins * stride);
+        run->bond[bin] = bin ? BOND_WEIGHT * likeness(run, balance, balance - stride) : 0;
     }
 }
 
@@ -126,18 +135,12 @@ static bool weigh_directions(orderer *run)
         if (!sd_fit_direction(vector_at(run, run->columns, pair[k], 0), bins,
                               run->demixer->x.channels, vector_at(run, run->steering, k, 0)))
             return false;
-    float wd = .7, soft = .02;
     for (size_t bin = 0; bin < bins; bin++) {
         float kept = 2 - alignment(run, pair[0], 0, bin) - alignment(run, pair[1], 1, bin);
         float swapped = 2 - alignment(run, pair[0], 1, bin) - alignment(run, pair[1], 0, bin);
-        run->evidence[bin] += wd * (swapped - kept) / (swapped + kept + soft);
+        run->evidence[bin] += DIRECTION_WEIGHT * (swapped - kept) / (swapped + kept + 0.02F);
     }
     return true;
-}
-
-static void swap_floats(float *a, float *b, size_t count)
-{
-    cblas_sswap((int)count, a, 1, b, 1);
 }
 
 static void swap_bin(orderer *run, size_t bin)
@@ -146,8 +149,8 @@ static void swap_bin(orderer *run, size_t bin)
     size_t stride = run->power.stride;
     sd_complex *w = sd_demixer_matrix(run->demixer, bin);
     cblas_zswap(size, w + run->first * size, 1, w + run->second * size, 1);
-    swap_floats(sd_variances_row(&run->power, run->first, bin),
-                sd_variances_row(&run->power, run->second, bin), stride);
+    cblas_sswap((int)stride, sd_variances_row(&run->power, run->first, bin), 1,
+                sd_variances_row(&run->power, run->second, bin), 1);
     cblas_cswap(size, vector_at(run, run->columns, run->first, bin), 1,
                 vector_at(run, run->columns, run->second, bin), 1);
     cblas_sscal((int)stride, -1, run->balance + bin * stride, 1);
@@ -194,25 +197,25 @@ static float boundary_bond(const orderer *run, size_t group)
 /* A wide wrong band vouches for its own bins, so their evidence will never turn it. This weighs
  * every span of groups against the rest of the spectrum alone, and swaps the worst if it is wrong.
  */
-static bool swap_worst_span(orderer *run, float guide_weight)
+static bool swap_worst_span(orderer *run)
 {
     size_t bins = run->power.bins;
-    float hold[GROUPS] = {0}, edge[GROUPS + 1], scale = 2 * (float)bins / GROUPS;
+    float hold[GROUPS] = {0}, edge[GROUPS + 1], scale = SPECTRUM_WEIGHT * (float)bins / GROUPS;
     sd_matrix_product(SD_TRANSPOSE_SECOND, GROUPS, GROUPS, run->power.stride, run->group_sums,
                       run->group_sums, 0, run->links);
     for (size_t g = 0; g < GROUPS; g++) {
-        for (size_t h = 0; h < GROUPS; h++)
-            hold[g] += run->links[g * GROUPS + h] *=
-                g == h
-                    ? 0
-                    : scale * (run->nearness[g * GROUPS + h] + run->nearness[h * GROUPS + g]) / 2;
+        for (size_t h = 0; h < GROUPS; h++) {
+            float nearness = (run->nearness[g * GROUPS + h] + run->nearness[h * GROUPS + g]) / 2;
+            run->links[g * GROUPS + h] *= g == h ? 0 : scale * nearness;
+            hold[g] += run->links[g * GROUPS + h];
+        }
         for (size_t bin = first_bin_of(run, g); bin < first_bin_of(run, g + 1); bin++)
-            hold[g] += guide_weight * run->guided[bin];
+            hold[g] += run->guided[bin];
         edge[g] = boundary_bond(run, g);
     }
     edge[GROUPS] = 0;
-    float worst = -1,
-          inner[GROUPS] = {0}; /* inner[g]: the links from g to the span's earlier groups */
+    float inner[GROUPS] = {0}; /* the links from each group to the span's earlier ones */
+    float worst = -1;
     size_t worst_first = 0, worst_end = 0;
     for (size_t first = GROUPS; first-- > 0;) {
         float span = 0;
@@ -234,13 +237,12 @@ static bool swap_worst_span(orderer *run, float guide_weight)
 static bool order_pair(orderer *run)
 {
     sd_pool_run(run->demixer->pool, SD_CHUNKS, balance_chunk, run);
-    float wg = .5;
     for (int round = 0; round < ROUNDS; round++) {
         for (size_t bin = 0; bin < run->power.bins; bin++)
-            run->evidence[bin] = wg * run->guided[bin];
+            run->evidence[bin] = run->guided[bin];
         if (run->by_neighbours) {
             weigh_neighbours(run);
-            if (round < ROUNDS - 2 && 1 && swap_worst_span(run, wg))
+            if (round < SPAN_ROUNDS && swap_worst_span(run))
                 continue;
             if (!weigh_directions(run))
                 return false;

@@ -109,8 +109,9 @@ static void precondition(const polisher *run, int source, output_state *self, in
     const sd_sparse *own = &self->sparse, *other = &run->outputs[m].sparse;
     float *curvature = self->curvature, *peakiness = run->outputs[m].peakiness;
     if (m == source) {
+        /* Overstated, because a source's own filter mostly whitens it, which is not the aim. */
         sd_kernels()->multiply(curvature, own->mean_power, own->mean_weight, own->pitch);
-        sd_kernels()->blend(curvature, (float)own->frames / .4, curvature, 0, own->pitch);
+        sd_kernels()->blend(curvature, 2.5F * (float)own->frames, curvature, 0, own->pitch);
     } else {
         memset(curvature, 0, own->pitch * sizeof *curvature);
         for (size_t at = 0; at < own->frames * own->pitch; at += own->pitch)
@@ -119,20 +120,18 @@ static void precondition(const polisher *run, int source, output_state *self, in
     float complex *spectrum = (float complex *)self->spectrum;
     float short_bins_per_bin = (float)own->stft->size / (float)run->taps;
     float least = 1e-3F * (float)own->frames;
+    /* Undoes the FFTs' gains, only to keep floats in range: the step is measured afterwards. */
+    float scale = 1 / ((float)run->taps * (float)run->taps * (float)own->stft->size);
     sd_kernels()->multiply(self->samples, self->gradient + m * run->taps, run->taper, run->taps);
     sd_fft_forward(run->filter_fft, self->samples, spectrum);
     for (int k = 0; k <= (int)run->taps / 2; k++) {
         float place = (float)k * short_bins_per_bin;
         const float *near = curvature + (int)place;
         float smooth = near[0] + (place - (float)(int)place) * (near[1] - near[0]);
-        spectrum[k] *= 1 / ((smooth * peakiness[k] + least) * (float)run->taps * (float)run->taps *
-                            (float)run->taps);
+        spectrum[k] *= scale / (smooth * peakiness[k] + least);
     }
     sd_fft_inverse(run->filter_fft, spectrum, self->samples);
-    sd_kernels()->blend(self->samples, (float)run->taps / (float)own->stft->size, self->samples, 0,
-                        run->taps);
-    for (size_t t = 0; t < run->taps; t++)
-        self->samples[t] *= run->taper[t];
+    sd_kernels()->multiply(self->samples, self->samples, run->taper, run->taps);
     if (m == source)
         self->samples[0] = 0;
 }
@@ -265,7 +264,7 @@ static bool prepare(polisher *run, size_t window, sd_arena *arena)
     if (arena->failed || !run->piece_fft || !run->filter_fft)
         return false;
     for (size_t t = 0; t < taps; t++)
-        run->taper[t] = (float)pow(fabs(cos(M_PI * (double)t / (double)taps)), 1);
+        run->taper[t] = (float)fabs(cos(M_PI * (double)t / (double)taps));
     return true;
 }
 

@@ -6,7 +6,6 @@
 typedef struct {
     sd_spectrogram mix, images; /* at one microphone */
     float *scratch;             /* for each thread */
-    float tune[4];
 } reconciler;
 
 static size_t scratch_floats(const sd_spectrogram *images)
@@ -20,9 +19,9 @@ static void reconcile_chunk(void *context, size_t chunk, int thread)
     sd_bin_shape shape = {run->images.channels, run->images.frames, .stride = run->images.stride};
     size_t bin, end;
     for (sd_chunk_bins(run->mix.bins, chunk, &bin, &end); bin < end; bin++)
-        sd_demix_kernels()->reconcile(
-            &shape, sd_spectrogram_row(&run->mix, bin, 0), sd_spectrogram_row(&run->images, bin, 0),
-            run->scratch + thread * scratch_floats(&run->images), run->tune);
+        sd_demix_kernels()->reconcile(&shape, sd_spectrogram_row(&run->mix, bin, 0),
+                                      sd_spectrogram_row(&run->images, bin, 0),
+                                      run->scratch + thread * scratch_floats(&run->images));
 }
 
 static stemd_status reconcile(sd_job *job, const sd_stft *stft, const sd_signal *mix,
@@ -30,8 +29,7 @@ static stemd_status reconcile(sd_job *job, const sd_stft *stft, const sd_signal 
 {
     size_t frames = sd_stft_frames(stft, mix->length);
     reconciler run = {sd_spectrogram_alloc(arena, stft->bins, frames, 1),
-                      .images = sd_spectrogram_alloc(arena, stft->bins, frames, count),
-                      .tune = {.01, 0, 3, 1}};
+                      .images = sd_spectrogram_alloc(arena, stft->bins, frames, count)};
     run.scratch = sd_arena_floats(arena, sd_pool_threads(job->pool) * scratch_floats(&run.images));
     if (arena->failed)
         return sd_out_of_memory(job->error);

@@ -1,6 +1,5 @@
 #include "core/spatial/refit.h"
 
-#include "/tmp/tune.h"
 #include "core/source/source_model.h"
 #include "core/spatial/demix_kernels.h"
 

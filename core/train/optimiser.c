@@ -1,7 +1,7 @@
 #include "core/train/optimiser.h"
 
+#include "core/dsp/product.h"
 #include "core/kernels/kernels.h"
-#include "core/nn/layers.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,0 +1,22 @@
+/* Real matrix products, on BLAS. */
+#ifndef SD_PRODUCT_H
+#define SD_PRODUCT_H
+
+#include <cblas.h>
+#include <stdbool.h>
+
+typedef enum { SD_PLAIN_PRODUCT, SD_TRANSPOSE_FIRST, SD_TRANSPOSE_SECOND } sd_product_form;
+
+/* c (rows x columns) = keep * c + a b, for dense row-major matrices. */
+static inline void sd_matrix_product(sd_product_form form, size_t rows, size_t columns,
+                                     size_t inner, const float *a, const float *b, float keep,
+                                     float *c)
+{
+    bool first = form == SD_TRANSPOSE_FIRST, second = form == SD_TRANSPOSE_SECOND;
+    cblas_sgemm(CblasRowMajor, first ? CblasTrans : CblasNoTrans,
+                second ? CblasTrans : CblasNoTrans, (int)rows, (int)columns, (int)inner, 1, a,
+                (int)(first ? rows : inner), b, (int)(second ? inner : columns), keep, c,
+                (int)columns);
+}
+
+#endif
