@@ -86,7 +86,9 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    found = [{file.stem: file for file in song.glob("*")} for song in sorted(arguments.stems.iterdir())]
+    found = [
+        {file.stem: file for file in song.glob("*")} for song in sorted(arguments.stems.iterdir())
+    ]
     songs = [files for files in found if {"bass", "drums", "vocals"} <= files.keys()]
     if not songs:
         raise SystemExit(f"no folder in {arguments.stems} has bass, drums and vocals")
@@ -96,11 +98,15 @@ def main() -> None:
             folder = arguments.out / f"{files['vocals'].parent.name}-{instrument}"
             vocal_room = arguments.vocal_rooms[turn % len(arguments.vocal_rooms)]
             rooms = {instrument: arguments.instrument_room, "vocals": vocal_room}
-            render({name: (files[name], room) for name, room in rooms.items()}, arguments.start, folder)
+            render(
+                {name: (files[name], room) for name, room in rooms.items()}, arguments.start, folder
+            )
             model = getattr(arguments, f"{instrument}_model")
             costs = {}
             for name, flags in systems(arguments.betas).items():
-                flags += [] if name in BLIND else [f"--model={model}", f"--stems={instrument},vocals"]
+                flags += (
+                    [] if name in BLIND else [f"--model={model}", f"--stems={instrument},vocals"]
+                )
                 flags += [] if name == "DNN+WF" else [f"--window-ms={window_ms}"]
                 improvement, costs[name] = score(folder, flags)
                 scores[name][instrument].append(improvement)

@@ -21,7 +21,7 @@ static bool correlator_init(correlator *self, size_t size, sd_arena *arena)
                          sd_arena_floats(arena, size),
                          sd_arena_alloc(arena, bins, sizeof(float complex)),
                          sd_arena_alloc(arena, bins, sizeof(float complex))};
-    return self->fft && !arena->failed;
+    return self->fft && self->samples && self->cross && self->other;
 }
 
 static void transform(const correlator *self, const float *samples, size_t length,
@@ -102,7 +102,7 @@ bool sd_compare_timing(const float *first, const float *second, size_t length, s
     if (ready)
         find_offset(&whole, first, second, length, timing);
     size_t shift = (size_t)lround(fabs(timing->offset) * SD_TIMING_RATE);
-    if (timing->related)
+    if (ready && timing->related)
         find_drift(&stretch, first + (timing->offset < 0 ? shift : 0),
                    second + (timing->offset > 0 ? shift : 0), length - shift, timing, &arena);
     ready = ready && !arena.failed;

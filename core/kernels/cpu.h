@@ -12,15 +12,12 @@ typedef enum { SD_CPU_PLAIN, SD_CPU_AVX2, SD_CPU_AVX512 } sd_cpu;
 sd_cpu sd_cpu_level(void);
 
 #ifdef __x86_64__
-#define SD_KERNEL_LEVELS(name)                                                                     \
-    {                                                                                              \
-        &name##_plain, &name##_avx2, &name##_avx512                                                \
-    }
+#define SD_PICK_KERNELS(name, level)                                                               \
+    ((level) == SD_CPU_AVX512 ? &name##_avx512                                                     \
+     : (level) == SD_CPU_AVX2 ? &name##_avx2                                                       \
+                              : &name##_plain)
 #else
-#define SD_KERNEL_LEVELS(name)                                                                     \
-    {                                                                                              \
-        &name##_plain                                                                              \
-    }
+#define SD_PICK_KERNELS(name, level) ((void)(level), &name##_plain)
 #endif
 
 /* <name>_at(level) is for tests, and needs level <= sd_cpu_level(). */
@@ -28,8 +25,7 @@ sd_cpu sd_cpu_level(void);
     extern const name##_table name##_plain, name##_avx2, name##_avx512;                            \
     static inline const name##_table *name##_at(sd_cpu level)                                      \
     {                                                                                              \
-        static const name##_table *const tables[] = SD_KERNEL_LEVELS(name);                        \
-        return tables[level];                                                                      \
+        return SD_PICK_KERNELS(name, level);                                                       \
     }                                                                                              \
     static inline const name##_table *name(void)                                                   \
     {                                                                                              \

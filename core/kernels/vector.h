@@ -40,7 +40,8 @@ enum { WIDTH = 4 };
 #define INLINE static inline __attribute__((always_inline, unused))
 
 /* A loop that unrolls fully when `count` is a constant, so that arrays can live in registers. */
-#define EACH(index, count) _Pragma("GCC unroll 8") for (int index = 0; (index) < (count); (index)++)
+#define EACH(index, count)                                                                         \
+    _Pragma("GCC unroll 8") for (int(index) = 0; (index) < (count); (index)++)
 
 /* Expands CALL(size) with a constant for the usual channel counts, and a variable for the rest. */
 #define WITH_CONSTANT_SIZE(size, CALL)                                                             \

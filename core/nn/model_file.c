@@ -183,6 +183,7 @@ stemd_status sd_model_load(const char *path, sd_model **model, sd_checkpoint *ch
 {
     struct stat facts;
     stemd_error cause;
+    *model = NULL;
     int file = open(path, O_RDONLY | O_CLOEXEC);
     if (file < 0 || fstat(file, &facts) != 0) {
         stemd_fail(&cause, STEMD_ERR_MODEL, "%s", strerror(errno));

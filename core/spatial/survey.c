@@ -10,7 +10,7 @@ enum { SPOTS = 48, FRAMES_PER_SPOT = 12, WINDOW_MS = 32 };
 static void compare_channels(const sd_signal *mix, sd_survey *survey, int loudest[2])
 {
     int size = mix->channels;
-    double energy[STEMD_MAX_CHANNELS], values[STEMD_MAX_CHANNELS];
+    double energy[STEMD_MAX_CHANNELS] = {0}, values[STEMD_MAX_CHANNELS];
     loudest[0] = loudest[1] = 0;
     for (int c = 0; c < size; c++) {
         energy[c] = sd_dot(mix->channel[c], mix->channel[c], mix->length);

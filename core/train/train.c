@@ -41,7 +41,6 @@ static stemd_status start_weights(trainer *run, stemd_error *error)
         return run->arena.failed ? sd_out_of_memory(error) : STEMD_OK;
     }
     sd_model_destroy(run->model);
-    run->model = NULL;
     SD_TRY(sd_model_load(run->checkpoint_path, &run->model, &run->state, error));
     if (!json_equal(run->model->settings, run->recipe.model_settings))
         return stemd_fail(error, STEMD_ERR_OPTION, "the checkpoint's model is not the recipe's");

@@ -93,7 +93,9 @@ def over_http(server: Server, path: Path, **options: object) -> float:
     def post() -> None:
         with path.open("rb") as body:
             headers = {"Accept": "application/json", "Content-Type": "audio/wav"}
-            reply = server.post("/v1/separate", params=options, data=body, headers=headers, timeout=3600)
+            reply = server.post(
+                "/v1/separate", params=options, data=body, headers=headers, timeout=3600
+            )
         assert reply.json()["status"] == "succeeded", reply.text
 
     return seconds_of(post)
@@ -125,12 +127,24 @@ def iteration(_: bool) -> None:
         rows = [("auxiva", None), ("idlma", None), ("ilrma", 2), ("ilrma", 20), ("fastmnmf", 20)]
         for method, bases in rows:
             options = {"preset": "paper", "window_ms": 128, "iterations": 100, "bases": bases}
-            ours = cli(path, 1, method=method, **options, refresh_every=100 if method == "idlma" else None).stages["demix"] / 100
+            ours = (
+                cli(
+                    path,
+                    1,
+                    method=method,
+                    **options,
+                    refresh_every=100 if method == "idlma" else None,
+                ).stages["demix"]
+                / 100
+            )
             peer = "auxiva" if method == "idlma" else method
             work = partial(PEERS[peer], spectra, **({"n_components": bases} if bases else {}))
-            theirs = (seconds_of(partial(work, n_iter=5), 2) - seconds_of(partial(work, n_iter=1), 2)) / 4
+            theirs = (
+                seconds_of(partial(work, n_iter=5), 2) - seconds_of(partial(work, n_iter=1), 2)
+            ) / 4
             name = f"{channels} channels, {method}" + (f", {bases} bases" if bases else "")
-            print(f"  {name:32} {1e3 * ours:7.2f}  peer's {peer:9} {1e3 * theirs:7.1f}  {theirs / ours:5.1f}x")
+            against = f"peer's {peer:9} {1e3 * theirs:7.1f}  {theirs / ours:5.1f}x"
+            print(f"  {name:32} {1e3 * ours:7.2f}  {against}")
 
 
 def headline(_: bool) -> None:
@@ -144,7 +158,8 @@ def headline(_: bool) -> None:
     for name, path, options in cases:
         job, peer = cli(path, 1, **options), peer_job(path)
         gain = job.seconds / cli(path, 2, **options).seconds
-        print(f"  {name}: {job}\n    peer {peer:.2f} s, {peer / job.seconds:.1f}x; two threads {gain:.2f}x")
+        print(f"  {name}: {job}")
+        print(f"    peer {peer:.2f} s, {peer / job.seconds:.1f}x; two threads {gain:.2f}x")
 
 
 def methods(full: bool) -> None:
@@ -162,7 +177,10 @@ def methods(full: bool) -> None:
                 job, http = cli(path, method=method), over_http(server, path, method=method)
                 compared = method in PEERS and seconds <= (240 if full else 5)
                 peer = f"; peer {peer_job(path, method):.2f} s" if compared else ""
-                print(f"    {method:9} {job}; HTTP {1e3 * (http - job.seconds):+.0f} ms{peer}", flush=True)
+                print(
+                    f"    {method:9} {job}; HTTP {1e3 * (http - job.seconds):+.0f} ms{peer}",
+                    flush=True,
+                )
 
 
 def limits(_: bool) -> None:
@@ -177,7 +195,8 @@ def limits(_: bool) -> None:
     reading = seconds_of(lambda: spectra @ spectra, 20)
     options = {"method": "auxiva", "preset": "paper", "window_ms": 128, "iterations": 100}
     sweep = cli(recording("talkers", 471 * 2048 / 32000, 32000), 1, **options).stages["demix"] / 100
-    print(f"  reading {spectra.nbytes / reading / 1e9:.0f} GB/s; an AuxIVA sweep {100 * reading / sweep:.0f} % of it")
+    bandwidth = spectra.nbytes / reading / 1e9
+    print(f"  reading {bandwidth:.0f} GB/s; an AuxIVA sweep {100 * reading / sweep:.0f} % of it")
 
 
 def tools(full: bool) -> None:
@@ -185,14 +204,24 @@ def tools(full: bool) -> None:
     for seconds in (5, 240, 1800) if full else (5, 240):
         truth, estimate = recording("duo", seconds, 48000), recording("song", seconds, 48000)
         command = [BINARY, "eval", str(truth), str(estimate)]
-        print(f"  eval, {seconds} s at 48 kHz: {seconds_of(partial(subprocess.check_output, command)):.3f} s")
+        taken = seconds_of(partial(subprocess.check_output, command))
+        print(f"  eval, {seconds} s at 48 kHz: {taken:.3f} s")
     recipe = json.loads((ROOT / "models" / "music" / "recipe.json").read_text())
     del recipe["rooms"]
     for kind in recipe["sets"].values():
         kind["files"] = {recording("duo", 30, 44100).name: 1}
     (SCRATCH / "recipe.json").write_text(json.dumps(recipe))
-    train = [BINARY, "train", f"{SCRATCH}/recipe.json", f"--data={SCRATCH}", f"-o{SCRATCH}/m", "--threads=1"]
-    few, more = (seconds_of(partial(subprocess.check_output, [*train, f"--steps={n}"]), 1) for n in (1, 11))
+    train = [
+        BINARY,
+        "train",
+        f"{SCRATCH}/recipe.json",
+        f"--data={SCRATCH}",
+        f"-o{SCRATCH}/m",
+        "--threads=1",
+    ]
+    few, more = (
+        seconds_of(partial(subprocess.check_output, [*train, f"--steps={n}"]), 1) for n in (1, 11)
+    )
     print(f"  train, the music recipe: {(more - few) / 10:.3f} s a step")
 
 

@@ -63,10 +63,7 @@ def test_auxiva(tmp_path, channels):
 def test_ilrma(tmp_path, channels, beta, domain):
     problem = Problem(tmp_path, channels)
     ours = problem.ours("method=ilrma", f"bases={BASES}", f"beta={beta}", f"domain={domain}")
-    if beta == 2:
-        peer = GaussILRMA(BASES, domain=domain)
-    else:
-        peer = GGDILRMA(BASES, beta, domain=domain)
+    peer = GaussILRMA(BASES, domain=domain) if beta == 2 else GGDILRMA(BASES, beta, domain=domain)
     # ssspy leaves out equation 6's factor 2 / beta, which rescales r and shifts the cost.
     scale = (beta / 2) ** (domain / beta)
     theirs = problem.theirs(peer, basis=problem.basis * scale, activation=problem.activation.copy())

@@ -80,7 +80,7 @@ static void random_jobs_keep_length_sum_and_falling_cost_at_any_thread_count(voi
 {
     (void)state;
     static const int rates[] = {8000, 11025, 16000, 22050, 44100, 48000, 192000};
-    size_t methods = 0;
+    size_t methods = 1;
     while (stemd_method_describe(methods))
         methods++;
     for (int trial = 0; trial < trials(36); trial++) {
