@@ -52,7 +52,7 @@ def recording(kind: str, seconds: float, rate: int, channels: int = 2) -> Path:
 
 
 def seconds_of(work: Callable[[], object], runs: int = 3) -> float:
-    times = []
+    times: list[float] = []
     while len(times) < runs and sum(times) < 8:
         started = time.perf_counter()
         work()
