@@ -270,7 +270,9 @@ static bool prepare(polisher *run, size_t window, sd_arena *arena)
 
 static stemd_status iterate(polisher *run, sd_job *job, int iterations, double share)
 {
-    double volume = 0;
+    /* Two iterations that together gain under this for each sample end the phase early. */
+    const double least_gain = 0.005 * (double)run->signal->length * run->sources;
+    double volume = 0, earlier[2] = {INFINITY, INFINITY};
     sd_job_new_phase(job);
     SD_TRY(sd_job_advance(job, "polish", 0));
     for (int done = 0; done < iterations; done++) {
@@ -279,8 +281,12 @@ static stemd_status iterate(polisher *run, sd_job *job, int iterations, double s
         sd_pool_run(job->pool, run->sources, plan_step, run);
         if (!descend(run, job->pool, &volume))
             break;
-        SD_TRY(sd_job_log_cost(job, sparsity_cost(run) - volume));
+        double cost = sparsity_cost(run) - volume;
+        SD_TRY(sd_job_log_cost(job, cost));
         SD_TRY(sd_job_advance(job, "polish", share / iterations));
+        if (earlier[done % 2] - cost < least_gain)
+            break;
+        earlier[done % 2] = cost;
     }
     return STEMD_OK;
 }

@@ -14,7 +14,7 @@
 #include "core/engine/job.h"
 
 typedef struct {
-    int iterations;
+    int iterations;      /* at most */
     size_t taps, window; /* each a multiple of 32 */
 } sd_polish_settings;
 
