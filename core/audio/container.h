@@ -23,4 +23,8 @@ void sd_mp4_inspect(const sd_file *file, sd_container *container);
 /* Leaves `container` alone unless an MP3 frame begins there. */
 void sd_mp3_inspect(const sd_file *file, sd_container *container);
 
+/* Corrects the padding in the header of an MP3 file from ffmpeg, which states up to 46 samples too
+ * little when the padding exceeds a frame. False, with errno set, if the file cannot be changed. */
+bool sd_mp3_state_length(const sd_file *file, uint64_t frames);
+
 #endif

@@ -1,6 +1,8 @@
-/* Whether an MP3 file is whole, by the Xing, Info or VBRI header that an encoder may put in its
- * first frame, and by its last frame. */
+/* An MP3 file's length, by the Xing, Info or VBRI header that an encoder may put in its first
+ * frame, and by its last frame. */
 #include "core/audio/container.h"
+
+#include <unistd.h>
 
 enum {
     MAX_PADDING = 4096, /* zeros that taggers leave between their tag and the first frame */
@@ -30,13 +32,19 @@ static size_t frame_size(const uint8_t *header)
     return (version == MPEG1 ? 144 : 72) * bit_rate / rate + padding;
 }
 
+/* The Xing or Info header comes after the frame's side information. */
+static size_t xing_offset(const uint8_t *frame)
+{
+    static const size_t side_information[2][2] = {{17, 9}, {32, 17}};
+    bool mpeg1 = frame[1] & 8, mono = frame[3] >> 6 == 3;
+    return 4 + side_information[mpeg1][mono];
+}
+
 static uint64_t stated_bytes(const uint8_t *frame)
 {
     if (sd_has_tag(frame + VBRI_AT, "VBRI"))
         return sd_big_endian(frame + VBRI_AT + 10, 4);
-    bool mpeg1 = frame[1] & 8, mono = frame[3] >> 6 == 3;
-    static const int side_information[2][2] = {{17, 9}, {32, 17}};
-    const uint8_t *xing = frame + 4 + side_information[mpeg1][mono];
+    const uint8_t *xing = frame + xing_offset(frame);
     if ((!sd_has_tag(xing, "Xing") && !sd_has_tag(xing, "Info")) || !(xing[7] & HAS_BYTE_COUNT))
         return 0;
     return sd_big_endian(xing + (xing[7] & HAS_FRAME_COUNT ? 12 : 8), 4);
@@ -74,4 +82,34 @@ void sd_mp3_inspect(const sd_file *file, sd_container *container)
     /* Some encoders count their tags too, so compare with the whole file. */
     container->cut_short =
         stated_bytes(bytes + padding) > file->size || ends_inside_frame(file, container->start);
+}
+
+static uint16_t crc16(const uint8_t *bytes, size_t count)
+{
+    uint16_t crc = 0;
+    for (size_t i = 0; i < count; i++) {
+        crc ^= bytes[i];
+        for (int bit = 0; bit < 8; bit++)
+            crc = crc >> 1 ^ (crc & 1 ? 0xa001 : 0);
+    }
+    return crc;
+}
+
+bool sd_mp3_state_length(const sd_file *file, uint64_t frames)
+{
+    enum { COUNT_AT = 8, DELAY_AT = 141, CRC_AT = 154, LAME_HEADER_END = 36 + 156 };
+    uint8_t frame[LAME_HEADER_END];
+    if (!sd_file_read(file, 0, frame, sizeof frame))
+        return false;
+    uint8_t *xing = frame + xing_offset(frame), *gaps = xing + DELAY_AT;
+    uint64_t coded = sd_big_endian(xing + COUNT_AT, 4) * (frame[1] & 8 ? 1152 : 576);
+    uint64_t padding = coded - (sd_big_endian(gaps, 2) >> 4) - frames;
+    if (!sd_has_tag(xing, "Info") || padding > 0xfff) /* Not laid out as we know it. */
+        return true;
+    gaps[1] = (gaps[1] & 0xf0) | padding >> 8;
+    gaps[2] = padding & 0xff;
+    uint16_t crc = crc16(frame, xing + CRC_AT - frame);
+    xing[CRC_AT] = crc >> 8;
+    xing[CRC_AT + 1] = crc & 0xff;
+    return pwrite(file->descriptor, frame, sizeof frame, 0) == sizeof frame;
 }

@@ -91,9 +91,14 @@ static stemd_status await_ffmpeg(sd_encoder *encoder, stemd_error *error)
     encoder->done = !encoder->format->lossy;
     if (encoder->done)
         return STEMD_OK;
+    sd_file encoded = whole_file(encoder->target);
+    int rate = sd_format_rate(encoder->format, encoder->audio.rate);
+    if (encoder->format->codec == SD_CODEC_MP3 &&
+        !sd_mp3_state_length(&encoded, llround(duration(encoder) * rate)))
+        return sd_write_failed(error);
     encoder->stage = SD_ENCODER_CHECKING;
-    encoder->check = (sd_decoder){
-        .file = whole_file(encoder->target), .name = "a stem", .max_seconds = duration(encoder)};
+    encoder->check =
+        (sd_decoder){.file = encoded, .name = "a stem", .max_seconds = duration(encoder)};
     return sd_decoder_open(&encoder->check, error);
 }
 

@@ -55,7 +55,7 @@ static float peak(const test_audio *audio)
 static void stems_keep_their_length_and_repeat_byte_for_byte(void **state)
 {
     (void)state;
-    test_audio stem = make_sweeps(48000, 1, 24001);
+    test_audio stem = make_sweeps(48000, 1, 20 * 1152 + 1); /* MP3's longest padding */
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
         stemd_warnings warnings = {0};
         assert_true(write_stems(&stem, 1, formats[i].name, &warnings) == 1);
@@ -105,8 +105,7 @@ static void silent_stems_of_four_samples_exist(void **state)
         assert_true(write_stems(&silence, 1, formats[i].name, NULL) == 1);
         test_audio audio = read_stem(0, &formats[i]);
         assert_int_equal(audio.status, STEMD_OK);
-        /* ffmpeg trims an MP3's padding only down to what is left of its second frame. */
-        assert_in_range(audio.frames, 4, i == MP3 ? 47 : 4);
+        assert_int_equal(audio.frames, 4);
         assert_true(peak(&audio) < 1e-9);
     }
 }
