@@ -75,6 +75,11 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
     sd_stem_plan named = {0};
     const char *stems = stemd_options_text(job->options, STEMD_OPT_STEMS);
     SD_TRY(sd_job_load_model(job));
+    if (job->one_file_per_channel && !stems && !job->options->values[STEMD_OPT_MODEL].set &&
+        job->survey.independent > 1) {
+        *method = choose_for_one_kind(job, "There is a file for each of the sources");
+        return STEMD_OK;
+    }
     if (sd_model_class(job->model, "talker") && !stems) {
         *method =
             because(job, &sd_method_idlma, "The model follows talkers,", "which serves demixing.");

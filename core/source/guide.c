@@ -1,25 +1,42 @@
 #include "core/source/guide.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { EXCERPTS = 4, EXCERPT_MS = 1500 };
+enum { EXCERPTS = 4, EXCERPT_MS = 1500, CANDIDATES = 16 };
 
-/* Takes the loudest of a few candidates from each part of the signal. */
+typedef struct {
+    double power;
+    size_t start;
+} candidate;
+
+static int louder_first(const void *first, const void *second)
+{
+    const candidate *a = first, *b = second;
+    return a->power != b->power ? (a->power < b->power) - (a->power > b->power)
+                                : (a->start > b->start) - (a->start < b->start);
+}
+
+/* Takes a fairly loud excerpt from each part of the signal. The very loudest is too often a clap or
+ * a knocked microphone. */
 static void cut_excerpts(const sd_signal *mix, size_t excerpt, sd_signal *sample)
 {
-    size_t part = mix->length / EXCERPTS;
+    size_t part = mix->length / EXCERPTS, count = SD_MIN(part / excerpt, CANDIDATES);
     for (size_t k = 0; k < EXCERPTS; k++) {
-        sd_signal best = sd_signal_part(mix, k * part, excerpt);
-        double loudest = 0;
-        for (size_t start = k * part; start + excerpt <= (k + 1) * part; start += excerpt) {
-            sd_signal candidate = sd_signal_part(mix, start, excerpt);
-            double power = sd_signal_power(&candidate);
-            best = power > loudest ? candidate : best;
-            loudest = SD_MAX(loudest, power);
+        candidate candidates[CANDIDATES];
+        for (size_t i = 0; i < count; i++) {
+            size_t start = k * part + i * excerpt;
+            sd_signal piece = sd_signal_part(mix, start, excerpt);
+            candidates[i] = (candidate){sd_signal_power(&piece), start};
         }
+        qsort(candidates, count, sizeof *candidates, louder_first);
+        size_t pick = count / 3;
+        while (pick > 0 && candidates[pick].power == 0)
+            pick--;
         for (int c = 0; c < mix->channels; c++)
-            memcpy(sample->channel[c] + k * excerpt, best.channel[c], excerpt * sizeof(float));
+            memcpy(sample->channel[c] + k * excerpt, mix->channel[c] + candidates[pick].start,
+                   excerpt * sizeof(float));
     }
 }
 
@@ -99,7 +116,13 @@ static stemd_status plan_stems(sd_job *job, const sd_signal *mix, int outputs, s
 
 static void add_stems(sd_job *job, const sd_stem_plan *plan)
 {
-    if (job->options->values[STEMD_OPT_SOURCES].set) {
+    /* Tracks must follow the microphones, which only the engine's ordering or the user can see to.
+     */
+    const stemd_option_value *values = job->options->values;
+    const char *output = stemd_options_text(job->options, STEMD_OPT_OUTPUT);
+    bool tracks = output ? strcmp(output, "tracks") == 0
+                         : job->one_file_per_channel && plan->count <= job->channels;
+    if (values[STEMD_OPT_SOURCES].set || (tracks && !values[STEMD_OPT_STEMS].set)) {
         sd_job_add_unnamed_stems(job, plan->count);
         return;
     }

@@ -110,7 +110,9 @@ stemd_status sd_network_run(const sd_network *network, sd_job *job, sd_hearing *
 {
     size_t tiles = (hearing->frames + TILE - 1) / TILE,
            at_once = 3 * (size_t)sd_pool_threads(job->pool);
-    listening run = {network, NULL, hearing, .tiles = tiles + (tiles > 1 && tiles % 2)};
+    /* An even number keeps two threads busy to the end. */
+    listening run = {network, NULL, hearing,
+                     .tiles = tiles + (hearing->frames > TILE * 3 / 4 && tiles % 2)};
     for (; run.first_tile < run.tiles; run.first_tile += at_once) {
         size_t count = SD_MIN(at_once, run.tiles - run.first_tile);
         SD_TRY(sd_job_advance(job, "network", share * (double)count / (double)run.tiles));
