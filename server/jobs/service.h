@@ -23,7 +23,7 @@ typedef struct {
     int lock_fd;
     atomic_bool draining; /* no longer ready, and claiming no jobs */
     atomic_bool database_is_up;
-    atomic_int examining; /* uploads being examined */
+    atomic_ulong examinations_asked, examinations_done; /* of uploads; see submit.c */
 } service;
 
 /* `config` must outlive the service. Jobs start to run at once. */

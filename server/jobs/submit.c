@@ -48,15 +48,15 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
            (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
 }
 
+/* First come, first served, so that a busy server starves nobody. */
 static void wait_for_turn_to_examine(service *self)
 {
+    unsigned long ticket = self->examinations_asked++;
     for (;;) {
         unsigned version = changes_version(TOPIC_EXAMINED);
-        int busy = self->examining;
-        if (busy >= MAX_EXAMINING)
-            changes_wait(TOPIC_EXAMINED, version, 1);
-        else if (atomic_compare_exchange_strong(&self->examining, &busy, busy + 1))
+        if (ticket < self->examinations_done + MAX_EXAMINING)
             return;
+        changes_wait(TOPIC_EXAMINED, version, 1);
     }
 }
 
@@ -66,7 +66,7 @@ static json_t *examine(service *self, const submission *upload, failure *why)
     wait_for_turn_to_examine(self);
     json_t *audio =
         launcher_run(self->launcher, &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
-    self->examining--;
+    self->examinations_done++;
     changes_announce(TOPIC_EXAMINED);
     return audio;
 }

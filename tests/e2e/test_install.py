@@ -69,19 +69,21 @@ def from_clone(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def buildah(tmp_path_factory):
-    """A buildah command with storage of its own, which holds a bare Debian named `base`."""
-    folder = tmp_path_factory.mktemp("images")
-    command = ["env", "BUILDAH_ISOLATION=chroot", "buildah", "--storage-driver=vfs"]
-    command += [f"--root={folder}/root", f"--runroot={folder}/run"]
-    like_slim = [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")]
-    sources = "/etc/apt/sources.list.d/debian.sources"
-    call("mmdebstrap", "-q", "--variant=apt", *like_slim, "bookworm", folder / "base.tar", sources)
-    empty = call(*command, "from", "scratch").strip()
-    call(*command, "add", "-q", empty, folder / "base.tar", "/")
-    call(*command, "commit", "-q", "--rm", empty, "localhost/base")
+def buildah():
+    """A buildah command whose storage, kept in build/images, holds a bare Debian named `base`."""
+    folder = ROOT / "build/images"
+    command = ["env", "BUILDAH_ISOLATION=chroot", "buildah", f"--root={folder}/root"]
+    command += [f"--runroot={folder}/run", f"--storage-driver={os.getenv('STORAGE_DRIVER', 'vfs')}"]
+    if "localhost/base" not in call(*command, "images"):
+        slim = [f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "man", "locale")]
+        sources = "/etc/apt/sources.list.d/debian.sources"
+        if not (base := folder / "base.tar").exists():
+            call("mmdebstrap", "-q", "--variant=apt", *slim, "bookworm", base, sources)
+        empty = call(*command, "from", "scratch").strip()
+        call(*command, "add", "-q", empty, base, "/")
+        call(*command, "commit", "-q", "--rm", empty, "localhost/base")
     yield command
-    shutil.rmtree(folder)
+    call(*command, "rm", "--all")
 
 
 @pytest.mark.slow
@@ -103,7 +105,8 @@ def test_installed_from_the_package_on_a_bare_system(from_clone, buildah):
 
 @pytest.mark.slow
 def test_the_image(buildah, tmp_path):
-    build = ["bud", "--pull-never", "--format=docker", "--build-arg=BASE=localhost/base"]
+    build = ["bud", "--layers", "--pull-never", "--format=docker"]
+    build += ["--build-arg=BASE=localhost/base"]
     call(*buildah, *build, "-f", "docker/Dockerfile", "-t", "localhost/stemd", ".", cwd=ROOT)
     print(call(*buildah, "images"))
     config = json.loads(call(*buildah, "inspect", "localhost/stemd"))["Docker"]["config"]
