@@ -66,7 +66,8 @@ def plot(costs: dict[str, list[float]], title: str, path: Path) -> None:
     figure = Figure((2.3 * len(shown), 2.6), layout="constrained")
     for axes, name in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
         axes.plot(range(1, len(costs[name]) + 1), np.array(costs[name]) / 1e6, linewidth=1.2)
-        axes.set(title=name, xlabel="iteration")
+        axes.set_title(name, fontsize=10)
+        axes.set_xlabel("iteration")
     figure.suptitle(f"Cost in millions on {title}; a network refresh starts a new objective")
     figure.savefig(path, dpi=90)
 

@@ -69,6 +69,21 @@ static const sd_method *choose_for_music(sd_job *job, const double *shares,
         "in a room, with a microphone for each source, which demixing separates most cleanly.");
 }
 
+/* The speech model measures better than NMF on an array of three microphones or more, but no better
+ * on two, or on close microphones. */
+static stemd_status choose_for_talkers(sd_job *job, const sd_method **method)
+{
+    *method = choose_for_one_kind(job, "It sounds like talkers");
+    bool array = job->channels > 2 && job->survey.level_difference < 0.42;
+    if (*method != &sd_method_ilrma || !array || job->paper ||
+        job->options->values[STEMD_OPT_MODEL].set)
+        return STEMD_OK;
+    *method = &sd_method_idlma;
+    sd_model_destroy(job->model);
+    job->model = NULL;
+    return sd_model_find("speech", job->runtime, &job->model, job->error);
+}
+
 static stemd_status choose(sd_job *job, const sd_block *first, const sd_method **method)
 {
     double shares[STEMD_MAX_SOURCES];
@@ -92,10 +107,10 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
     const stemd_option_value *asked = &job->options->values[STEMD_OPT_SOURCES];
     if (!stems && sd_share_of(shares, loudest) >= SD_ONE_KIND &&
         loudest == sd_model_class(job->model, "vocals"))
-        *method = choose_for_one_kind(job, "It sounds like talkers");
-    else if (!stems && sd_sounds_like_microphones(job) &&
-             (sd_share_of(shares, loudest) >= SD_ONE_KIND ||
-              (asked->set ? asked->number : job->channels) > job->model->info.stem_count))
+        return choose_for_talkers(job, method);
+    if (!stems && sd_sounds_like_microphones(job) &&
+        (sd_share_of(shares, loudest) >= SD_ONE_KIND ||
+         (asked->set ? asked->number : job->channels) > job->model->info.stem_count))
         *method = choose_for_one_kind(job, "It sounds like several instruments of one kind");
     else
         *method = choose_for_music(job, shares, &named);

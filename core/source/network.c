@@ -11,7 +11,8 @@ enum { TILE = 208, MARGIN = 12 };
 
 stemd_status sd_job_load_model(sd_job *job)
 {
-    const char *name = sd_job_text(job, STEMD_OPT_MODEL, SD_DEFAULT_MODEL);
+    const char *name =
+        sd_job_text(job, STEMD_OPT_MODEL, job->model ? job->model->info.name : SD_DEFAULT_MODEL);
     return job->model ? STEMD_OK : sd_model_find(name, job->runtime, &job->model, job->error);
 }
 

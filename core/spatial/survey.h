@@ -11,6 +11,8 @@ typedef struct {
     /* From 0 to 1: how much of the difference between channels is a steady difference in phase.
      * Microphones some way apart have much of that; a mixing desk's pan pots make none. */
     double phase_difference;
+    /* From 0 to 1: how far channels usually differ in level; high when each source has its own. */
+    double level_difference;
 } sd_survey;
 
 /* False when out of memory. */
