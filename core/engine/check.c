@@ -1,4 +1,5 @@
 /* Finds what is wrong with a request before any audio is read. */
+#include "core/methods/imm.h"
 #include "core/methods/method.h"
 #include "core/source/stem_plan.h"
 
@@ -41,7 +42,7 @@ stemd_status stemd_options_check(const stemd_options *options, const stemd_runti
                           "with window_ms=%g, hop_ms must be from %g to %g", window, window / 16,
                           window / 2);
     if (strcmp(method, "imm") == 0)
-        return STEMD_OK;
+        return sd_imm_check_options(options, error);
     if (runtime->melody)
         return stemd_fail(error, STEMD_ERR_OPTION, "a melody steers only method=imm, not %s",
                           method);

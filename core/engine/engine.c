@@ -135,10 +135,8 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, bool las
     if (audible)
         SD_TRY(run->method->separate(job, run->method_state, &block, images));
     SD_TRY(sd_job_progress(job, "encode", 0.97));
-    if (audible && job->unnamed && recalled)
-        sd_memory_recognise(&run->memory, images);
-    else if (audible && job->unnamed)
-        sd_order_by_microphone(images, job->stem_count);
+    if (audible && job->unnamed)
+        sd_order_stems(recalled ? &run->memory : NULL, images, job->stem_count);
     for (int k = 0; k < count; k++)
         images[k] = sd_signal_part(&images[k], recalled, fresh->length);
     SD_TRY(sd_output_complete(job, fresh, block.scale, images));

@@ -20,28 +20,6 @@ void sd_memory_recall(const sd_memory *memory, sd_signal *mix)
                                 memory->images[stem].length);
 }
 
-static void reorder(sd_signal *images, int stems, const sd_scores *scores)
-{
-    int image_of_stem[STEMD_MAX_SOURCES];
-    sd_signal before[STEMD_MAX_SOURCES];
-    sd_best_assignment(scores, stems, image_of_stem);
-    memcpy(before, images, stems * sizeof *images);
-    for (int stem = 0; stem < stems; stem++)
-        images[stem] = before[image_of_stem[stem]];
-}
-
-void sd_memory_recognise(const sd_memory *memory, sd_signal *images)
-{
-    sd_scores likeness = {0};
-    for (int stem = 0; stem < memory->stems; stem++)
-        for (int image = 0; image < memory->stems; image++)
-            for (int c = 0; c < images->channels; c++)
-                likeness.of[stem][image] +=
-                    sd_dot(memory->images[stem].channel[c], images[image].channel[c],
-                           memory->images->length);
-    reorder(images, memory->stems, &likeness);
-}
-
 static double energy_of(const sd_signal *signal, size_t start, size_t length)
 {
     sd_signal part = sd_signal_part(signal, start, length);
@@ -84,7 +62,7 @@ void sd_memory_update(sd_memory *memory, const sd_signal *images)
     }
 }
 
-void sd_order_by_microphone(sd_signal *images, int stems)
+static void score_by_microphone(const sd_signal *images, int stems, sd_scores *scores)
 {
     double energy[STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS], loudness[STEMD_MAX_SOURCES] = {0};
     double at_microphone[STEMD_MAX_CHANNELS] = {0}, total = 1e-30;
@@ -96,12 +74,45 @@ void sd_order_by_microphone(sd_signal *images, int stems)
             loudness[image] += energy[image][c];
             total += energy[image][c];
         }
-    /* Loudness is scaled down so far that it only orders the stems that get no microphone. */
-    sd_scores scores = {0};
+    /* A lone talker has all of every microphone; the small second term then picks the one where
+     * they are loudest. The far smaller last only orders the stems that get no microphone. */
     for (int stem = 0; stem < stems; stem++)
         for (int image = 0; image < stems; image++)
-            scores.of[stem][image] = stem < images->channels
-                                         ? energy[image][stem] / (at_microphone[stem] + 1e-30)
-                                         : 1e-9 * (stems - stem) * loudness[image] / total;
-    reorder(images, stems, &scores);
+            scores->of[stem][image] = stem < images->channels
+                                          ? energy[image][stem] / (at_microphone[stem] + 1e-30) +
+                                                0.02 * energy[image][stem] / total
+                                          : 1e-9 * (stems - stem) * loudness[image] / total;
+}
+
+/* A source that has been heard outweighs the microphones, down to 20 dB below the loudest. The
+ * excerpts of one that has not hold only leakage, so its microphone still decides. */
+static void score_by_memory(const sd_memory *memory, const sd_signal *images, sd_scores *scores)
+{
+    sd_scores likeness = {0};
+    double most = 1e-30;
+    for (int stem = 0; stem < memory->stems; stem++)
+        for (int image = 0; image < memory->stems; image++) {
+            for (int c = 0; c < images->channels; c++)
+                likeness.of[stem][image] +=
+                    sd_dot(memory->images[stem].channel[c], images[image].channel[c],
+                           memory->images->length);
+            most = SD_MAX(most, likeness.of[stem][image]);
+        }
+    for (int stem = 0; stem < memory->stems; stem++)
+        for (int image = 0; image < memory->stems; image++)
+            scores->of[stem][image] += 100 * likeness.of[stem][image] / most;
+}
+
+void sd_order_stems(const sd_memory *memory, sd_signal *images, int stems)
+{
+    sd_scores scores = {0};
+    score_by_microphone(images, stems, &scores);
+    if (memory)
+        score_by_memory(memory, images, &scores);
+    int image_of_stem[STEMD_MAX_SOURCES];
+    sd_signal before[STEMD_MAX_SOURCES];
+    sd_best_assignment(&scores, stems, image_of_stem);
+    memcpy(before, images, stems * sizeof *images);
+    for (int stem = 0; stem < stems; stem++)
+        images[stem] = before[image_of_stem[stem]];
 }

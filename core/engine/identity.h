@@ -21,14 +21,12 @@ void sd_memory_init(sd_memory *memory, int stems, int channels, size_t excerpt, 
 /* Writes the excerpts, stems * excerpt samples, at the start of `mix`. */
 void sd_memory_recall(const sd_memory *memory, sd_signal *mix);
 
-/* Reorders `images`, which begin with the recalled excerpts, to match the remembered stems. */
-void sd_memory_recognise(const sd_memory *memory, sd_signal *images);
-
 /* Takes a new excerpt of each source that is clearly present in `images`. */
 void sd_memory_update(sd_memory *memory, const sd_signal *images);
 
 /* Reorders `images` so that stem k is the one with the largest share of microphone k, one to one,
- * and any further stems follow by loudness. */
-void sd_order_by_microphone(sd_signal *images, int stems);
+ * and any further stems follow by loudness. Unless `memory` is NULL they begin with its excerpts,
+ * and a source that it knows keeps its stem. */
+void sd_order_stems(const sd_memory *memory, sd_signal *images, int stems);
 
 #endif

@@ -74,7 +74,7 @@ static const sd_method *choose_for_music(sd_job *job, const double *shares,
 static stemd_status choose_for_talkers(sd_job *job, const sd_method **method)
 {
     *method = choose_for_one_kind(job, "It sounds like talkers");
-    bool array = job->channels > 2 && job->survey.level_difference < 0.42;
+    bool array = job->channels > 2 && !sd_has_close_microphones(&job->survey);
     if (*method != &sd_method_ilrma || !array || job->paper ||
         job->options->values[STEMD_OPT_MODEL].set)
         return STEMD_OK;

@@ -176,7 +176,22 @@ stemd_status sd_run_ilrma(sd_demixing *run, size_t bases, sd_ggd ggd, int iterat
 stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
 {
     SD_TRY(sd_job_advance(run->job, "ordering", 0.01));
-    if (!sd_order_bins(&run->demixer, sd_demixed_sources(run), guide, true))
+    const sd_spectrogram *x = &run->demixer.x;
+    sd_arena arena = {0};
+    sd_variances microphones;
+    /* Close microphones are a guide in themselves, even to a talker who has yet to speak. */
+    if (!guide && run->room->sources == x->channels &&
+        sd_has_close_microphones(&run->job->survey)) {
+        microphones = sd_variances_alloc(x, x->channels, &arena);
+        for (int c = 0; !arena.failed && c < x->channels; c++)
+            sd_variances_set(&microphones, c, x, c, 1);
+        guide = &microphones;
+    }
+    bool ordered =
+        !arena.failed && sd_order_bins(&run->demixer, sd_demixed_sources(run), guide,
+                                       guide == &microphones ? SD_GUIDE_LEADS : SD_GUIDE_HINTS);
+    sd_arena_free(&arena);
+    if (!ordered)
         return sd_out_of_memory(run->job->error);
     sd_demixer_rescale(&run->demixer, SD_NEAREST_MICROPHONE);
     return STEMD_OK;

@@ -161,7 +161,6 @@ static stemd_status make_design(sd_job *job, settings *s)
 
 static stemd_status start(sd_job *job, const sd_block *first, void **state)
 {
-    SD_TRY(sd_imm_check_options(job->options, job->error));
     settings *s = *state = sd_arena_alloc(&job->arena, 1, sizeof *s);
     if (!s)
         return sd_out_of_memory(job->error);

@@ -100,7 +100,7 @@ static stemd_status join(const sd_bands *bands, sd_job *job, const sd_split *spl
     if (sources < wide->channels)
         sd_demixer_start_from_components(&demixer);
     SD_TRY(sd_demixer_iterate(&demixer, &model.base, HIGH_ITERATIONS, job, 0.02));
-    if (!sd_order_bins(&demixer, sources, &variances, false))
+    if (!sd_order_bins(&demixer, sources, &variances, SD_GUIDE_ALONE))
         return sd_out_of_memory(job->error);
 
     for (int n = 0; n < sources; n++) {

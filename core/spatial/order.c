@@ -16,13 +16,13 @@ enum { GROUPS = 128, ROUNDS = 5, SPAN_ROUNDS = 3 };
 
 /* How much each kind of evidence counts; all lie between -1 and 1 for a bin. Directions mislead in
  * rooms with strong echoes, and a network about whole bands, so neither may outvote the rest. */
-static const float GUIDE_WEIGHT = 0.5F, SPECTRUM_WEIGHT = 2, DIRECTION_WEIGHT = 0.7F,
-                   BOND_WEIGHT = 2;
+static const float HINT_WEIGHT = 0.5F, LEAD_WEIGHT = 3, SPECTRUM_WEIGHT = 2,
+                   DIRECTION_WEIGHT = 0.7F, BOND_WEIGHT = 2;
 
 typedef struct {
     sd_demixer *demixer;
     const sd_variances *guide;
-    bool by_neighbours;
+    sd_guide_role role;
     int first, second;        /* the pair */
     sd_variances power;       /* of each output at the microphones */
     float *balance;           /* bins x stride: centred, and of unit length */
@@ -75,16 +75,17 @@ static void balance_chunk(void *context, size_t chunk, int thread)
     (void)thread;
     orderer *run = context;
     size_t bin, end, stride = run->power.stride;
+    float trust = run->role == SD_GUIDE_LEADS ? LEAD_WEIGHT : HINT_WEIGHT;
     sd_rows shape = {1, stride, run->demixer->shape.valid};
     for (sd_chunk_bins(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
         const float *pair[] = {sd_variances_row(&run->power, run->first, bin),
                                sd_variances_row(&run->power, run->second, bin)};
         sd_source_kernels()->balance(shape, pair[0], pair[1], run->balance + bin * stride);
         if (run->guide)
-            run->guided[bin] = GUIDE_WEIGHT * sd_source_kernels()->agreement(
-                                                  shape, pair[0], pair[1],
-                                                  sd_variances_row(run->guide, run->first, bin),
-                                                  sd_variances_row(run->guide, run->second, bin));
+            run->guided[bin] =
+                trust * sd_source_kernels()->agreement(
+                            shape, pair[0], pair[1], sd_variances_row(run->guide, run->first, bin),
+                            sd_variances_row(run->guide, run->second, bin));
     }
 }
 
@@ -240,7 +241,7 @@ static bool order_pair(orderer *run)
     for (int round = 0; round < ROUNDS; round++) {
         for (size_t bin = 0; bin < run->power.bins; bin++)
             run->evidence[bin] = run->guided[bin];
-        if (run->by_neighbours) {
+        if (run->role != SD_GUIDE_ALONE) {
             weigh_neighbours(run);
             if (round < SPAN_ROUNDS && swap_worst_span(run))
                 continue;
@@ -263,14 +264,14 @@ static void fill_nearness(float *nearness)
     }
 }
 
-bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, bool by_neighbours)
+bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, sd_guide_role role)
 {
     sd_arena arena = {0};
     size_t bins = demixer->x.bins, stride = demixer->x.stride;
     orderer run = {
         demixer,
         guide,
-        by_neighbours,
+        role,
         .power = sd_variances_alloc(&demixer->x, demixer->x.channels, &arena),
         .balance = sd_arena_floats(&arena, bins * stride),
         .columns = sd_arena_alloc(&arena, bins * demixer->x.channels * demixer->x.channels,

@@ -6,9 +6,12 @@
 #include "core/source/variances.h"
 #include "core/spatial/demixer.h"
 
+/* How far to trust a guide, against the evidence that bins whose outputs rise and fall together, or
+ * come from one direction, belong together. */
+typedef enum { SD_GUIDE_HINTS, SD_GUIDE_LEADS, SD_GUIDE_ALONE } sd_guide_role;
+
 /* Reorders the first `sources` outputs of each bin. `guide`, unless NULL, says roughly where each
- * source is. With `by_neighbours`, bins whose outputs rise and fall together also stay together.
- * This changes the cost, so it belongs between phases. False when out of memory. */
-bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, bool by_neighbours);
+ * source is. This changes the cost, so it belongs between phases. False when out of memory. */
+bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, sd_guide_role role);
 
 #endif

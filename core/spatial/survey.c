@@ -6,6 +6,8 @@
 #include <string.h>
 
 enum { SPOTS = 48, FRAMES_PER_SPOT = 12, WINDOW_MS = 32 };
+/* Above this a head or a housing between two microphones makes their levels differ too. */
+enum { SHADOW_HZ = 500 };
 
 static void compare_channels(const sd_signal *mix, sd_survey *survey, int loudest[2])
 {
@@ -72,7 +74,7 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
         return;
     size_t frames = sd_stft_frames(stft, mix->length),
            spots = SD_MIN(SPOTS, frames / FRAMES_PER_SPOT + 1);
-    double phased = 0, unequal = 0, total = 1e-30, mean_level = 0;
+    double phased = 0, unequal = 0, low_total = 1e-30, total = 1e-30, mean_level = 0;
     for (size_t spot = 0; spot < spots; spot++) {
         sum_spot(stft, mix, pair, 1 + spot * frames / spots, kept, sums);
         for (size_t k = 0; k < stft->bins; k++) {
@@ -82,8 +84,11 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
             double lead = cimagf(sums[k].cross) / sqrt(1.003 * both - in_phase * in_phase + 1e-60);
             phased += weight * lead * lead;
             mean_lead[k] += (float)(weight * lead);
-            unequal += weight * fabsf(sums[k].first - sums[k].second) /
-                       (sums[k].first + sums[k].second + 1e-30F);
+            if (k * rate <= SHADOW_HZ * stft->size) {
+                unequal += weight * fabsf(sums[k].first - sums[k].second) /
+                           (sums[k].first + sums[k].second + 1e-30F);
+                low_total += weight;
+            }
             total += weight;
             level[k] += sums[k].first;
             mean_level += sums[k].first / (double)stft->bins;
@@ -97,7 +102,7 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
     double steady = 0;
     for (size_t k = 0; k < stft->bins; k++)
         steady += fabsf(mean_lead[k]);
-    survey->level_difference = unequal / total;
+    survey->level_difference = unequal / low_total;
     survey->phase_difference = sqrt(phased * steady) / total;
 }
 

@@ -11,9 +11,16 @@ typedef struct {
     /* From 0 to 1: how much of the difference between channels is a steady difference in phase.
      * Microphones some way apart have much of that; a mixing desk's pan pots make none. */
     double phase_difference;
-    /* From 0 to 1: how far channels usually differ in level; high when each source has its own. */
+    /* From 0 to 1: how far channels usually differ in bass level; high when each source has its
+     * own. */
     double level_difference;
 } sd_survey;
+
+/* Whether each source has a microphone close to it, as opposed to sharing an array. */
+static inline bool sd_has_close_microphones(const sd_survey *survey)
+{
+    return survey->level_difference > 0.42;
+}
 
 /* False when out of memory. */
 bool sd_survey_take(const sd_signal *mix, int rate, sd_survey *survey);

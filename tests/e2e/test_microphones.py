@@ -67,3 +67,16 @@ def test_stems_keep_their_talkers_through_minutes_of_silence(tmp_path):
     for start in range(66 * RATE, 298 * RATE, 2 * RATE):
         span = slice(start, start + 2 * RATE)
         assert sdr(images[1, span], stems["source2"][span]) > 15, start / RATE
+
+
+@pytest.mark.parametrize("entries", [(0, 70, 130), (130, 0, 70), (70, 130, 0), (130, 70, 0)])
+def test_talkers_who_join_late_get_their_own_tracks(tmp_path, entries):
+    random = np.random.default_rng(3)
+    dry = [talker(random, 170) for _ in entries]
+    for samples, entry in zip(dry, entries, strict=True):
+        samples[: entry * RATE] = 0
+    images = close_microphones(random, dry)
+    mix = images.sum(axis=0) + 1e-5 * random.standard_normal(images.shape[1:])
+    _, stems = separate(tmp_path, mix.T, iterations=5)
+    for k in range(len(entries)):
+        assert sdr(images[k, :, k], stems[f"source{k + 1}"]) > 20
