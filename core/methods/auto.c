@@ -111,7 +111,9 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
     if (!stems && sd_sounds_like_microphones(job) &&
         (sd_share_of(shares, loudest) >= SD_ONE_KIND ||
          (asked->set ? asked->number : job->channels) > job->model->info.stem_count))
-        *method = choose_for_one_kind(job, "It sounds like several instruments of one kind");
+        *method = because(
+            job, &sd_method_fastmnmf, "It sounds like instruments in a room",
+            "that the network cannot tell apart, so they are told apart by where they are.");
     else
         *method = choose_for_music(job, shares, &named);
     return STEMD_OK;
