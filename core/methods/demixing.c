@@ -8,8 +8,6 @@
 
 #include <math.h>
 
-enum { POLISH_ITERATIONS = 16 };
-
 /* Longer windows cancel more of a room's echo, which matters more with more sources, but leave
  * fewer frames to learn from. */
 static double window_ms_for(double seconds, int sources)
@@ -98,6 +96,11 @@ int sd_sources_asked(const sd_job *job)
     return asked->set ? (int)asked->number : SD_MAX(job->channels, 2);
 }
 
+bool sd_starts_nearly_separated(const sd_job *job)
+{
+    return sd_sources_asked(job) == job->channels && sd_has_close_microphones(&job->survey);
+}
+
 stemd_status sd_check_demixable(sd_job *job, int sources)
 {
     static const char advice[] =
@@ -180,8 +183,7 @@ stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
     sd_arena arena = {0};
     sd_variances microphones;
     /* Close microphones are a guide in themselves, even to a talker who has yet to speak. */
-    if (!guide && run->room->sources == x->channels &&
-        sd_has_close_microphones(&run->job->survey)) {
+    if (!guide && sd_starts_nearly_separated(run->job)) {
         microphones = sd_variances_alloc(x, x->channels, &arena);
         for (int c = 0; !arena.failed && c < x->channels; c++)
             sd_variances_set(&microphones, c, x, c, 1);
@@ -200,8 +202,11 @@ stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
 stemd_status sd_run_blind_start(sd_demixing *run, double share)
 {
     sd_demixing_prepare(run);
-    SD_TRY(sd_run_auxiva(run, 20, share / 3));
+    bool head_start = sd_starts_nearly_separated(run->job);
+    SD_TRY(sd_run_auxiva(run, head_start ? 6 : 20, share / 3));
     SD_TRY(sd_run_ordering(run, NULL));
+    if (head_start)
+        return STEMD_OK;
     SD_TRY(sd_run_ilrma(run, 2, (sd_ggd){2, 2}, 15, 2 * share / 3));
     return sd_run_ordering(run, NULL);
 }
@@ -240,10 +245,11 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
     double seconds = (double)mix->length / run->room->bands.low_rate;
     double filter_seconds = seconds < 7 ? 0.512 : seconds < 12 ? 1.024 : 2.048;
     double refit_seconds = seconds < 7 ? 0.512 : seconds < 25 ? 1.024 : 2.048;
+    int iterations = sd_starts_nearly_separated(run->job) ? SD_MIN(5 * (sources - 1), 16) : 16;
     /* A user who asks for a short window is saying that the room is dry. */
     double window = (double)run->room->stft->size / run->room->bands.low_rate;
     sd_polish_settings settings = {
-        POLISH_ITERATIONS, samples_near(run, fmin(filter_seconds, 8 * window)),
+        iterations, samples_near(run, fmin(filter_seconds, 8 * window)),
         samples_near(run, fmin(mix->channels > 2 ? 0.128 : 0.256, window))};
     SD_TRY(sd_polish(run->job, &settings, outputs, share));
     SD_TRY(sd_refit_images(run->job, mix, outputs, sources,

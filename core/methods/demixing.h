@@ -44,6 +44,9 @@ void sd_room_stop(void *state);
 /* How many unnamed sources the job is after. */
 int sd_sources_asked(const sd_job *job);
 
+/* With a close microphone on each source, W = I is a good start and fewer iterations serve. */
+bool sd_starts_nearly_separated(const sd_job *job);
+
 /* Refuses, or warns of, a recording that demixing cannot split into so many sources. */
 stemd_status sd_check_demixable(sd_job *job, int sources);
 

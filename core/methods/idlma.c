@@ -48,10 +48,16 @@ static stemd_status start(sd_job *job, const sd_block *first, void **state)
     double floor = !job->paper ? 0.001 : beta == 2 ? 0.1 : 0.35;
     SD_TRY(sd_guided_start(job, first, (sd_room_method){sizeof(idlma), 12, 0, true, separate},
                            SD_MAX(job->channels, 2), 6, floor, state));
-    ((idlma *)*state)->beta = beta;
+    idlma *self = *state;
+    self->beta = beta;
+    /* The network tells a voice from one instrument so well that listening again gains nothing. */
+    unsigned vocals = sd_model_class(job->model, "vocals");
+    const sd_guide *guide = &self->guided.guide;
+    if (!job->paper && guide->sources == 2 &&
+        (guide->classes[0] == vocals || guide->classes[1] == vocals))
+        self->guided.room.iterations = (int)sd_job_number(job, STEMD_OPT_ITERATIONS, 6);
     SD_TRY(sd_check_demixable(job, job->stem_count));
-    if (job->survey.independent > 1 && !((idlma *)*state)->guided.guide.follows_loudest &&
-        !sd_sounds_like_microphones(job))
+    if (job->survey.independent > 1 && !guide->follows_loudest && !sd_sounds_like_microphones(job))
         sd_warn(&job->result->warnings, "unsuitable_method",
                 "this sounds like a studio mix, where demixing cannot split what is panned alike; "
                 "use method=wiener");

@@ -23,8 +23,9 @@ static stemd_status separate(sd_demixing *run)
 
 static stemd_status start(sd_job *job, const sd_block *first, void **state)
 {
-    SD_TRY(
-        sd_room_start(job, first, (sd_room_method){sizeof(ilrma), 15, 0, true, separate}, state));
+    int iterations = sd_starts_nearly_separated(job) ? 8 : 15;
+    SD_TRY(sd_room_start(job, first, (sd_room_method){sizeof(ilrma), iterations, 0, true, separate},
+                         state));
     ilrma *self = *state;
     self->bases = (size_t)sd_job_number(job, STEMD_OPT_BASES, job->paper ? 20 : 10);
     self->ggd.beta = (float)sd_job_number(job, STEMD_OPT_BETA, 2);
