@@ -259,7 +259,9 @@ def test_the_melody_is_drawn_over_the_lead(page, server):
 def test_a_long_result_is_not_fetched_whole(page, server, minutes, stem_format):
     upload = io.BytesIO()
     soundfile.write(upload, np.tile(mixture(60), (minutes, 1)), RATE, "PCM_16", format="WAV")
-    job = server.finish(server.submit(upload.getvalue(), {**QUICK, "format": stem_format}))
+    job_id = server.submit(upload.getvalue(), {**QUICK, "format": stem_format})
+    until(lambda: server.job(job_id, wait=30)["finished_at"], seconds=10 * minutes)
+    job = server.finish(job_id)
     page.open(f"{server.url}/#{job['id']}")
     page.await_player()
     page.click(".ruler")
