@@ -6,6 +6,7 @@
 #include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/nn/model.h"
+#include "core/source/source_model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -35,19 +36,31 @@ static size_t longest_block(int rate, int channels)
     return (size_t)(rate * fmax(18, fmin(60, image_samples / rate / channels / channels)));
 }
 
+static double asked_or(const stemd_options *options, stemd_option option, double fallback)
+{
+    return options->values[option].set ? options->values[option].number : fallback;
+}
+
 size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames)
 {
-    const stemd_option_value *window = &options->values[STEMD_OPT_WINDOW_MS];
-    const stemd_option_value *hop = &options->values[STEMD_OPT_HOP_MS];
-    const stemd_option_value *asked = &options->values[STEMD_OPT_SOURCES];
-    double overlap = !hop->set ? 4 : window->set ? fmax(4, window->number / hop->number) : 16;
-    double stems = fmax(asked->set ? asked->number : 4, channels) + 1;
+    double hop_ms =
+        asked_or(options, STEMD_OPT_HOP_MS, asked_or(options, STEMD_OPT_WINDOW_MS, 512) / 4);
+    double window_ms =
+        asked_or(options, STEMD_OPT_WINDOW_MS, fmax(fmin(1024, 15 * hop_ms), 2 * hop_ms));
+    if (!options->values[STEMD_OPT_HOP_MS].set)
+        window_ms = 4 * hop_ms;
+    double stems = fmax(asked_or(options, STEMD_OPT_SOURCES, 4), channels) + 1;
     double samples = (double)longest_block(rate, channels);
     if (frames > 0)
-        samples = fmin(samples, (double)frames + rate * fmax(8, window->number / 250));
-    /* The input and its copy, the images, two spectrograms and the variances. */
-    double floats = samples * (channels * (2 + stems + 2 * overlap) + stems * overlap);
-    return (size_t)(floats * sizeof(float)) + (128 << 20);
+        samples = fmin(samples, (double)frames + 8.0 * rate);
+    double spectra = 1000 * samples / rate / hop_ms + SD_LANES, bins = window_ms * rate / 2000;
+
+    double audio = samples * channels * (2 + stems);
+    double spectrograms = spectra * bins * (4 * channels + 2.5 * stems);
+    double factors =
+        stems * asked_or(options, STEMD_OPT_BASES, 20) * ((2 * SD_CHUNKS + 1) * spectra + bins);
+    double matrices = 4 * bins * channels * channels * (stems + 4);
+    return (size_t)((audio + spectrograms + factors + matrices) * sizeof(float)) + (128 << 20);
 }
 
 static stemd_status fill_input(engine *run)

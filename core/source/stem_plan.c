@@ -34,9 +34,10 @@ static stemd_status unknown_stem(const sd_model *model, const char *name, stemd_
     for (int k = 0; k < model->info.stem_count; k++)
         length += snprintf(known + length, sizeof known - length, k ? ", %s" : "%s",
                            model->info.stems[k]);
-    return stemd_fail(error, STEMD_ERR_OPTION, "model %s has no stem '%s'; it has %s%s",
+    return stemd_fail(error, STEMD_ERR_OPTION, "model %s has no stem '%s'; it has %s%s%s",
                       model->info.name, name, known,
-                      sd_model_class(model, "vocals") ? " and accompaniment" : "");
+                      sd_model_class(model, "vocals") ? " and accompaniment" : "",
+                      strcmp(name, "lead") == 0 ? "; for a lead, use method=imm" : "");
 }
 
 stemd_status sd_stem_plan_parse(const sd_model *model, const char *list, sd_stem_plan *plan,
