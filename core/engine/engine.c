@@ -171,7 +171,9 @@ static stemd_status separate_next_block(engine *run)
                       ? (double)step
                       : fmax((double)(run->reader->expected_frames - run->position),
                              (run->reader->expected_frames ? 1.0 : 4.0) * (double)run->longest);
-    job->block_share = (1 - job->block_start) * (double)step / left;
+    /* Lossy stems are encoded after the last block, which takes about as long again. */
+    bool lossy = sd_list_find("mp3,opus", stemd_options_text(job->options, STEMD_OPT_FORMAT)) >= 0;
+    job->block_share = ((lossy ? 0.5 : 1) - job->block_start) * (double)step / left;
 
     sd_arena arena = {0};
     stemd_status status = separate_block(run, &fresh, run->at_end, &arena);
