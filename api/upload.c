@@ -78,7 +78,7 @@ static bool open_file(upload *self, failure *why)
             return fail_as(why, "invalid_option", "melody is given twice");
         json_object_set_new(asked, "melody", json_true());
     } else if (index == STEMD_MAX_CHANNELS) {
-        return fail_as(why, "limit_exceeded", "at most %d files, one for each microphone",
+        return fail_as(why, "invalid_option", "at most %d files, one for each microphone",
                        STEMD_MAX_CHANNELS);
     } else {
         g_autofree char *name =

@@ -1,6 +1,6 @@
 """What the service adds to a job, and how it scales. `make bench-service [ONLY=polls]` runs this.
 
-`replicas` needs two cores and SeaweedFS's `weed` on the PATH.
+The replica benchmarks need two cores and SeaweedFS's `weed` on the PATH.
 """
 
 import http.client
@@ -84,7 +84,7 @@ def overhead(stack: ExitStack, folder: Path) -> None:
         shell, web = [], []
         for run in range(7):
             shell.append(
-                seconds_taken(BINARY, "separate", path, "-o", folder / f"{path.name}{run}")
+                seconds_taken(BINARY, "separate", "-q", path, "-o", folder / f"{path.name}{run}")
             )
             os.sync()  # or the server's flush would pay for those files too
             command = [*curl, "-F", f"file=@{path}", f"{server.url}/v1/separate"]
@@ -110,7 +110,7 @@ def meters(postgres: Postgres, url: str, store: SeaweedFS) -> np.ndarray:
     return np.array([1000 * cpu[0], int(writes), int(log_bytes) / 1000, 1000 * cpu[1]])
 
 
-def replicas(stack: ExitStack, folder: Path) -> None:
+def replicas(stack: ExitStack, folder: Path, storage: str = "s3://stems") -> None:
     """How fast one replica, then two, each held to one core, empty a queue of default jobs."""
     song = write_song(folder / "song.wav")
     postgres = stack.enter_context(closing(Postgres(fsync="on")))
@@ -118,7 +118,7 @@ def replicas(stack: ExitStack, folder: Path) -> None:
     rates = []
     for count in (1, 2):
         url, jobs = postgres.new_database(), count * JOBS_PER_REPLICA
-        shared = {"database": url, "storage": "s3://stems", "env": store.env}
+        shared = {"database": url, "storage": storage, "env": store.env}
         front = serve(stack, folder, workers=0, **shared)
         before = meters(postgres, url, store)
         ids = [front.submit(song, {}) for _ in range(jobs)]
@@ -140,7 +140,12 @@ def replicas(stack: ExitStack, folder: Path) -> None:
     print(f"two replicas give {rates[1] / rates[0]:.2f} times the throughput of one")
 
 
-BENCHMARKS = {"polls": polls, "overhead": overhead, "replicas": replicas}
+def replicas_on_folder(stack: ExitStack, folder: Path) -> None:
+    """The same with a shared folder, so that the store does not compete for the two cores."""
+    replicas(stack, folder, str(folder / "store"))
+
+
+BENCHMARKS = {run.__name__: run for run in (polls, overhead, replicas, replicas_on_folder)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

@@ -115,8 +115,7 @@ def test_the_image(buildah, tmp_path):
     inside = [*buildah, "run", f"--env=STEMD_LISTEN={address}", "--env=STEMD_API_KEYS=k", container]
     assert call(*inside, "id", "-u").strip() != "0"
     client = Client(f"http://{address}", "k")
-    bounded = ["timeout", "600", *config["Entrypoint"], *config["Cmd"]]
-    with subprocess.Popen([*inside, *bounded]) as server:
+    with subprocess.Popen([*inside, *config["Entrypoint"], *config["Cmd"]]) as server:
         try:
             health_check = [*inside, "sh", "-c", config["Healthcheck"]["Test"][1]]
             until(lambda: subprocess.run(health_check).returncode == 0)

@@ -137,7 +137,7 @@ def test_bad_bodies_are_named_and_leave_nothing(serve):
     misnamed = server.post("/v1/jobs", files={"audio": ("a.wav", clip())})
     assert_problem(misnamed, 400, "invalid_option", "'file'")
     nine = server.post("/v1/jobs", files=[("file", ("a.wav", b"x"))] * 9)
-    assert_problem(nine, 413, "limit_exceeded")
+    assert_problem(nine, 400, "invalid_option", "at most 8")
     assert_problem(post_form(server, form()[:-20]), 400, "malformed_request", "cut short")
     assert_problem(post_form(server, form(), "charset=x"), 400, "malformed_request", "boundary")
     assert_problem(post_form(server, form(), "boundary=C"), 400, "malformed_request", "boundary")
