@@ -139,6 +139,10 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, bool las
     if (!run->started)
         SD_TRY(start_method(run, &block, audible, last));
 
+    if (sd_stems_own_microphones(job)) {
+        sd_signal heard = sd_signal_part(&block.mix, recalled, fresh->length);
+        sd_keep_common_span(&heard, job->rate);
+    }
     sd_signal images[STEMD_MAX_STEMS];
     int count = job->stem_count + job->leaves_a_rest;
     for (int k = 0; k < count; k++)

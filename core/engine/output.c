@@ -45,12 +45,35 @@ stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length)
     return STEMD_OK;
 }
 
+/* The output for a talker who does not speak is a faint remnant of the others, and can be louder at
+ * their microphones than at its own. Dropping it there gives that part back to them. */
+static void drop_absent_sources(const sd_signal *mix, double scale, sd_signal *images)
+{
+    for (int k = 0; k < mix->channels; k++) {
+        double own =
+            sd_dot(images[k].channel[k], images[k].channel[k], mix->length) / (scale * scale);
+        bool absent = own < 0.02 * sd_dot(mix->channel[k], mix->channel[k], mix->length);
+        for (int c = 0; absent && c < mix->channels; c++)
+            if (c != k)
+                memset(images[k].channel[c], 0, mix->length * sizeof(float));
+    }
+}
+
+static float share_of_missing(const sd_job *job, int stem, int channel)
+{
+    if (sd_stems_own_microphones(job))
+        return stem == channel ? 1 : 0;
+    return job->leaves_a_rest ? 0 : 1 / (float)job->stem_count;
+}
+
 stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,
                                 sd_signal *images)
 {
     enum { RUN = 2048 };
     const sd_kernels_table *kernels = sd_kernels();
     int stems = job->stem_count;
+    if (sd_stems_own_microphones(job))
+        drop_absent_sources(mix, scale, images);
     for (int c = 0; c < mix->channels; c++)
         for (size_t start = 0; start < mix->length; start += RUN) {
             float missing[RUN];
@@ -66,7 +89,7 @@ stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double 
                                   job->result->method);
             for (int k = 0; k < stems; k++)
                 kernels->blend(images[k].channel[c] + start, (float)(1 / scale), missing,
-                               job->leaves_a_rest ? 0 : 1 / (float)stems, count);
+                               share_of_missing(job, k, c), count);
             if (job->leaves_a_rest)
                 memcpy(images[stems].channel[c] + start, missing, count * sizeof *missing);
         }

@@ -19,8 +19,17 @@ stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *write
 /* Writes silence to every stem. Only before the first block. */
 stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length);
 
+/* Whether stem k is the source that microphone k was put there for, demixed from the others. */
+static inline bool sd_stems_own_microphones(const sd_job *job)
+{
+    bool close = job->one_file_per_channel || sd_has_close_microphones(&job->survey);
+    return close && job->learns_room && job->unnamed && job->stem_count == job->channels &&
+           !job->leaves_a_rest;
+}
+
 /* Undoes `scale`, then makes the images add up to `mix`: what is missing becomes the residual,
- * images[job->stem_count], if the job leaves a rest, and otherwise is shared out. */
+ * images[job->stem_count], if the job leaves a rest, or goes to the stem that owns that microphone,
+ * or is shared out. */
 stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,
                                 sd_signal *images);
 

@@ -191,3 +191,23 @@ stemd_status sd_align_recorders(sd_job *job, size_t length, stemd_reader **reade
     *writer = &self->writer;
     return !status && job->arena.failed ? sd_out_of_memory(job->error) : status;
 }
+
+void sd_keep_common_span(sd_signal *mix, int rate)
+{
+    size_t first = 0, end = mix->length;
+    for (int c = 0; c < mix->channels; c++) {
+        size_t from = 0, to = mix->length;
+        while (from < to && mix->channel[c][from] == 0)
+            from++;
+        while (to > from && mix->channel[c][to - 1] == 0)
+            to--;
+        if (to > from) {
+            first = SD_MAX(first, from);
+            end = SD_MIN(end, to);
+        }
+    }
+    for (int c = 0; end > first + rate && c < mix->channels; c++) {
+        memset(mix->channel[c], 0, first * sizeof(float));
+        memset(mix->channel[c] + end, 0, (mix->length - end) * sizeof(float));
+    }
+}

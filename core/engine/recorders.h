@@ -11,4 +11,8 @@
 stemd_status sd_align_recorders(sd_job *job, size_t length, stemd_reader **reader,
                                 stemd_writer **writer, size_t *added);
 
+/* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
+ * be demixed there, and it would mislead the method about the rest. */
+void sd_keep_common_span(sd_signal *mix, int rate);
+
 #endif

@@ -193,6 +193,10 @@ class Server(Client):
         monitors = [pid for launcher in launchers for pid in children_of(launcher)]
         return [pid for monitor in monitors for pid in children_of(monitor)]
 
+    def job_process(self):
+        """The one running job's, once the process that examined an upload has gone."""
+        return until(lambda: len(found := self.job_processes()) == 1 and found[0])
+
     def files(self):
         """Uploads, stems and scratch files in the data folder."""
         walk = (os.walk(self.data / name) for name in ("stemd-store", "stemd-scratch"))

@@ -38,7 +38,7 @@ def test_a_key_sees_only_its_own_jobs_and_never_reaches_the_log(serve):
 def test_a_jobs_process_has_no_secrets_and_stored_files_are_private(serve):
     server = serve(keys=KEYS, env={"AWS_SECRET_ACCESS_KEY": KEYS[1]})
     server.start_slow_job()
-    with open(f"/proc/{server.job_processes()[0]}/environ") as environ:
+    with open(f"/proc/{server.job_process()}/environ") as environ:
         assert "-key-" not in environ.read()
     assert not any(path.stat().st_mode & 0o077 for path in [server.data, *server.data.rglob("*")])
 

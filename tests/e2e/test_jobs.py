@@ -94,7 +94,7 @@ def test_a_job_that_crashes_three_times_fails_and_blocks_nothing(backend):
     for attempt in (1, 2, 3):
         until(lambda attempt=attempt: server.job(poison)["attempt"] == attempt)
         until(lambda: server.get(f"/v1/jobs/{poison}/costs").json()["costs"])
-        os.kill(server.job_processes()[0], signal.SIGKILL)
+        os.kill(server.job_process(), signal.SIGKILL)
     error = server.finish(poison, "failed")["error"]
     assert error["code"] == "worker_crashed"
     assert "signal 9" in error["detail"]
@@ -105,7 +105,7 @@ def test_jobs_outlive_a_kill_and_an_orderly_stop(backend):
     server = backend.serve(grace_seconds=0.5, lease_seconds=3600)
     slow = server.start_slow_job()
     queued = server.submit()
-    (orphan,) = server.job_processes()
+    orphan = server.job_process()
     server.kill()
     until(lambda: not os.path.exists(f"/proc/{orphan}"))
     server.start()

@@ -26,14 +26,16 @@ def test_each_track_keeps_only_its_own_talker(tmp_path):
 
 @pytest.mark.parametrize("late", [0, 1])
 def test_a_recorder_that_started_late_keeps_its_own_timing(tmp_path, late):
-    images, missed = conversation(22), int(1.37 * RATE)
+    images, missed = conversation(22), int(4.37 * RATE)
     starts = [missed * (k == late) for k in range(2)]
     tracks = [images.sum(axis=0)[starts[k] :, k] for k in range(2)]
     result, stems = separate(tmp_path, tracks, method="ilrma")
-    assert re.search(r"1\.3[67]\d s", warnings_of(result)["start_offset"])
+    assert re.search(r"4\.3[67]\d s", warnings_of(result)["start_offset"])
     for k in range(2):
         assert len(stems[f"source{k + 1}"]) == images.shape[1]
-        assert sdr(images[k, missed:, k], stems[f"source{k + 1}"][missed - starts[k] :]) > 22
+        assert sdr(images[k, missed:, k], stems[f"source{k + 1}"][missed - starts[k] :]) > 25
+    alone = slice(missed - 2 * RATE)
+    assert sdr(tracks[1 - late][alone], stems[f"source{2 - late}"][alone]) > 60
 
 
 def test_clock_drift_is_measured(tmp_path):
@@ -48,7 +50,7 @@ def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
     image = conversation(20)[1]
     noise = 1e-5 * np.random.default_rng(1).standard_normal(image.shape)
     _, stems = separate(tmp_path, (image + noise).T, method="ilrma")
-    assert sdr(image[:, 1], stems["source2"]) > 28
+    assert sdr(image[:, 1], stems["source2"]) > 50
     assert np.sum(stems["source1"] ** 2) < 0.01 * np.sum(image[:, 0] ** 2)
 
 
