@@ -74,28 +74,44 @@ INLINE void weigh_pair(int size, const sd_bin_shape *shape, const float *y, int 
     }
     EACH (n, size) {
         out[n][a * size + b] =
-            __builtin_complex((double)sum_lanes(sum_re[n]), a == b ? 0.0 : sum_lanes(sum_im[n]));
+            __builtin_complex((double)sum_lanes(sum_re[n]), (double)sum_lanes(sum_im[n]));
         out[n][b * size + a] = conj(out[n][a * size + b]);
+    }
+}
+
+/* The diagonal entries, which are real, and the sum of each output's weights. */
+INLINE void weigh_diagonal(int size, const sd_bin_shape *shape, const float *y,
+                           const float *weights, matrix *out, double *total_weight)
+{
+    vfloat sums[MAX][MAX + 1];
+    EACH (n, size)
+        EACH (a, size + 1)
+            sums[n][a] = splat(0);
+    for (size_t j = 0; j < shape->stride; j += WIDTH)
+        EACH (a, size + 1) {
+            const float *row = y + 2 * (a % size) * shape->stride + j;
+            vfloat power =
+                a < size ? vnorm((vcomplex){load(row), load(row + shape->stride)}) : splat(1);
+            EACH (n, size)
+                sums[n][a] += load(weights + n * shape->pitch + j) * power;
+        }
+    EACH (n, size) {
+        EACH (a, size)
+            out[n][a * size + a] = sum_lanes(sums[n][a]);
+        total_weight[n] = sum_lanes(sums[n][size]);
     }
 }
 
 INLINE void weigh_all(int size, const sd_bin_shape *shape, const float *y, const float *weights,
                       matrix *out, double *total_weight)
 {
+    weigh_diagonal(size, shape, y, weights, out, total_weight);
     for (int a = 0; a < size; a++)
-        for (int b = a; b < size; b++)
+        for (int b = a + 1; b < size; b++)
             weigh_pair(size, shape, y, a, b, weights, out);
-    vfloat total[MAX];
-    EACH (n, size)
-        total[n] = splat(0);
-    for (size_t j = 0; j < shape->stride; j += WIDTH)
-        EACH (n, size)
-            total[n] += load(weights + n * shape->pitch + j);
-    EACH (n, size)
-        total_weight[n] = sum_lanes(total[n]);
 }
 
-/* The same for two channels, whose sums all fit in registers: one pass instead of four. */
+/* The same for two channels, whose sums all fit in registers: one pass instead of two. */
 INLINE void weigh_two(const sd_bin_shape *shape, const float *y, const float *weights, matrix *out,
                       double *total_weight)
 {
