@@ -216,7 +216,7 @@ def tools(full: bool) -> None:
         "train",
         f"{SCRATCH}/recipe.json",
         f"--data={SCRATCH}",
-        f"-o{SCRATCH}/m",
+        f"--out={SCRATCH}/m",
         "--threads=1",
     ]
     few, more = (
