@@ -19,12 +19,13 @@ stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *write
 /* Writes silence to every stem. Only before the first block. */
 stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length);
 
-/* Whether stem k is the source that microphone k was put there for, demixed from the others. */
+/* Whether stem k is the source that microphone k was put there for, demixed from the others. The
+ * papers assume no such thing. */
 static inline bool sd_stems_own_microphones(const sd_job *job)
 {
     bool close = job->one_file_per_channel || sd_has_close_microphones(&job->survey);
-    return close && job->learns_room && job->unnamed && job->stem_count == job->channels &&
-           !job->leaves_a_rest;
+    return close && !job->paper && job->learns_room && job->unnamed &&
+           job->stem_count == job->channels && !job->leaves_a_rest;
 }
 
 /* Undoes `scale`, then makes the images add up to `mix`: what is missing becomes the residual,
