@@ -2,7 +2,7 @@
 VARIANT ?=
 BUILD := build$(if $(VARIANT),/$(VARIANT))
 
-CORE_PACKAGES := sndfile fftw3f soxr jansson lapacke openblas
+CORE_PACKAGES := sndfile fftw3f fftw3 soxr jansson lapacke openblas
 PROGRAM_PACKAGES := libmicrohttpd sqlite3
 -include server/packages.mk
 

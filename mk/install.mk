@@ -16,7 +16,7 @@ install: install-program $(BUILD)/libstemd.a
 	for file in $(MODEL_FILES); do install -D -m644 $$file "$(INTO)/share/stemd/$$file"; done
 	packaging/make-man $(BUILD)/stemd > $(BUILD)/stemd.1
 	install -D -m644 $(BUILD)/stemd.1 "$(INTO)/share/man/man1/stemd.1"
-	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@REQUIRES@|$(CORE_PACKAGES) fftw3|' \
+	sed 's|@PREFIX@|$(PREFIX)|; s|@VERSION@|$(VERSION)|; s|@REQUIRES@|$(CORE_PACKAGES)|' \
 		packaging/stemd.pc.in > $(BUILD)/stemd.pc
 	install -D -m644 $(BUILD)/stemd.pc "$(INTO)/lib/pkgconfig/stemd.pc"
 

@@ -1,4 +1,4 @@
-/* Real FFTs. The only module that knows FFTW. */
+/* Real FFTs in single precision. Only this and core/eval/correlator.c know FFTW. */
 #ifndef SD_FFT_H
 #define SD_FFT_H
 

@@ -36,20 +36,15 @@ static size_t longest_block(int rate, int channels)
     return (size_t)(rate * fmax(18, fmin(60, image_samples / rate / channels / channels)));
 }
 
-static double asked_or(const stemd_options *options, stemd_option option, double fallback)
-{
-    return options->values[option].set ? options->values[option].number : fallback;
-}
-
 size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames)
 {
     double hop_ms =
-        asked_or(options, STEMD_OPT_HOP_MS, asked_or(options, STEMD_OPT_WINDOW_MS, 512) / 4);
+        sd_asked_or(options, STEMD_OPT_HOP_MS, sd_asked_or(options, STEMD_OPT_WINDOW_MS, 512) / 4);
     double window_ms =
-        asked_or(options, STEMD_OPT_WINDOW_MS, fmax(fmin(1024, 15 * hop_ms), 2 * hop_ms));
+        sd_asked_or(options, STEMD_OPT_WINDOW_MS, fmax(fmin(1024, 15 * hop_ms), 2 * hop_ms));
     if (!options->values[STEMD_OPT_HOP_MS].set)
         window_ms = 4 * hop_ms;
-    double stems = fmax(asked_or(options, STEMD_OPT_SOURCES, 4), channels) + 1;
+    double stems = fmax(sd_asked_or(options, STEMD_OPT_SOURCES, 4), channels) + 1;
     double samples = (double)longest_block(rate, channels);
     if (frames > 0)
         samples = fmin(samples, (double)frames + 8.0 * rate);
@@ -58,7 +53,7 @@ size_t stemd_memory_estimate(const stemd_options *options, int rate, int channel
     double audio = samples * channels * (2 + stems);
     double spectrograms = spectra * bins * (4 * channels + 2.5 * stems);
     double factors =
-        stems * asked_or(options, STEMD_OPT_BASES, 20) * ((2 * SD_CHUNKS + 1) * spectra + bins);
+        stems * sd_asked_or(options, STEMD_OPT_BASES, 20) * ((2 * SD_CHUNKS + 1) * spectra + bins);
     double matrices = 4 * bins * channels * channels * (stems + 4);
     return (size_t)((audio + spectrograms + factors + matrices) * sizeof(float)) + (128 << 20);
 }

@@ -5,6 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+bool sd_job_gives_tracks(const sd_job *job, int stems)
+{
+    const char *output = stemd_options_text(job->options, STEMD_OPT_OUTPUT);
+    return output ? strcmp(output, "tracks") == 0
+                  : job->one_file_per_channel && stems <= job->channels;
+}
+
 double sd_job_number(sd_job *job, stemd_option option, double fallback)
 {
     stemd_option_value *used = &job->result->options.values[option];

@@ -39,6 +39,15 @@ typedef struct {
     double stage_started;
 } sd_job;
 
+/* The user's value, else `fallback`, without recording it. */
+static inline double sd_asked_or(const stemd_options *options, stemd_option option, double fallback)
+{
+    return options->values[option].set ? options->values[option].number : fallback;
+}
+
+/* Whether a job with this many stems gives each at one microphone only. */
+bool sd_job_gives_tracks(const sd_job *job, int stems);
+
 /* These give the user's value, else `fallback`, and record it among the options used. */
 double sd_job_number(sd_job *job, stemd_option option, double fallback);
 const char *sd_job_text(sd_job *job, stemd_option option, const char *fallback);

@@ -9,9 +9,8 @@
 stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *writer,
                              uint32_t channel_mask, size_t overlap)
 {
-    bool one_each = job->one_file_per_channel && job->stem_count <= job->channels;
-    bool tracks =
-        strcmp(sd_job_text(job, STEMD_OPT_OUTPUT, one_each ? "tracks" : "images"), "tracks") == 0;
+    bool tracks = sd_job_gives_tracks(job, job->stem_count);
+    sd_job_text(job, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
     if (tracks && job->stem_count > job->channels)
         return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
                           "output=tracks needs a microphone for each of the %d stems, and the "

@@ -26,11 +26,10 @@ static const sd_method *because(sd_job *job, const sd_method *method, const char
 
 static const sd_method *choose_for_one_kind(sd_job *job, const char *heard)
 {
-    const stemd_option_value *asked = &job->options->values[STEMD_OPT_SOURCES];
     if (job->survey.independent < 2)
         return because(job, &sd_method_wiener, heard,
                        "on what is in effect one channel, where only a network can separate.");
-    if (asked->set && asked->number > job->survey.independent)
+    if (sd_asked_or(job->options, STEMD_OPT_SOURCES, 0) > job->survey.independent)
         return because(job, &sd_method_fastmnmf, heard,
                        "with fewer microphones than sources, which rules out demixing.");
     return because(job, &sd_method_ilrma, heard,
@@ -104,13 +103,12 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
     if (stems)
         SD_TRY(sd_stem_plan_parse(job->model, stems, &named, job->error));
     unsigned loudest = sd_loudest_classes(job->model, shares, 1);
-    const stemd_option_value *asked = &job->options->values[STEMD_OPT_SOURCES];
     if (!stems && sd_share_of(shares, loudest) >= SD_ONE_KIND &&
         loudest == sd_model_class(job->model, "vocals"))
         return choose_for_talkers(job, method);
     if (!stems && sd_sounds_like_microphones(job) &&
         (sd_share_of(shares, loudest) >= SD_ONE_KIND ||
-         (asked->set ? asked->number : job->channels) > job->model->info.stem_count))
+         sd_asked_or(job->options, STEMD_OPT_SOURCES, job->channels) > job->model->info.stem_count))
         *method = because(
             job, &sd_method_fastmnmf, "It sounds like instruments in a room",
             "that the network cannot tell apart, so they are told apart by where they are.");

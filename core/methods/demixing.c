@@ -92,8 +92,7 @@ stemd_status sd_room_separate(sd_job *job, void *state, const sd_block *block, s
 
 int sd_sources_asked(const sd_job *job)
 {
-    const stemd_option_value *asked = &job->options->values[STEMD_OPT_SOURCES];
-    return asked->set ? (int)asked->number : SD_MAX(job->channels, 2);
+    return (int)sd_asked_or(job->options, STEMD_OPT_SOURCES, SD_MAX(job->channels, 2));
 }
 
 bool sd_starts_nearly_separated(const sd_job *job)
@@ -131,7 +130,8 @@ stemd_status sd_room_add_sources(sd_job *job, sd_room *room, bool demixes)
     return demixes ? sd_check_demixable(job, room->sources) : STEMD_OK;
 }
 
-int sd_demixed_sources(const sd_demixing *run)
+/* How many of the demixer's outputs are sources rather than background. */
+static int demixed_sources(const sd_demixing *run)
 {
     return SD_MIN(run->room->sources, run->demixer.x.channels);
 }
@@ -164,7 +164,7 @@ static stemd_status iterate_and_free(sd_demixing *run, sd_source_model *model, i
 stemd_status sd_run_auxiva(sd_demixing *run, int iterations, double share)
 {
     sd_arena arena = {0};
-    return iterate_and_free(run, sd_flat_model(&run->demixer.x, sd_demixed_sources(run), &arena),
+    return iterate_and_free(run, sd_flat_model(&run->demixer.x, demixed_sources(run), &arena),
                             iterations, share, &arena);
 }
 
@@ -172,7 +172,7 @@ stemd_status sd_run_ilrma(sd_demixing *run, size_t bases, sd_ggd ggd, int iterat
 {
     sd_arena arena = {0};
     sd_nmf nmf;
-    sd_demixing_nmf(run, &nmf, sd_demixed_sources(run), bases, sd_low_rank_exponent(ggd), &arena);
+    sd_demixing_nmf(run, &nmf, demixed_sources(run), bases, sd_low_rank_exponent(ggd), &arena);
     return iterate_and_free(run, sd_low_rank_model(&nmf, ggd, &arena), iterations, share, &arena);
 }
 
@@ -190,7 +190,7 @@ stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
         guide = &microphones;
     }
     bool ordered =
-        !arena.failed && sd_order_bins(&run->demixer, sd_demixed_sources(run), guide,
+        !arena.failed && sd_order_bins(&run->demixer, demixed_sources(run), guide,
                                        guide == &microphones ? SD_GUIDE_LEADS : SD_GUIDE_HINTS);
     sd_arena_free(&arena);
     if (!ordered)

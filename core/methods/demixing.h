@@ -55,8 +55,6 @@ stemd_status sd_room_add_sources(sd_job *job, sd_room *room, bool demixes);
 
 /* ---- Stages. `share` is of the block's progress. ---- */
 
-/* How many of the demixer's outputs are sources rather than background. */
-int sd_demixed_sources(const sd_demixing *run);
 /* Prepares W for fewer sources than microphones; call it before any other stage. */
 void sd_demixing_prepare(sd_demixing *run);
 /* Factors at their random start, or at the one that the caller gave. Check arena->failed. */

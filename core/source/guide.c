@@ -119,9 +119,7 @@ static void add_stems(sd_job *job, const sd_stem_plan *plan)
     /* Tracks must follow the microphones, which only the engine's ordering or the user can see to.
      */
     const stemd_option_value *values = job->options->values;
-    const char *output = stemd_options_text(job->options, STEMD_OPT_OUTPUT);
-    bool tracks = output ? strcmp(output, "tracks") == 0
-                         : job->one_file_per_channel && plan->count <= job->channels;
+    bool tracks = sd_job_gives_tracks(job, plan->count);
     if (values[STEMD_OPT_SOURCES].set || (tracks && !values[STEMD_OPT_STEMS].set)) {
         sd_job_add_unnamed_stems(job, plan->count);
         return;
