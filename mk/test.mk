@@ -10,8 +10,9 @@ test: test-unit test-e2e
 THREADED_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,\
 	$(shell grep -lE 'pthread_create|\.threads = |sd_pool_create' $(wildcard tests/unit/test_*.c) /dev/null))
 test-unit: $(addsuffix .run,$(if $(filter tsan,$(VARIANT)),$(THREADED_TESTS),$(UNIT_TESTS)))
+# GLib's own allocator hands memory between threads under a lock that ThreadSanitizer cannot see.
 $(BUILD)/tests/%.run: $(BUILD)/tests/%
-	OPENBLAS_NUM_THREADS=1 $<
+	G_SLICE=always-malloc OPENBLAS_NUM_THREADS=1 $<
 
 E2E_SELECT_ := not slow
 E2E_SELECT_asan := not slow and not release_only
