@@ -38,7 +38,6 @@ __attribute__((section(".preinit_array"), used)) static void (*before_libraries)
 static bool prepare_blas(void)
 {
     sched_setaffinity(0, sizeof allowed_cpus, &allowed_cpus);
-    openblas_set_num_threads(1);
     if (openblas_get_parallel() != OPENBLAS_SEQUENTIAL)
         return true;
     fputs("stemd: the serial build of OpenBLAS gives wrong results when threads share it; "

@@ -3,10 +3,10 @@
 #include "core/engine/identity.h"
 #include "core/engine/output.h"
 #include "core/engine/recorders.h"
+#include "core/engine/size.h"
 #include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/nn/model.h"
-#include "core/source/source_model.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -27,36 +27,6 @@ typedef struct {
     sd_output output;
     sd_memory memory;
 } engine;
-
-/* A minute teaches a method most of what it can learn about a room. Many channels at a high rate
- * get less, since their images grow with the square of the channels. */
-static size_t longest_block(int rate, int channels)
-{
-    const double image_samples = 64e6;
-    return (size_t)(rate * fmax(18, fmin(60, image_samples / rate / channels / channels)));
-}
-
-size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames)
-{
-    double hop_ms =
-        sd_asked_or(options, STEMD_OPT_HOP_MS, sd_asked_or(options, STEMD_OPT_WINDOW_MS, 512) / 4);
-    double window_ms =
-        sd_asked_or(options, STEMD_OPT_WINDOW_MS, fmax(fmin(1024, 15 * hop_ms), 2 * hop_ms));
-    if (!options->values[STEMD_OPT_HOP_MS].set)
-        window_ms = 4 * hop_ms;
-    double stems = fmax(sd_asked_or(options, STEMD_OPT_SOURCES, 4), channels) + 1;
-    double samples = (double)longest_block(rate, channels);
-    if (frames > 0)
-        samples = fmin(samples, (double)frames + 8.0 * rate);
-    double spectra = 1000 * samples / rate / hop_ms + SD_LANES, bins = window_ms * rate / 2000;
-
-    double audio = samples * channels * (2 + stems);
-    double spectrograms = spectra * bins * (4 * channels + 2.5 * stems);
-    double factors =
-        stems * sd_asked_or(options, STEMD_OPT_BASES, 20) * ((2 * SD_CHUNKS + 1) * spectra + bins);
-    double matrices = 4 * bins * channels * channels * (stems + 4);
-    return (size_t)((audio + spectrograms + factors + matrices) * sizeof(float)) + (128 << 20);
-}
 
 static stemd_status fill_input(engine *run)
 {
@@ -204,7 +174,7 @@ static stemd_status run_job(engine *run)
     job->paper = strcmp(sd_job_text(job, STEMD_OPT_PRESET, "best"), "paper") == 0;
     sd_job_text(job, STEMD_OPT_FORMAT, "wav");
     job->pool = sd_pool_create(job->runtime->threads);
-    run->longest = longest_block(job->rate, job->channels);
+    run->longest = sd_longest_block(job->rate, job->channels);
     run->overlap = (size_t)2 * job->rate;
     run->input = sd_signal_alloc(&job->arena, job->channels, run->longest);
     run->input.length = 0;

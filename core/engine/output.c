@@ -82,10 +82,7 @@ stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double 
                 kernels->blend(missing, 1, images[k].channel[c] + start, (float)(-1 / scale),
                                count);
             if (!isfinite(sd_dot(missing, missing, count)))
-                return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
-                                  "%s became numerically unstable on this recording with these "
-                                  "options",
-                                  job->result->method);
+                return sd_job_unstable(job);
             for (int k = 0; k < stems; k++)
                 kernels->blend(images[k].channel[c] + start, (float)(1 / scale), missing,
                                share_of_missing(job, k, c), count);

@@ -2,7 +2,7 @@
 #ifndef SD_OUTPUT_H
 #define SD_OUTPUT_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 typedef struct {
     stemd_writer *writer;

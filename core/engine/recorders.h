@@ -3,7 +3,7 @@
 #ifndef SD_RECORDERS_H
 #define SD_RECORDERS_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 /* Reads the first `length` samples, and warns of offsets, clock drift and unrelated files. Replaces
  * *reader and *writer with ones that belong to job->arena, and sets *added to the samples by which

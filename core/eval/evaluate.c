@@ -4,6 +4,7 @@
  * filtered copies of all references, e = s + (Ps e - s) + (P e - Ps e) + (e - P e): the target,
  * spatial distortion, interference and artefacts. The spaces are nested, so every term's energy
  * follows from correlations, and the audio is read only once. */
+#include "core/base/assignment.h"
 #include "core/eval/projection.h"
 
 #include <math.h>
@@ -141,27 +142,18 @@ static stemd_score score_pair(const comparison *c, const sd_correlations *correl
     return score;
 }
 
-/* The pairing with the highest total SIR, by dynamic programming over sets of taken estimates. */
+/* Spare estimates go to references that are not there, and score nothing. */
 static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_STEMS],
                         stemd_score *scores)
 {
-    double best[1 << STEMD_MAX_STEMS] = {0}; /* over the references still to pair */
-    int choice[1 << STEMD_MAX_STEMS] = {0};
-    for (int taken = (1 << c->estimates) - 1; taken >= 0; taken--) {
-        int reference = __builtin_popcount(taken);
-        if (reference >= c->references)
-            continue;
-        best[taken] = -INFINITY;
+    sd_scores sirs = {0};
+    int estimate_of[STEMD_MAX_STEMS];
+    for (int r = 0; r < c->references; r++)
         for (int e = 0; e < c->estimates; e++)
-            if (!(taken >> e & 1) && table[reference][e].sir + best[taken | 1 << e] > best[taken]) {
-                best[taken] = table[reference][e].sir + best[taken | 1 << e];
-                choice[taken] = e;
-            }
-    }
-    for (int reference = 0, taken = 0; reference < c->references; reference++) {
-        scores[reference] = table[reference][choice[taken]];
-        taken |= 1 << choice[taken];
-    }
+            sirs.of[r][e] = table[r][e].sir;
+    sd_best_assignment(&sirs, c->estimates, estimate_of);
+    for (int r = 0; r < c->references; r++)
+        scores[r] = table[r][estimate_of[r]];
 }
 
 static stemd_status score_all(const comparison *c, sd_correlations correlations, bool in_order,

@@ -3,7 +3,7 @@
 #ifndef SD_IMM_CUES_H
 #define SD_IMM_CUES_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 /* Fills `wavering`, which arrives silent, with `mix` less most of its steady partials. */
 stemd_status sd_imm_wavering_part(sd_job *job, const sd_signal *mix, sd_signal *wavering);

@@ -2,8 +2,8 @@
 #ifndef SD_IMM_FIT_H
 #define SD_IMM_FIT_H
 
-#include "core/engine/job.h"
 #include "core/imm/model.h"
+#include "core/job/job.h"
 
 /* The parameters that a step may update. */
 enum {

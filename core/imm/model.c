@@ -1,6 +1,7 @@
 #include "core/imm/model.h"
 
-#include <cblas.h>
+#include "core/dsp/product.h"
+
 #include <string.h>
 
 sd_imm_model sd_imm_model_alloc(const sd_imm_design *design, size_t frames, int channels,
@@ -51,11 +52,9 @@ static void draw(float *values, size_t rows, size_t columns, size_t stride, floa
 static void mix_bumps(sd_imm_model *model)
 {
     const sd_imm_design *design = model->design;
-    int stride = (int)design->bands.stride;
     if (design->bump_spectra)
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, design->filters, stride,
-                    design->bumps, 1, model->bump_gains, design->bumps, design->bump_spectra,
-                    stride, 0, model->filter_spectra, stride);
+        sd_matrix_product(SD_PLAIN_PRODUCT, design->filters, design->bands.stride, design->bumps,
+                          model->bump_gains, design->bump_spectra, 0, model->filter_spectra);
 }
 
 void sd_imm_model_draw_lead(sd_imm_model *model, float offset, sd_random *random)

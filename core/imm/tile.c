@@ -1,10 +1,10 @@
 #include "core/imm/tile.h"
 
+#include "core/dsp/product.h"
 #include "core/imm/imm_kernels.h"
 #include "core/kernels/kernels.h"
 #include "core/source/source_kernels.h"
 
-#include <cblas.h>
 #include <string.h>
 
 sd_imm_tile sd_imm_tile_alloc(sd_imm_model *model, size_t rows, sd_arena *arena)
@@ -32,16 +32,14 @@ sd_imm_tile sd_imm_tile_alloc(sd_imm_model *model, size_t rows, sd_arena *arena)
 static void synthesise(const sd_imm_tile *t, const float *gains, size_t rows, const float *spectra,
                        int count, float *out)
 {
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, (int)t->stride, count, 1,
-                gains, count, spectra, (int)t->stride, 0, out, (int)t->stride);
+    sd_matrix_product(SD_PLAIN_PRODUCT, rows, t->stride, count, gains, spectra, 0, out);
 }
 
 /* out = gradient spectra' */
 static void match(const sd_imm_tile *t, const float *gradient, size_t rows, const float *spectra,
                   int count, float *out)
 {
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, count, (int)t->stride, 1,
-                gradient, (int)t->stride, spectra, (int)t->stride, 0, out, count);
+    sd_matrix_product(SD_TRANSPOSE_SECOND, rows, count, t->stride, gradient, spectra, 0, out);
 }
 
 /* total += gains' gradient, for each half */
@@ -49,9 +47,8 @@ static void gather(const sd_imm_tile *t, const float *gains, size_t rows, int co
                    const float *gradient, float *total)
 {
     for (size_t half = 0; half < HALVES; half++)
-        cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, count, (int)t->stride, (int)rows, 1,
-                    gains, count, gradient + half * rows * t->stride, (int)t->stride, 1,
-                    total + half * count * t->stride, (int)t->stride);
+        sd_matrix_product(SD_TRANSPOSE_FIRST, count, t->stride, rows, gains,
+                          gradient + half * rows * t->stride, 1, total + half * count * t->stride);
 }
 
 static void update(float *values, const float *halves, size_t count)

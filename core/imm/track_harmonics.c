@@ -1,8 +1,8 @@
+#include "core/dsp/product.h"
 #include "core/imm/track.h"
 #include "core/imm/views.h"
 #include "core/imm/viterbi.h"
 
-#include <cblas.h>
 #include <string.h>
 
 enum { FRAMES_PER_SECOND = 100, HARMONICS = 20, TILE_FRAMES = 64 };
@@ -67,9 +67,8 @@ static void measure_tile(void *context, size_t index, int thread)
     int stride = (int)t->bins.stride, pitches = t->scale->count;
     for (size_t n = first; n < first + rows; n++)
         find_peaks(t, t->spectra + n * stride, t->sums + thread * (stride + 1));
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, (int)rows, pitches, stride, 1,
-                t->spectra + first * stride, stride, t->combs, stride, 0,
-                t->salience + first * pitches, pitches);
+    sd_matrix_product(SD_TRANSPOSE_SECOND, rows, pitches, stride, t->spectra + first * stride,
+                      t->combs, 0, t->salience + first * pitches);
 }
 
 /* With `pull`, each squared octave from the frame's centre costs that much. */

@@ -1,6 +1,7 @@
 /* Chooses a method from what the network hears and from how the channels relate. */
 #include "core/methods/method.h"
-#include "core/source/guide.h"
+#include "core/source/class_shares.h"
+#include "core/source/network.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -9,13 +10,6 @@ typedef struct {
     const sd_method *method;
     void *state;
 } choice;
-
-bool sd_sounds_like_microphones(const sd_job *job)
-{
-    if (job->survey.independent < 2 || job->surround)
-        return false;
-    return job->one_file_per_channel || job->channels > 2 || job->survey.phase_difference > 0.24;
-}
 
 static const sd_method *because(sd_job *job, const sd_method *method, const char *heard,
                                 const char *why)
@@ -99,7 +93,7 @@ static stemd_status choose(sd_job *job, const sd_block *first, const sd_method *
             because(job, &sd_method_idlma, "The model follows talkers,", "which serves demixing.");
         return STEMD_OK;
     }
-    SD_TRY(sd_guide_sample(job, &first->mix, shares));
+    SD_TRY(sd_class_shares(job, &first->mix, shares));
     if (stems)
         SD_TRY(sd_stem_plan_parse(job->model, stems, &named, job->error));
     unsigned loudest = sd_loudest_classes(job->model, shares, 1);

@@ -11,6 +11,7 @@
 typedef struct {
     sd_job *job;
     const struct sd_room *room;
+    const stemd_start *start; /* the caller's; may be NULL */
     sd_split split;
     sd_demixer demixer;   /* on split.low */
     sd_spectrogram spare; /* shaped like the demixer's, for the method to use */

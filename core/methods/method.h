@@ -3,7 +3,7 @@
 #ifndef SD_METHOD_H
 #define SD_METHOD_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 typedef struct {
     sd_signal mix;  /* never silent; scaled to unit power, so that floors can be constants */
@@ -28,9 +28,6 @@ typedef struct {
 
 extern const sd_method sd_method_auto, sd_method_idlma, sd_method_duong, sd_method_wiener,
     sd_method_auxiva, sd_method_ilrma, sd_method_mnmf, sd_method_fastmnmf, sd_method_imm;
-
-/* Whether the channels are microphones in a room, rather than a mix made on a desk. */
-bool sd_sounds_like_microphones(const sd_job *job);
 
 /* NULL for an unknown name. */
 const sd_method *sd_method_find(const char *name);

@@ -1,5 +1,5 @@
 /* Models as safetensors files: an 8-byte length, a JSON header, then raw little-endian floats.
- * docs/models.md lists the header's fields. */
+ * docs/training.md lists the header's fields. */
 #include "core/nn/model.h"
 
 #include <errno.h>

@@ -1,91 +1,9 @@
 #include "core/source/guide.h"
 
+#include "core/source/class_shares.h"
+
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { EXCERPTS = 4, EXCERPT_MS = 1500, CANDIDATES = 16 };
-
-typedef struct {
-    double power;
-    size_t start;
-} candidate;
-
-static int louder_first(const void *first, const void *second)
-{
-    const candidate *a = first, *b = second;
-    return a->power != b->power ? (a->power < b->power) - (a->power > b->power)
-                                : (a->start > b->start) - (a->start < b->start);
-}
-
-/* Takes a fairly loud excerpt from each part of the signal. The very loudest is too often a clap or
- * a knocked microphone. */
-static void cut_excerpts(const sd_signal *mix, size_t excerpt, sd_signal *sample)
-{
-    size_t part = mix->length / EXCERPTS, count = SD_MIN(part / excerpt, CANDIDATES);
-    for (size_t k = 0; k < EXCERPTS; k++) {
-        candidate candidates[CANDIDATES];
-        for (size_t i = 0; i < count; i++) {
-            size_t start = k * part + i * excerpt;
-            sd_signal piece = sd_signal_part(mix, start, excerpt);
-            candidates[i] = (candidate){sd_signal_power(&piece), start};
-        }
-        qsort(candidates, count, sizeof *candidates, louder_first);
-        size_t pick = count / 3;
-        while (pick > 0 && candidates[pick].power == 0)
-            pick--;
-        for (int c = 0; c < mix->channels; c++)
-            memcpy(sample->channel[c] + k * excerpt, mix->channel[c] + candidates[pick].start,
-                   excerpt * sizeof(float));
-    }
-}
-
-static stemd_status sample_classes(sd_job *job, sd_network *network, const sd_signal *mix)
-{
-    SD_TRY(sd_network_init(network, job, job->rate));
-    size_t excerpt = (size_t)job->rate * EXCERPT_MS / 1000;
-    bool whole = mix->length <= EXCERPTS * excerpt;
-    sd_signal sample =
-        whole ? *mix : sd_signal_alloc(&network->arena, mix->channels, EXCERPTS * excerpt);
-    sd_hearing hearing = sd_hearing_alloc(network, sample.length, &network->arena);
-    if (network->arena.failed)
-        return sd_out_of_memory(job->error);
-    if (!whole)
-        cut_excerpts(mix, excerpt, &sample);
-    SD_TRY(sd_network_listen(network, job, &sample, &hearing, 0.02));
-    sd_hearing_shares(network, &hearing, job->class_shares);
-    job->has_class_shares = true;
-    return STEMD_OK;
-}
-
-stemd_status sd_guide_sample(sd_job *job, const sd_signal *mix, double *shares)
-{
-    sd_network network = {0};
-    stemd_status status = job->has_class_shares ? STEMD_OK : sample_classes(job, &network, mix);
-    sd_network_free(&network);
-    memcpy(shares, job->class_shares, sizeof job->class_shares);
-    return status;
-}
-
-unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count)
-{
-    unsigned classes = 0;
-    for (int k = 0; k < model->info.stem_count; k++) {
-        int louder = 0;
-        for (int other = 0; other < model->info.stem_count; other++)
-            louder += shares[other] > shares[k] || (shares[other] == shares[k] && other < k);
-        classes |= (unsigned)(louder < count) << k;
-    }
-    return classes;
-}
-
-double sd_share_of(const double *shares, unsigned classes)
-{
-    double share = 0;
-    for (; classes; classes &= classes - 1)
-        share += shares[__builtin_ctz(classes)];
-    return share;
-}
 
 static stemd_status plan_stems(sd_job *job, const sd_signal *mix, int outputs, sd_stem_plan *plan)
 {
@@ -104,7 +22,7 @@ static stemd_status plan_stems(sd_job *job, const sd_signal *mix, int outputs, s
                           model->info.name, all, count);
     double shares[STEMD_MAX_SOURCES] = {0};
     if (count < all && outputs)
-        SD_TRY(sd_guide_sample(job, mix, shares));
+        SD_TRY(sd_class_shares(job, mix, shares));
     sd_stem_plan_of_classes(model, sd_loudest_classes(model, shares, count), plan);
     /* Masks can split anything, so the last unnamed source takes the classes that are left. */
     if (!outputs && count > 1) {
@@ -138,7 +56,7 @@ static stemd_status warn_of_one_kind(sd_job *job, const sd_signal *mix)
     double shares[STEMD_MAX_SOURCES];
     if (job->stem_count < 2)
         return STEMD_OK;
-    SD_TRY(sd_guide_sample(job, mix, shares));
+    SD_TRY(sd_class_shares(job, mix, shares));
     unsigned loudest = sd_loudest_classes(job->model, shares, 1);
     if (sd_share_of(shares, loudest) >= SD_ONE_KIND)
         sd_warn(&job->result->warnings, "unsuitable_method",
@@ -180,7 +98,7 @@ stemd_status sd_guide_start(sd_guide *guide, sd_job *job, const sd_signal *mix, 
     if (rest_is_a_source && outputs && plan.count > 1) {
         /* An output for sources that are not there would take bands from those that are. */
         double shares[STEMD_MAX_SOURCES];
-        SD_TRY(sd_guide_sample(job, mix, shares));
+        SD_TRY(sd_class_shares(job, mix, shares));
         rest_is_a_source = sd_share_of(shares, plan.unclaimed) > 0.15;
     }
     if (rest_is_a_source)
@@ -190,84 +108,4 @@ stemd_status sd_guide_start(sd_guide *guide, sd_job *job, const sd_signal *mix, 
         if (guide->classes[n] != sd_model_class(job->model, "vocals"))
             guide->classes[n] |= plan.unclaimed;
     return STEMD_OK;
-}
-
-/* Equation 13 as it stands: magnitudes in, magnitudes out, with no resynthesis between. */
-static stemd_status refresh_directly(const sd_guide *guide, sd_job *job,
-                                     const sd_spectrogram *spectra, sd_hearing *hearing,
-                                     sd_variances *variances, double share)
-{
-    const sd_model *model = guide->network.model;
-    size_t bins = model->bands, classes = model->info.stem_count;
-    for (int n = 0; n < guide->sources; n++) {
-        sd_variances_set(variances, n, spectra, SD_MIN(n, spectra->channels - 1), 1);
-        for (size_t bin = 0; bin < bins; bin++)
-            for (size_t j = 0; j < variances->frames; j++)
-                hearing->power[j * bins + bin] = sd_variances_row(variances, n, bin)[j];
-        SD_TRY(sd_network_run(&guide->network, job, hearing, share / guide->sources));
-        for (size_t bin = 0; bin < bins; bin++)
-            for (size_t j = 0; j < variances->frames; j++) {
-                float variance = 0;
-                for (unsigned rest = guide->classes[n]; rest; rest &= rest - 1) {
-                    float scale = hearing->masks[(j * classes + __builtin_ctz(rest)) * bins + bin];
-                    variance += scale * scale;
-                }
-                sd_variances_row(variances, n, bin)[j] = variance;
-            }
-    }
-    return STEMD_OK;
-}
-
-static stemd_status refresh_through_audio(const sd_guide *guide, sd_job *job, const sd_stft *stft,
-                                          const sd_signal *heard, sd_variances *variances,
-                                          double share, sd_arena *arena)
-{
-    const sd_network *network = &guide->network;
-    int count = heard->channels;
-    sd_hearing hearings[STEMD_MAX_SOURCES];
-    for (int k = 0; k < count; k++)
-        hearings[k] = sd_hearing_alloc(network, heard->length, arena);
-    sd_signal estimate = sd_signal_alloc(arena, 1, heard->length);
-    sd_spectrogram spectrum = sd_spectrogram_alloc(arena, variances->bins, variances->frames, 1);
-    if (arena->failed)
-        return sd_out_of_memory(job->error);
-    for (int k = 0; k < count; k++) {
-        sd_signal one = sd_signal_channel(heard, k);
-        SD_TRY(sd_network_listen(network, job, &one, &hearings[k], share / count));
-    }
-    for (int n = 0; n < guide->sources; n++) {
-        sd_selection parts[STEMD_MAX_SOURCES];
-        for (int k = 0; k < count; k++)
-            parts[k] = (sd_selection){&hearings[k], heard->channel[k], guide->classes[n]};
-        bool own_only = (job->paper || guide->follows_loudest) && count > 1;
-        sd_network_extract(network, parts + (own_only ? n : 0), own_only ? 1 : count,
-                           estimate.channel[0], heard->length);
-        sd_stft_forward(stft, &estimate, &spectrum);
-        sd_variances_set(variances, n, &spectrum, 0, 1);
-    }
-    return STEMD_OK;
-}
-
-stemd_status sd_guide_refresh(const sd_guide *guide, sd_job *job, const sd_stft *stft,
-                              const sd_spectrogram *estimates, size_t length,
-                              sd_variances *variances, double share)
-{
-    const sd_network *network = &guide->network;
-    sd_arena arena = {0};
-    stemd_status status;
-    if (network->model->architecture == SD_PAPER_MLP && stft->size == network->stft->size &&
-        stft->hop == network->stft->hop && stft->bins == network->model->bands) {
-        sd_hearing hearing = sd_hearing_alloc(network, length, &arena);
-        status = arena.failed ? sd_out_of_memory(job->error)
-                              : refresh_directly(guide, job, estimates, &hearing, variances, share);
-    } else {
-        sd_signal heard =
-            sd_signal_alloc(&arena, SD_MIN(estimates->channels, guide->sources), length);
-        if (!arena.failed)
-            sd_stft_inverse(stft, estimates, &heard);
-        status = refresh_through_audio(guide, job, stft, &heard, variances, share, &arena);
-    }
-    sd_arena_free(&arena);
-    (job->paper ? sd_variances_clamp : sd_variances_raise)(variances, guide->floor);
-    return status;
 }

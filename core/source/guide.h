@@ -15,17 +15,6 @@ typedef struct {
     bool follows_loudest;
 } sd_guide;
 
-/* Each class's share of a few loud excerpts of `mix`, as job->model hears them. */
-stemd_status sd_guide_sample(sd_job *job, const sd_signal *mix, double *shares);
-
-/* The `count` classes with the largest shares, a bit for each. */
-unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count);
-
-double sd_share_of(const double *shares, unsigned classes);
-
-/* The least share of one class at which a recording counts as being all of that kind. */
-#define SD_ONE_KIND 0.85
-
 /* Adds the stems that `stems` or `sources` ask for. A demixer has only so many `outputs`; other
  * spatial models pass 0, and get every class. `mix` is at job->rate, and the audio to come is at
  * `rate`. The caller frees guide->network, even on failure. */

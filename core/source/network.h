@@ -3,7 +3,7 @@
 #ifndef SD_NETWORK_H
 #define SD_NETWORK_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 #include "core/source/stem_plan.h"
 
 typedef struct {

@@ -5,7 +5,7 @@
 #ifndef SD_SOURCE_MODEL_H
 #define SD_SOURCE_MODEL_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 #include "core/source/source_kernels.h"
 
 enum { SD_CHUNKS = 16, SD_TILE_BINS = 4 };

@@ -1,6 +1,6 @@
 #include "core/source/sparse.h"
 
-#include "core/spatial/polish_kernels.h"
+#include "core/source/sparse_kernels.h"
 
 #include <string.h>
 
@@ -49,7 +49,7 @@ static void weighted_frame(void *context, size_t frame, float complex *spectrum,
 {
     (void)thread;
     const sd_sparse *sparse = context;
-    sd_polish_kernels()->weigh((float *)spectrum, sparse->spectrum + 2 * frame * sparse->pitch,
+    sd_sparse_kernels()->weigh((float *)spectrum, sparse->spectrum + 2 * frame * sparse->pitch,
                                sparse->weight + frame * sparse->pitch,
                                sd_padded(sparse->stft->bins));
 }
@@ -64,14 +64,14 @@ void sd_sparse_aim(sd_sparse *sparse, const float *change, double sums[2])
     analyse(sparse, change, sparse->change);
     sums[0] = sums[1] = 0;
     for (size_t at = 0; at < sparse->frames * sparse->pitch; at += sparse->pitch)
-        sd_polish_kernels()->measure_step(sparse->spectrum + 2 * at, sparse->change + 2 * at,
+        sd_sparse_kernels()->measure_step(sparse->spectrum + 2 * at, sparse->change + 2 * at,
                                           sparse->weight + at, sparse->pitch, sums);
 }
 
 void sd_sparse_move(sd_sparse *sparse, float step)
 {
     const float floor_share = 1e-3F;
-    const sd_polish_kernels_table *kernels = sd_polish_kernels();
+    const sd_sparse_kernels_table *kernels = sd_sparse_kernels();
     size_t pitch = sparse->pitch, points = sparse->frames * pitch;
     memset(sparse->mean_power, 0, pitch * sizeof(float));
     memset(sparse->mean_weight, 0, pitch * sizeof(float));

@@ -15,18 +15,15 @@ sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_arena *
                           sd_arena_floats(arena, sources * x->bins * x->stride)};
 }
 
-void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra, int first,
-                      int count)
+void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra,
+                      int channel)
 {
     size_t stride = variances->stride;
     for (size_t bin = 0; bin < variances->bins; bin++) {
         float *row = sd_variances_row(variances, source, bin);
-        const float *parts = sd_spectrogram_row(spectra, bin, first);
-        sd_kernels()->multiply(row, parts, parts, stride);
-        for (int part = 1; part < 2 * count; part++)
-            sd_kernels()->multiply_add(row, parts + part * stride, parts + part * stride, stride);
-        if (count > 1)
-            sd_kernels()->blend(row, 1 / (float)count, row, 0, stride);
+        const float *re = sd_spectrogram_row(spectra, bin, channel), *im = re + stride;
+        sd_kernels()->multiply(row, re, re, stride);
+        sd_kernels()->multiply_add(row, im, im, stride);
     }
 }
 

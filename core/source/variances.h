@@ -18,9 +18,9 @@ static inline float *sd_variances_row(const sd_variances *variances, int source,
     return variances->values + (source * variances->bins + bin) * variances->stride;
 }
 
-/* Sets one source to the mean power of `spectra` over channels [first, first + count). */
-void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra, int first,
-                      int count);
+/* Sets one source to the power of one channel of `spectra`. */
+void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra,
+                      int channel);
 
 /* Equation 14: keeps each variance above `share` of its source's mean, so that the floor follows
  * the recording's level. */

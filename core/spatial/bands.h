@@ -3,7 +3,7 @@
 #ifndef SD_BANDS_H
 #define SD_BANDS_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 /* The two STFTs have the same duration, so moving bins between them changes the rate. */
 typedef struct {

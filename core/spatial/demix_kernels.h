@@ -3,8 +3,8 @@
 #ifndef SD_DEMIX_KERNELS_H
 #define SD_DEMIX_KERNELS_H
 
+#include "core/dsp/matrix.h"
 #include "core/kernels/cpu.h"
-#include "core/spatial/matrix.h"
 
 typedef struct {
     int channels;

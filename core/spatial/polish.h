@@ -11,7 +11,7 @@
 #ifndef SD_POLISH_H
 #define SD_POLISH_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 typedef struct {
     int iterations;      /* at most */

@@ -14,67 +14,6 @@ static void multiply_spectra(float *sum, const float *a, const float *b, bool co
     }
 }
 
-static void move(float *spectrum, const float *change, float step, float *power, float *total,
-                 size_t count)
-{
-    for (size_t k = 0; k < count; k += WIDTH) {
-        for (size_t at = 2 * k; at < 2 * (k + WIDTH); at += WIDTH)
-            store(spectrum + at, load(spectrum + at) - step * load(change + at));
-        vfloat moved = vnorm(load_interleaved(spectrum + 2 * k));
-        store(power + k, moved);
-        store(total + k, load(total + k) + moved);
-    }
-}
-
-INLINE vfloat mean_of_three(const float *middle)
-{
-    return (load(middle - 1) + load(middle) + load(middle + 1)) * (1.0F / 3);
-}
-
-static double invert_variance(const float *power, const float *floor, const float *valid,
-                              float *inverse, float *total, size_t count)
-{
-    vfloat logs = {0};
-    for (size_t k = 0; k < count; k += WIDTH) {
-        vfloat variance = mean_of_three(power + k) + load(floor + k);
-        vfloat inverted = load(valid + k) / variance;
-        store(inverse + k, inverted);
-        store(total + k, load(total + k) + inverted);
-        logs += load(valid + k) * vlog2(variance);
-    }
-    return M_LN2 * sum_lanes(logs);
-}
-
-static void spread(const float *inverse, const float *offset, const float *valid, float *weight,
-                   size_t count)
-{
-    for (size_t k = 0; k < count; k += WIDTH)
-        store(weight + k, load(valid + k) * (mean_of_three(inverse + k) + load(offset + k)));
-}
-
-static void weigh(float *out, const float *spectrum, const float *weight, size_t count)
-{
-    for (size_t k = 0; k < count; k += WIDTH) {
-        vcomplex value = load_interleaved(spectrum + 2 * k);
-        store_interleaved(out + 2 * k,
-                          (vcomplex){value.re * load(weight + k), value.im * load(weight + k)});
-    }
-}
-
-static void measure_step(const float *spectrum, const float *change, const float *weight,
-                         size_t count, double *sums)
-{
-    vfloat slope = {0}, curvature = {0};
-    for (size_t k = 0; k < count; k += WIDTH) {
-        vcomplex value = load_interleaved(spectrum + 2 * k),
-                 moved = load_interleaved(change + 2 * k);
-        slope += load(weight + k) * (value.re * moved.re + value.im * moved.im);
-        curvature += load(weight + k) * vnorm(moved);
-    }
-    sums[0] += sum_lanes(slope);
-    sums[1] += sum_lanes(curvature);
-}
-
 /* The matrices are near the identity, so elimination needs no pivoting. */
 static double log_determinant(float *const *filters, const float *steps, int size, size_t pitch,
                               size_t count)
@@ -102,6 +41,4 @@ static double log_determinant(float *const *filters, const float *steps, int siz
     return M_LN2 * total;
 }
 
-const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {
-    multiply_spectra, move, invert_variance, spread, weigh, measure_step, log_determinant,
-};
+const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {multiply_spectra, log_determinant};

@@ -3,7 +3,7 @@
 #ifndef SD_RECONCILE_H
 #define SD_RECONCILE_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 /* Afterwards images[0..count) add up to `mix`. `window` is that of a short STFT. */
 stemd_status sd_reconcile(sd_job *job, const sd_signal *mix, sd_signal *images, int count,

@@ -3,7 +3,7 @@
 #ifndef SD_REFIT_H
 #define SD_REFIT_H
 
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 /* Fills images[0..sources) from the first `sources` channels of `outputs`, which is shaped like
  * `mix`. `window` bounds the filters' length. */

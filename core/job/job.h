@@ -2,7 +2,7 @@
 #ifndef SD_JOB_H
 #define SD_JOB_H
 
-#include "core/spatial/survey.h"
+#include "core/dsp/survey.h"
 
 typedef struct sd_model sd_model;
 
@@ -27,7 +27,7 @@ typedef struct {
     sd_model *model; /* loaded by the first method to need it; the engine destroys it */
 
     sd_survey survey;      /* of the first block that is not silent */
-    bool has_class_shares; /* sd_guide_sample keeps its answer here */
+    bool has_class_shares; /* sd_class_shares keeps its answer here */
     double class_shares[STEMD_MAX_SOURCES];
 
     /* Private to the engine. */
@@ -44,6 +44,9 @@ static inline double sd_asked_or(const stemd_options *options, stemd_option opti
 {
     return options->values[option].set ? options->values[option].number : fallback;
 }
+
+/* Whether the channels are microphones in a room, rather than a mix made on a desk. */
+bool sd_sounds_like_microphones(const sd_job *job);
 
 /* Whether a job with this many stems gives each at one microphone only. */
 bool sd_job_gives_tracks(const sd_job *job, int stems);
@@ -72,6 +75,8 @@ stemd_status sd_job_advance(sd_job *job, const char *stage, double share);
 
 /* Call whenever the objective changes. */
 void sd_job_new_phase(sd_job *job);
+/* The failure for a cost or a sample that is not finite. */
+stemd_status sd_job_unstable(const sd_job *job);
 /* Logs the objective after one more iteration. */
 stemd_status sd_job_log_cost(sd_job *job, double cost);
 

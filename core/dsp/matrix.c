@@ -1,4 +1,4 @@
-#include "core/spatial/matrix.h"
+#include "core/dsp/matrix.h"
 
 #include <lapacke.h>
 #include <math.h>

@@ -1,6 +1,6 @@
-#include "core/spatial/survey.h"
+#include "core/dsp/survey.h"
 
-#include "core/spatial/matrix.h"
+#include "core/dsp/matrix.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,16 @@
-#include "core/engine/job.h"
+#include "core/job/job.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+bool sd_sounds_like_microphones(const sd_job *job)
+{
+    if (job->survey.independent < 2 || job->surround)
+        return false;
+    return job->one_file_per_channel || job->channels > 2 || job->survey.phase_difference > 0.24;
+}
 
 bool sd_job_gives_tracks(const sd_job *job, int stems)
 {
@@ -118,13 +125,18 @@ void sd_job_new_phase(sd_job *job)
     job->phase_has_costs = false;
 }
 
+stemd_status sd_job_unstable(const sd_job *job)
+{
+    return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
+                      "%s became numerically unstable on this recording with these options",
+                      job->result->method);
+}
+
 stemd_status sd_job_log_cost(sd_job *job, double cost)
 {
     stemd_result *result = job->result;
     if (!isfinite(cost))
-        return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
-                          "%s became numerically unstable on this recording with these options",
-                          result->method);
+        return sd_job_unstable(job);
     if (result->cost_count == job->cost_capacity) {
         size_t capacity = 2 * job->cost_capacity + 256;
         stemd_cost *grown = realloc(result->costs, capacity * sizeof *grown);

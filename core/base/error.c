@@ -1,0 +1,46 @@
+#include "core/base/base.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+const char *stemd_status_code(stemd_status status)
+{
+    static const char *const codes[] = {
+        [STEMD_OK] = "ok",
+        [STEMD_ERR_OPTION] = "invalid_option",
+        [STEMD_ERR_INPUT] = "invalid_input",
+        [STEMD_ERR_LIMIT] = "limit_exceeded",
+        [STEMD_ERR_UNSUITABLE] = "unsuitable_audio",
+        [STEMD_ERR_MODEL] = "invalid_model",
+        [STEMD_ERR_IO] = "io_error",
+        [STEMD_ERR_MEMORY] = "out_of_memory",
+        [STEMD_ERR_CANCELLED] = "cancelled",
+    };
+    return codes[status];
+}
+
+stemd_status stemd_fail(stemd_error *error, stemd_status status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(error->message, sizeof error->message, format, arguments);
+    va_end(arguments);
+    error->status = status;
+    return status;
+}
+
+void sd_warn(stemd_warnings *warnings, const char *code, const char *format, ...)
+{
+    for (int i = 0; i < warnings->count; i++)
+        if (strcmp(warnings->items[i].code, code) == 0)
+            return;
+    if (warnings->count == (int)SD_COUNT(warnings->items))
+        return;
+    stemd_warning *warning = &warnings->items[warnings->count++];
+    snprintf(warning->code, sizeof warning->code, "%s", code);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(warning->message, sizeof warning->message, format, arguments);
+    va_end(arguments);
+}
