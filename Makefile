@@ -6,7 +6,7 @@ CORE_PACKAGES := sndfile fftw3f fftw3 soxr jansson lapacke openblas
 PROGRAM_PACKAGES := libmicrohttpd sqlite3
 -include server/packages.mk
 
-OPTIMISE_ := -O2
+OPTIMISE_ := -O3 -fno-trapping-math
 OPTIMISE_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 OPTIMISE_tsan := -O1 -fsanitize=thread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \

@@ -1,7 +1,7 @@
 # Each *_kernels.c is compiled once more for each CPU level; core/kernels/cpu.h picks at run time.
 KERNELS := $(basename $(wildcard core/*/*_kernels.c))
 # Unrolled loops with a variable count make gcc see uninitialised reads that cannot happen.
-KERNEL_FLAGS := $(if $(VARIANT),,-O3) -ffp-contract=fast -fno-trapping-math \
+KERNEL_FLAGS := -ffp-contract=fast \
 	$(if $(findstring clang,$(CC)),,-Wno-maybe-uninitialized)
 LEVEL_FLAGS_avx2 := -mavx2 -mfma
 LEVEL_FLAGS_avx512 := $(LEVEL_FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512

@@ -1,10 +1,13 @@
 # Tests and linters. scripts/test installs what they need and runs them all.
 PYTHON ?= /usr/bin/python3
 TOOLS := build/tools
-TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1))
+TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null)
 
 .PHONY: test test-unit test-e2e lint lint-c lint-python format
 test: test-unit test-e2e
+
+# Fresh memory is full of NaNs, so that reading a buffer before setting it fails a test.
+test-unit test-e2e: export ASAN_OPTIONS := malloc_fill_byte=255:max_malloc_fill_size=2000000000
 
 # ThreadSanitizer learns nothing from a test that starts no thread.
 THREADED_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,\

@@ -78,15 +78,17 @@ static stemd_status check_format(const sd_input *input, stemd_error *error)
 static void silence_bad_samples(sd_input *input)
 {
     size_t count = input->frames * input->decoder.channels;
+    int bad = 0;
     for (size_t i = 0; i < count; i++) {
-        if (fabsf(input->samples[i]) <= MAX_MAGNITUDE)
-            continue;
-        input->samples[i] = 0;
+        bool good = fabsf(input->samples[i]) <= MAX_MAGNITUDE;
+        input->samples[i] = good ? input->samples[i] : 0;
+        bad += !good;
+    }
+    if (bad)
         sd_warn(input->warnings, "invalid_samples",
                 "%s holds samples that are NaN, infinite or absurdly large; they were taken as "
                 "silence",
                 input->name);
-    }
 }
 
 static void report_faults(const sd_input *input)

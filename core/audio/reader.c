@@ -15,8 +15,8 @@ typedef struct {
     stemd_warnings warnings; /* kept here, because some arise before the first read */
 } file_reader;
 
-static void deinterleave(const float *samples, int count, size_t frames, float *const *channels,
-                         size_t offset)
+static inline void deinterleave(const float *samples, int count, size_t frames,
+                                float *const *channels, size_t offset)
 {
     for (int c = 0; c < count; c++) {
         float *channel = channels[c] + offset;
@@ -46,6 +46,8 @@ static stemd_status read_track(track *source, bool as_microphone, float *const *
         const float *samples = input->samples + source->used * count;
         if (as_microphone)
             downmix(samples, count, length, source->weights, channels[0] + *got);
+        else if (count == 2) /* a constant count vectorises */
+            deinterleave(samples, 2, length, channels, *got);
         else
             deinterleave(samples, count, length, channels, *got);
         *got += length;

@@ -17,8 +17,9 @@ typedef struct {
     sd_wav_format audio;
     uint64_t frames;
     float peak;
-    int floats;  /* the float WAV file, or -1 */
-    int encoded; /* the file in any other format, or -1 */
+    float *buffer; /* SD_ENCODER_BUFFER samples */
+    int floats;    /* the float WAV file, or -1 */
+    int encoded;   /* the file in any other format, or -1 */
 } stem_file;
 
 typedef struct {
@@ -32,7 +33,7 @@ typedef struct {
     int encoded_count;
     sd_encoder encoder;
     double fraction;
-    float buffer[SD_ENCODER_BUFFER];
+    sd_arena arena;
 } folder_writer;
 
 /* Any file of that name is unlinked first, so whoever still has it open cannot write into ours. */
@@ -66,6 +67,7 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
                   .sample_bytes = sizeof(float),
                   .channel_mask =
                       sd_format_channel_mask(format, wanted->channels, layout->channel_mask)},
+        .buffer = sd_arena_buffer(&writer->arena, SD_ENCODER_BUFFER),
         .encoded = -1,
     };
     snprintf(stem->file, sizeof stem->file, "%s.%s", wanted->name, format->extension);
@@ -76,7 +78,7 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
         return sd_write_failed(error);
     if (format->codec != SD_CODEC_FLOAT)
         unlinkat(writer->folder, stem->hidden_file, 0);
-    return STEMD_OK;
+    return stem->buffer ? STEMD_OK : sd_out_of_memory(error);
 }
 
 static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
@@ -97,6 +99,14 @@ static float peak_of(const float *samples, size_t count)
     return peak;
 }
 
+static inline void interleave(const float *const *channels, size_t count, size_t start,
+                              size_t frames, float *restrict out)
+{
+    for (size_t t = 0; t < frames; t++)
+        for (size_t c = 0; c < count; c++)
+            out[t * count + c] = channels[c][start + t];
+}
+
 static stemd_status append(void *state, int index, const float *const *channels, size_t frames,
                            stemd_error *error)
 {
@@ -105,12 +115,13 @@ static stemd_status append(void *state, int index, const float *const *channels,
     size_t count = stem->audio.channels, capacity = SD_ENCODER_BUFFER / count;
     for (size_t done = 0; done < frames; done += capacity) {
         size_t length = SD_MIN(frames - done, capacity);
-        for (size_t c = 0; c < count; c++)
-            for (size_t t = 0; t < length; t++)
-                writer->buffer[t * count + c] = channels[c][done + t];
+        if (count == 2) /* a constant count vectorises */
+            interleave(channels, 2, done, length, stem->buffer);
+        else
+            interleave(channels, count, done, length, stem->buffer);
         if (writer->format->codec != SD_CODEC_FLOAT)
-            stem->peak = fmaxf(stem->peak, peak_of(writer->buffer, length * count));
-        if (!sd_write_all(stem->floats, writer->buffer, length * count * sizeof(float)))
+            stem->peak = fmaxf(stem->peak, peak_of(stem->buffer, length * count));
+        if (!sd_write_all(stem->floats, stem->buffer, length * count * sizeof(float)))
             return sd_write_failed(error);
     }
     stem->frames += frames;
@@ -153,7 +164,7 @@ static stemd_status encode_next(folder_writer *writer, stemd_error *error)
                                 .target = stem->encoded,
                                 .gain = writer->gain};
     }
-    SD_TRY(sd_encoder_step(encoder, writer->buffer, error));
+    SD_TRY(sd_encoder_step(encoder, stem->buffer, error));
     if (!encoder->done)
         return STEMD_OK;
     writer->encoded_count++;
@@ -228,6 +239,7 @@ static void close_writer(void *state)
             unlinkat(writer->folder, stem->hidden_file, 0);
     }
     sd_close(&writer->folder);
+    sd_arena_free(&writer->arena);
     free(writer);
 }
 
@@ -254,7 +266,8 @@ stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
                              .write = append,
                              .encode = encode,
                              .finish = finish,
-                             .close = close_writer};
+                             .close = close_writer,
+                             .concurrent = true};
     return STEMD_OK;
 }
 

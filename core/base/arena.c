@@ -14,12 +14,14 @@ static char *align_up(void *pointer, size_t boundary)
     return (char *)pointer + (-(uintptr_t)pointer & (boundary - 1));
 }
 
-void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size)
+static void *add_block(sd_arena *arena, size_t count, size_t size, bool zeroed)
 {
     size_t bytes;
     struct sd_arena_block *block = NULL;
-    if (!__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2)
-        block = calloc(1, sizeof *block + ALIGNMENT + bytes);
+    if (!__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2) {
+        size_t whole = sizeof *block + ALIGNMENT + bytes;
+        block = zeroed ? calloc(1, whole) : malloc(whole);
+    }
     if (!block) {
         arena->failed = true;
         return NULL;
@@ -30,6 +32,16 @@ void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size)
     if (bytes >= 2 * HUGE_PAGE)
         madvise(align_up(block, PAGE), bytes - PAGE, MADV_HUGEPAGE);
     return align_up(block + 1, ALIGNMENT);
+}
+
+void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size)
+{
+    return add_block(arena, count, size, true);
+}
+
+float *sd_arena_buffer(sd_arena *arena, size_t count)
+{
+    return add_block(arena, count, sizeof(float), false);
 }
 
 void sd_arena_free(sd_arena *arena)

@@ -43,6 +43,9 @@ typedef struct {
 
 /* Zeroed memory on a 64-byte boundary, or NULL. */
 void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size);
+/* The same for floats that the caller sets before reading them, which spares one thread a pass over
+ * them all. */
+float *sd_arena_buffer(sd_arena *arena, size_t count);
 void sd_arena_free(sd_arena *arena);
 
 static inline float *sd_arena_floats(sd_arena *arena, size_t count)

@@ -1,7 +1,10 @@
 #include "core/base/pool.h"
 
+#include "core/base/base.h"
+
 #include <cblas.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -9,19 +12,28 @@
 #include <xmmintrin.h>
 #endif
 
+/* Each thread starts on its own run of the tasks, and then helps with the others'. Successive
+ * batches over the same data thus mostly find it in the right core's cache. */
+typedef struct {
+    _Alignas(64) atomic_size_t next;
+    size_t end;
+} share;
+
+enum { MAX_SHARES = 16 };
+
 typedef struct {
     sd_task task;
     void *context;
-    size_t count;
-    atomic_size_t next;
+    int share_count;
+    share shares[MAX_SHARES];
 } batch;
 
 struct sd_pool {
     pthread_mutex_t lock;
     pthread_cond_t started, finished;
     batch *current; /* NULL once the caller has run out of tasks, so late helpers stay out */
-    unsigned generation;
-    int busy_helpers, numbered_helpers, helper_count;
+    atomic_int generation, busy_helpers; /* changed under the lock, and watched without it */
+    int numbered_helpers, helper_count;
     bool stopping;
     pthread_t helpers[];
 };
@@ -34,32 +46,46 @@ static void drain(batch *work, int thread)
     unsigned control = _mm_getcsr();
     _mm_setcsr(control | FLUSH_DENORMALS);
 #endif
-    for (size_t index; (index = atomic_fetch_add(&work->next, 1)) < work->count;)
-        work->task(work->context, index, thread);
+    for (int i = 0; i < work->share_count; i++) {
+        share *tasks = &work->shares[(thread + i) % work->share_count];
+        for (size_t index; (index = atomic_fetch_add(&tasks->next, 1)) < tasks->end;)
+            work->task(work->context, index, thread);
+    }
 #ifdef __x86_64__
     _mm_setcsr(control);
 #endif
 }
 
+/* Waking a thread takes longer than many batches do, so each looks for a while before it sleeps. */
+static bool lingers(double since)
+{
+    const double most_seconds = 3e-4;
+    sched_yield();
+    return sd_seconds() - since < most_seconds;
+}
+
 static void *help(void *argument)
 {
     sd_pool *pool = argument;
-    unsigned seen = 0;
     pthread_mutex_lock(&pool->lock);
     int thread = ++pool->numbered_helpers;
     while (!pool->stopping) {
-        if (!pool->current || seen == pool->generation) {
-            pthread_cond_wait(&pool->started, &pool->lock);
-            continue;
-        }
-        seen = pool->generation;
+        int seen = pool->generation;
         batch *work = pool->current;
-        pool->busy_helpers++;
+        if (work) {
+            pool->busy_helpers++;
+            pthread_mutex_unlock(&pool->lock);
+            drain(work, thread);
+            pthread_mutex_lock(&pool->lock);
+            if (--pool->busy_helpers == 0)
+                pthread_cond_signal(&pool->finished);
+        }
         pthread_mutex_unlock(&pool->lock);
-        drain(work, thread);
+        for (double since = sd_seconds(); pool->generation == seen && lingers(since);)
+            continue;
         pthread_mutex_lock(&pool->lock);
-        if (--pool->busy_helpers == 0)
-            pthread_cond_signal(&pool->finished);
+        while (pool->generation == seen)
+            pthread_cond_wait(&pool->started, &pool->lock);
     }
     pthread_mutex_unlock(&pool->lock);
     return NULL;
@@ -95,6 +121,7 @@ void sd_pool_destroy(sd_pool *pool)
         return;
     pthread_mutex_lock(&pool->lock);
     pool->stopping = true;
+    pool->generation++;
     pthread_cond_broadcast(&pool->started);
     pthread_mutex_unlock(&pool->lock);
     for (int i = 0; i < pool->helper_count; i++)
@@ -112,7 +139,9 @@ int sd_pool_threads(const sd_pool *pool)
 
 void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
 {
-    batch work = {.task = task, .context = context, .count = count};
+    batch work = {task, context, .share_count = SD_MIN(sd_pool_threads(pool), MAX_SHARES)};
+    for (int i = 0; i < work.share_count; i++)
+        work.shares[i] = (share){count * i / work.share_count, count * (i + 1) / work.share_count};
     if (sd_pool_threads(pool) == 1 || count < 2) {
         drain(&work, 0);
         return;
@@ -124,7 +153,8 @@ void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
     pthread_mutex_unlock(&pool->lock);
 
     drain(&work, 0);
-
+    for (double since = sd_seconds(); pool->busy_helpers && lingers(since);)
+        continue;
     pthread_mutex_lock(&pool->lock);
     pool->current = NULL;
     while (pool->busy_helpers)

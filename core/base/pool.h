@@ -23,4 +23,15 @@ int sd_pool_threads(const sd_pool *pool);
  * call into the same pool. */
 void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context);
 
+/* The usual cut: SD_CHUNKS tasks, each with a run of bins, frames or samples. */
+enum { SD_CHUNKS = 16, SD_CHUNK_GRAIN = 4 };
+
+/* The items [*first, *end) of one chunk. *first is a multiple of SD_CHUNK_GRAIN. */
+static inline void sd_chunk_range(size_t items, size_t chunk, size_t *first, size_t *end)
+{
+    size_t grains = (items + SD_CHUNK_GRAIN - 1) / SD_CHUNK_GRAIN;
+    *first = grains * chunk / SD_CHUNKS * SD_CHUNK_GRAIN;
+    *end = chunk + 1 < SD_CHUNKS ? grains * (chunk + 1) / SD_CHUNKS * SD_CHUNK_GRAIN : items;
+}
+
 #endif

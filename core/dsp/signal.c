@@ -1,18 +1,28 @@
 #include "core/dsp/signal.h"
 
+#include "core/kernels/kernels.h"
+
 #include <cblas.h>
 #include <pthread.h>
 #include <soxr.h>
 #include <string.h>
 
-sd_signal sd_signal_alloc(sd_arena *arena, int channels, size_t length)
+static sd_signal signal_in(float *samples, int channels, size_t length)
 {
     sd_signal signal = {.channels = channels, .length = length};
-    size_t stride = sd_padded(length);
-    float *samples = sd_arena_floats(arena, channels * stride);
     for (int c = 0; samples && c < channels; c++)
-        signal.channel[c] = samples + c * stride;
+        signal.channel[c] = samples + c * sd_padded(length);
     return signal;
+}
+
+sd_signal sd_signal_alloc(sd_arena *arena, int channels, size_t length)
+{
+    return signal_in(sd_arena_floats(arena, channels * sd_padded(length)), channels, length);
+}
+
+sd_signal sd_signal_buffer(sd_arena *arena, int channels, size_t length)
+{
+    return signal_in(sd_arena_buffer(arena, channels * sd_padded(length)), channels, length);
 }
 
 double sd_dot(const float *a, const float *b, size_t length)
@@ -24,26 +34,72 @@ double sd_dot(const float *a, const float *b, size_t length)
     return sum;
 }
 
-double sd_signal_power(const sd_signal *signal)
+typedef struct {
+    const float *a, *b;
+    size_t length;
+    double sums[SD_CHUNKS];
+} long_dot;
+
+static void dot_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    long_dot *run = context;
+    size_t first, end;
+    sd_chunk_range(run->length, chunk, &first, &end);
+    run->sums[chunk] = sd_dot(run->a + first, run->b + first, end - first);
+}
+
+double sd_long_dot(sd_pool *pool, const float *a, const float *b, size_t length)
+{
+    long_dot run = {a, b, .length = length};
+    sd_pool_run(pool, SD_CHUNKS, dot_chunk, &run);
+    for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
+        run.sums[0] += run.sums[chunk];
+    return run.sums[0];
+}
+
+double sd_signal_power(sd_pool *pool, const sd_signal *signal)
 {
     double energy = 0;
     for (int c = 0; c < signal->channels; c++)
-        energy += sd_dot(signal->channel[c], signal->channel[c], signal->length);
+        energy += sd_long_dot(pool, signal->channel[c], signal->channel[c], signal->length);
     return energy / SD_MAX((double)signal->length * signal->channels, 1);
 }
 
-int sd_loudest_channel(const sd_signal *signal)
+int sd_loudest_channel(sd_pool *pool, const sd_signal *signal)
 {
     int loudest = 0;
     double most = 0;
     for (int c = 0; c < signal->channels; c++) {
-        double energy = sd_dot(signal->channel[c], signal->channel[c], signal->length);
+        double energy = sd_long_dot(pool, signal->channel[c], signal->channel[c], signal->length);
         if (energy > 2 * most) {
             most = energy;
             loudest = c;
         }
     }
     return loudest;
+}
+
+typedef struct {
+    const sd_signal *out, *in;
+    float keep, factor;
+} blending;
+
+static void blend_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const blending *run = context;
+    size_t first, end;
+    sd_chunk_range(run->in->length, chunk, &first, &end);
+    for (int c = 0; c < run->in->channels; c++)
+        sd_kernels()->blend(run->out->channel[c] + first, run->keep, run->in->channel[c] + first,
+                            run->factor, end - first);
+}
+
+void sd_signal_blend(sd_pool *pool, const sd_signal *out, float keep, const sd_signal *in,
+                     float factor)
+{
+    sd_pool_run(pool, SD_CHUNKS, blend_chunk, &(blending){out, in, keep, factor});
 }
 
 bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,

@@ -3,6 +3,7 @@
 #define SD_SIGNAL_H
 
 #include "core/base/base.h"
+#include "core/base/pool.h"
 
 typedef struct {
     int channels;
@@ -12,6 +13,9 @@ typedef struct {
 
 /* Silence, owned by `arena`; check arena->failed. */
 sd_signal sd_signal_alloc(sd_arena *arena, int channels, size_t length);
+
+/* The same with samples that have yet to be set. */
+sd_signal sd_signal_buffer(sd_arena *arena, int channels, size_t length);
 
 /* A view of one channel. */
 static inline sd_signal sd_signal_channel(const sd_signal *signal, int channel)
@@ -30,11 +34,15 @@ static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, si
 
 double sd_dot(const float *a, const float *b, size_t length);
 
+/* These share a long signal among the threads of `pool`, which may be NULL. */
+double sd_long_dot(sd_pool *pool, const float *a, const float *b, size_t length);
 /* The mean square over all channels. */
-double sd_signal_power(const sd_signal *signal);
-
+double sd_signal_power(sd_pool *pool, const sd_signal *signal);
 /* Of channels within 3 dB of each other, the first. */
-int sd_loudest_channel(const sd_signal *signal);
+int sd_loudest_channel(sd_pool *pool, const sd_signal *signal);
+/* out = keep * out + factor * in, over the length of `in`; with `keep` zero, out may be unset. */
+void sd_signal_blend(sd_pool *pool, const sd_signal *out, float keep, const sd_signal *in,
+                     float factor);
 
 /* Fills all of `out` from `in`, with no delay, padding with silence. False when out of memory. */
 bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,

@@ -18,8 +18,9 @@ struct sd_stft_scratch {
 static void fill_windows(sd_stft *stft, sd_window shape)
 {
     double energy = 0;
-    for (size_t t = 0; t < stft->size; t++) {
-        double sine = sin(M_PI * (double)t / (double)stft->size);
+    double complex turn = cexp(I * M_PI / (double)stft->size), place = 1;
+    for (size_t t = 0; t < stft->size; t++, place *= turn) {
+        double sine = cimag(place);
         double value = shape == SD_WINDOW_SINE   ? sine
                        : shape == SD_WINDOW_HANN ? sine * sine
                                                  : 0.08 + 0.92 * sine * sine;
@@ -53,7 +54,7 @@ sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool
         stft->scratch[t] = (struct sd_stft_scratch){
             sd_arena_floats(arena, size),
             sd_arena_alloc(arena, stft->bins, sizeof(float complex)),
-            sd_arena_alloc(arena, GROUP * sd_padded(stft->bins), sizeof(float complex)),
+            (float complex *)sd_arena_buffer(arena, 2 * GROUP * sd_padded(stft->bins)),
         };
     if (!stft->fft || arena->failed) {
         sd_stft_destroy(stft);
@@ -93,8 +94,8 @@ static overlap frame_overlap(const sd_stft *stft, size_t frame, size_t length)
     return part;
 }
 
-static void analyse(const sd_stft *stft, const float *samples, size_t length, size_t frame,
-                    float complex *spectrum, int thread)
+void sd_stft_analyse(const sd_stft *stft, const float *samples, size_t length, size_t frame,
+                     float complex *spectrum, int thread)
 {
     float *windowed = stft->scratch[thread].samples;
     overlap part = frame_overlap(stft, frame, length);
@@ -108,16 +109,16 @@ static void analyse(const sd_stft *stft, const float *samples, size_t length, si
 float complex *sd_stft_frame(const sd_stft *stft, const float *samples, size_t length, size_t frame,
                              int thread)
 {
-    analyse(stft, samples, length, frame, stft->scratch[thread].analysed, thread);
+    sd_stft_analyse(stft, samples, length, frame, stft->scratch[thread].analysed, thread);
     return stft->scratch[thread].analysed;
 }
 
 typedef struct {
     const sd_stft *stft;
-    float *samples;
+    float *const *samples;
+    int channels;
     size_t length, frames;
-    sd_spectrogram spectrogram; /* `data` is NULL when frames come from `source` */
-    int channel;
+    const sd_spectrogram *spectrogram; /* NULL when frames come from `source` */
     sd_frame_source source;
     void *context;
     size_t frames_per_run, parity;
@@ -127,114 +128,143 @@ static void forward_group(void *context, size_t index, int thread)
 {
     const transform *job = context;
     const sd_stft *stft = job->stft;
-    const sd_spectrogram *out = &job->spectrogram;
+    const sd_spectrogram *out = job->spectrogram;
     float complex *group = stft->scratch[thread].group;
-    size_t first = index * GROUP, pitch = sd_padded(stft->bins);
+    size_t first = index / job->channels * GROUP, pitch = sd_padded(stft->bins);
+    int channel = (int)(index % job->channels);
     for (size_t j = 0; j < GROUP; j++) {
         if (first + j < out->frames)
-            analyse(stft, job->samples, job->length, first + j, group + j * pitch, thread);
+            sd_stft_analyse(stft, job->samples[channel], job->length, first + j, group + j * pitch,
+                            thread);
         else
             memset(group + j * pitch, 0, stft->bins * sizeof *group);
     }
     sd_kernels()->frames_to_rows((const float *)group, 2 * pitch,
-                                 sd_spectrogram_row(out, 0, job->channel) + first, out->stride,
+                                 sd_spectrogram_row(out, 0, channel) + first, out->stride,
                                  2 * out->stride * out->channels, out->bins);
 }
 
 void sd_stft_forward(const sd_stft *stft, const sd_signal *signal, sd_spectrogram *out)
 {
-    transform job = {.stft = stft, .length = signal->length, .spectrogram = *out};
-    for (job.channel = 0; job.channel < signal->channels; job.channel++) {
-        job.samples = signal->channel[job.channel];
-        sd_pool_run(stft->pool, out->stride / GROUP, forward_group, &job);
-    }
+    transform job = {stft, signal->channel, signal->channels, signal->length, .spectrogram = out};
+    sd_pool_run(stft->pool, out->stride / GROUP * signal->channels, forward_group, &job);
 }
 
-static void overlap_add(const transform *job, size_t frame, float complex *spectrum, int thread)
+static void overlap_add(const transform *job, int channel, size_t frame, float complex *spectrum,
+                        int thread)
 {
     const sd_stft *stft = job->stft;
     float *samples = stft->scratch[thread].samples;
     overlap part = frame_overlap(stft, frame, job->length);
     sd_fft_inverse(stft->fft, spectrum, samples);
-    sd_kernels()->multiply_add(job->samples + part.in_signal, samples + part.in_frame,
+    sd_kernels()->multiply_add(job->samples[channel] + part.in_signal, samples + part.in_frame,
                                stft->dual + part.in_frame, part.count);
 }
 
-static void inverse_run(void *context, size_t index, int thread)
+/* The frames [*first, *end) of a run. An even run also clears the samples up to the next one. */
+static void begin_run(const transform *job, size_t index, int channel, size_t *first, size_t *end)
+{
+    *first = (2 * index + job->parity) * job->frames_per_run;
+    *end = SD_MIN(*first + job->frames_per_run, job->frames);
+    if (job->parity)
+        return;
+    size_t next = *first + 2 * job->frames_per_run;
+    size_t from = frame_overlap(job->stft, *first, job->length).in_signal,
+           to = next < job->frames ? frame_overlap(job->stft, next, job->length).in_signal
+                                   : job->length;
+    memset(job->samples[channel] + from, 0, (to - from) * sizeof(float));
+}
+
+static void inverse_rows(void *context, size_t index, int thread)
 {
     const transform *job = context;
-    const sd_spectrogram *in = &job->spectrogram;
+    const sd_spectrogram *in = job->spectrogram;
     float complex *group = job->stft->scratch[thread].group;
-    size_t bins = job->stft->bins, pitch = sd_padded(bins);
-    size_t first = (2 * index + job->parity) * job->frames_per_run;
-    for (size_t frame = first; frame < SD_MIN(first + job->frames_per_run, job->frames); frame++) {
-        float complex *spectrum = group;
-        if (in->data) {
-            if (frame % GROUP == 0)
-                sd_kernels()->rows_to_frames(sd_spectrogram_row(in, 0, job->channel) + frame,
-                                             in->stride, 2 * in->stride * in->channels,
-                                             (float *)group, 2 * pitch, in->bins);
-            spectrum += frame % GROUP * pitch;
-            memset(spectrum + in->bins, 0, (bins - in->bins) * sizeof *spectrum);
-        } else {
-            job->source(job->context, frame, spectrum, thread);
-        }
-        overlap_add(job, frame, spectrum, thread);
+    size_t bins = job->stft->bins, pitch = sd_padded(bins), frame, end;
+    int channel = (int)(index % job->channels);
+    for (begin_run(job, index / job->channels, channel, &frame, &end); frame < end; frame++) {
+        if (frame % GROUP == 0)
+            sd_kernels()->rows_to_frames(sd_spectrogram_row(in, 0, channel) + frame, in->stride,
+                                         2 * in->stride * in->channels, (float *)group, 2 * pitch,
+                                         in->bins);
+        float complex *spectrum = group + frame % GROUP * pitch;
+        memset(spectrum + in->bins, 0, (bins - in->bins) * sizeof *spectrum);
+        overlap_add(job, channel, frame, spectrum, thread);
     }
 }
 
-/* Near the ends fewer frames overlap than the dual window assumes. */
-static void correct_ends(const transform *job)
+static void inverse_frames(void *context, size_t index, int thread)
 {
-    const sd_stft *stft = job->stft;
-    for (size_t t = 0; t < job->length; t++) {
-        if (t == stft->size && job->length > 2 * stft->size)
-            t = job->length - stft->size;
-        size_t position = t + stft->size / 2;
-        float share = 0;
-        for (size_t j = SD_MIN(position / stft->hop, job->frames - 1) + 1;
-             j-- > 0 && position - j * stft->hop < stft->size;)
-            share += stft->window[position - j * stft->hop] * stft->dual[position - j * stft->hop];
-        job->samples[t] /= share * (float)stft->size;
+    const transform *job = context;
+    float complex *spectra = job->stft->scratch[thread].group;
+    size_t frame = 0, end = 0;
+    for (int c = 0; c < job->channels; c++)
+        begin_run(job, index, c, &frame, &end);
+    for (; frame < end; frame++) {
+        job->source(job->context, frame, spectra, thread);
+        for (int c = 0; c < job->channels; c++)
+            overlap_add(job, c, frame, spectra + c * sd_padded(job->stft->bins), thread);
     }
+}
+
+/* Within a window of either end, fewer frames overlap than the dual window assumes. */
+static void correct_end(void *context, size_t which, int thread)
+{
+    const transform *job = context;
+    const sd_stft *stft = job->stft;
+    size_t head = SD_MIN(stft->size, job->length), tail = SD_MIN(stft->size, job->length - head);
+    size_t first = which ? job->length - tail : 0, end = which ? job->length : head;
+    float *gains = stft->scratch[thread].samples;
+    memset(gains, 0, (end - first) * sizeof *gains);
+    for (size_t frame = (first - SD_MIN(first, stft->size)) / stft->hop; frame < job->frames;
+         frame++) {
+        overlap part = frame_overlap(stft, frame, end);
+        size_t skipped = SD_MIN(first - SD_MIN(first, part.in_signal), part.count);
+        if (part.in_signal == end)
+            break;
+        if (skipped < part.count)
+            sd_kernels()->multiply_add(gains + (part.in_signal + skipped - first),
+                                       stft->window + part.in_frame + skipped,
+                                       stft->dual + part.in_frame + skipped, part.count - skipped);
+    }
+    for (size_t t = 0; t < end - first; t++)
+        gains[t] = 1 / (gains[t] * (float)stft->size);
+    for (int c = 0; c < job->channels; c++)
+        sd_kernels()->multiply(job->samples[c] + first, job->samples[c] + first, gains,
+                               end - first);
 }
 
 /* Runs of frames at least a window long overlap only their neighbours, so all even runs can go at
  * once and then all odd ones, and every sample is summed in one order. */
-static void inverse(transform *job)
+static void inverse(transform *job, sd_task task, size_t tasks_per_run)
 {
-    const sd_stft *stft = job->stft;
-    job->frames = sd_stft_frames(stft, job->length);
-    job->frames_per_run = sd_padded(stft->size / stft->hop + 1);
+    job->frames = sd_stft_frames(job->stft, job->length);
     size_t runs = (job->frames + job->frames_per_run - 1) / job->frames_per_run;
-    memset(job->samples, 0, job->length * sizeof *job->samples);
     for (job->parity = 0; job->parity < 2; job->parity++)
-        sd_pool_run(stft->pool, (runs + 1 - job->parity) / 2, inverse_run, job);
-    correct_ends(job);
+        sd_pool_run(job->stft->pool, (runs + 1 - job->parity) / 2 * tasks_per_run, task, job);
+    sd_pool_run(job->stft->pool, 2, correct_end, job);
 }
 
-void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context, float *samples,
-                        size_t length)
+void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context,
+                        float *const *outputs, int count, size_t length)
 {
-    inverse(&(transform){
-        .stft = stft, .samples = samples, .length = length, .source = source, .context = context});
+    inverse(&(transform){stft, outputs, count, length, .source = source, .context = context,
+                         .frames_per_run = 2 * (stft->size / stft->hop + 1)},
+            inverse_frames, 1);
 }
 
 void sd_stft_inverse(const sd_stft *stft, const sd_spectrogram *in, sd_signal *signal)
 {
-    for (int c = 0; c < signal->channels; c++)
-        inverse(&(transform){.stft = stft,
-                             .samples = signal->channel[c],
-                             .length = signal->length,
-                             .spectrogram = *in,
-                             .channel = c});
+    inverse(&(transform){stft, signal->channel, signal->channels, signal->length, .spectrogram = in,
+                         .frames_per_run = sd_padded(stft->size / stft->hop + 1)},
+            inverse_rows, signal->channels);
 }
 
 sd_spectrogram sd_spectrogram_alloc(sd_arena *arena, size_t bins, size_t frames, int channels)
 {
     size_t stride = sd_padded(frames);
     return (sd_spectrogram){bins, frames, stride, channels,
-                            sd_arena_floats(arena, bins * channels * 2 * stride)};
+                            sd_arena_buffer(arena, bins * channels * 2 * stride)};
 }
 
 void sd_spectrogram_copy_channel(const sd_spectrogram *from, int channel, sd_spectrogram *to,

@@ -28,16 +28,20 @@ void sd_stft_destroy(sd_stft *stft);
 
 size_t sd_stft_frames(const sd_stft *stft, size_t length);
 
-/* One frame's spectrum, for use inside pool task `thread`; valid until that thread's next call. */
+/* Fills `spectrum`, on a 64-byte boundary, with one frame; for use inside pool task `thread`. */
+void sd_stft_analyse(const sd_stft *stft, const float *samples, size_t length, size_t frame,
+                     float complex *spectrum, int thread);
+/* The same into memory that is valid until that thread's next call. */
 float complex *sd_stft_frame(const sd_stft *stft, const float *samples, size_t length, size_t frame,
                              int thread);
 
-/* Fills spectrum[0..bins) with one frame. Runs on pool threads, and may call sd_stft_frame. */
-typedef void (*sd_frame_source)(void *context, size_t frame, float complex *spectrum, int thread);
-
-/* The least-squares inverse of the frames that `source` gives. Overwrites `samples`. */
-void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context, float *samples,
-                        size_t length);
+/* Fills one frame of each output, sd_padded(bins) apart in `spectra`. Runs on pool threads, and may
+ * call sd_stft_frame. */
+typedef void (*sd_frame_source)(void *context, size_t frame, float complex *spectra, int thread);
+enum { SD_MAX_SYNTHESISED = SD_LANES };
+/* Overwrites `count` outputs with the least-squares inverse of the frames that `source` gives. */
+void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context,
+                        float *const *outputs, int count, size_t length);
 
 /* Bin-major storage, for work that runs along time. Each bin holds a row of real and a row of
  * imaginary parts for each channel, and each row is zero-padded from `frames` to `stride`. */
@@ -47,7 +51,7 @@ typedef struct {
     float *data;
 } sd_spectrogram;
 
-/* Owned by `arena`; check arena->failed. */
+/* With values yet to be set, and owned by `arena`; check arena->failed. */
 sd_spectrogram sd_spectrogram_alloc(sd_arena *arena, size_t bins, size_t frames, int channels);
 
 /* The row of real parts; the imaginary parts follow at + stride, then the next channel. */

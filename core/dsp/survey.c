@@ -3,19 +3,18 @@
 #include "core/dsp/matrix.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { SPOTS = 48, FRAMES_PER_SPOT = 12, WINDOW_MS = 32 };
 /* Above this a head or a housing between two microphones makes their levels differ too. */
 enum { SHADOW_HZ = 500 };
 
-static void compare_channels(const sd_signal *mix, sd_survey *survey, int loudest[2])
+static void compare_channels(sd_pool *pool, const sd_signal *mix, sd_survey *survey, int loudest[2])
 {
     int size = mix->channels;
-    double energy[STEMD_MAX_CHANNELS] = {0}, values[STEMD_MAX_CHANNELS];
+    double energy[STEMD_MAX_CHANNELS] = {0}, own[STEMD_MAX_CHANNELS], values[STEMD_MAX_CHANNELS];
     loudest[0] = loudest[1] = 0;
     for (int c = 0; c < size; c++) {
-        energy[c] = sd_dot(mix->channel[c], mix->channel[c], mix->length);
+        own[c] = energy[c] = sd_long_dot(pool, mix->channel[c], mix->channel[c], mix->length);
         loudest[0] = energy[c] > energy[loudest[0]] ? c : loudest[0];
     }
     loudest[1] = (loudest[0] + 1) % size;
@@ -32,7 +31,8 @@ static void compare_channels(const sd_signal *mix, sd_survey *survey, int loudes
     for (int a = 0; a < size; a++)
         for (int b = a; b < size; b++)
             correlation[a * size + b] = correlation[b * size + a] =
-                sd_dot(mix->channel[a], mix->channel[b], mix->length) /
+                (a == b ? own[a]
+                        : sd_long_dot(pool, mix->channel[a], mix->channel[b], mix->length)) /
                 sqrt(energy[a] * energy[b] + 1e-60);
     sd_matrix_eigen(size, correlation, values, vectors);
     survey->independent = 0;
@@ -45,74 +45,114 @@ typedef struct {
     float complex cross;
 } bin_sums;
 
+/* What one spot shows. Bins are weighted by their magnitude. */
+typedef struct {
+    double phased, unequal, low_weight, weight;
+    bin_sums *sums;
+    float *leads; /* for each bin: by how much the first channel's phase leads */
+} spot;
+
+typedef struct {
+    const sd_stft *stft;
+    const sd_signal *mix;
+    const int *pair;
+    int rate;
+    size_t spot_count;
+    spot spots[SPOTS];
+    float complex *kept; /* a spectrum for each thread */
+} spot_check;
+
 /* Sums over a few frames, short enough that one source usually holds each bin throughout. */
-static void sum_spot(const sd_stft *stft, const sd_signal *mix, const int pair[2],
-                     size_t first_frame, float complex *kept, bin_sums *sums)
+static void sum_spot(const spot_check *run, size_t first_frame, bin_sums *sums, int thread)
 {
-    memset(sums, 0, stft->bins * sizeof *sums);
+    const sd_signal *mix = run->mix;
+    float complex *first = run->kept + thread * sd_padded(run->stft->bins);
     for (size_t frame = first_frame; frame < first_frame + FRAMES_PER_SPOT; frame++) {
-        memcpy(kept, sd_stft_frame(stft, mix->channel[pair[0]], mix->length, frame, 0),
-               stft->bins * sizeof *kept);
+        sd_stft_analyse(run->stft, mix->channel[run->pair[0]], mix->length, frame, first, thread);
         const float complex *second =
-            sd_stft_frame(stft, mix->channel[pair[1]], mix->length, frame, 0);
-        for (size_t k = 0; k < stft->bins; k++) {
-            sums[k].first += sd_power(kept[k]);
+            sd_stft_frame(run->stft, mix->channel[run->pair[1]], mix->length, frame, thread);
+        for (size_t k = 0; k < run->stft->bins; k++) {
+            sums[k].first += sd_power(first[k]);
             sums[k].second += sd_power(second[k]);
-            sums[k].cross += sd_times(kept[k], conjf(second[k]));
+            sums[k].cross += sd_times(first[k], conjf(second[k]));
         }
     }
+}
+
+static void judge_spot(void *context, size_t index, int thread)
+{
+    spot_check *run = context;
+    spot self = run->spots[index];
+    const bin_sums *sums = self.sums;
+    sum_spot(run, 1 + index * sd_stft_frames(run->stft, run->mix->length) / run->spot_count,
+             self.sums, thread);
+    for (size_t k = 0; k < run->stft->bins; k++) {
+        double both = (double)sums[k].first * sums[k].second, weight = sqrt(sqrt(both));
+        double in_phase = crealf(sums[k].cross);
+        /* The constant keeps rounding between near-identical channels from counting. */
+        double lead = cimagf(sums[k].cross) / sqrt(1.003 * both - in_phase * in_phase + 1e-60);
+        self.phased += weight * lead * lead;
+        self.leads[k] = (float)(weight * lead);
+        if (k * run->rate <= SHADOW_HZ * run->stft->size) {
+            self.unequal += weight * fabsf(sums[k].first - sums[k].second) /
+                            (sums[k].first + sums[k].second + 1e-30F);
+            self.low_weight += weight;
+        }
+        self.weight += weight;
+    }
+    run->spots[index] = self;
 }
 
 static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int pair[2], int rate,
                             sd_survey *survey, sd_arena *arena)
 {
-    float complex *kept = sd_arena_alloc(arena, stft->bins, sizeof *kept);
-    bin_sums *sums = sd_arena_alloc(arena, stft->bins, sizeof *sums);
-    float *level = sd_arena_floats(arena, stft->bins);
-    float *mean_lead = sd_arena_floats(arena, stft->bins);
+    size_t bins = stft->bins;
+    spot_check run = {stft,
+                      mix,
+                      pair,
+                      rate,
+                      SD_MIN(SPOTS, sd_stft_frames(stft, mix->length) / FRAMES_PER_SPOT + 1),
+                      .kept = sd_arena_alloc(arena, sd_pool_threads(stft->pool) * sd_padded(bins),
+                                             sizeof(float complex))};
+    for (size_t i = 0; i < run.spot_count; i++)
+        run.spots[i] = (spot){.sums = sd_arena_alloc(arena, bins, sizeof(bin_sums)),
+                              .leads = sd_arena_floats(arena, bins)};
     if (arena->failed)
         return;
-    size_t frames = sd_stft_frames(stft, mix->length),
-           spots = SD_MIN(SPOTS, frames / FRAMES_PER_SPOT + 1);
-    double phased = 0, unequal = 0, low_total = 1e-30, total = 1e-30, mean_level = 0;
-    for (size_t spot = 0; spot < spots; spot++) {
-        sum_spot(stft, mix, pair, 1 + spot * frames / spots, kept, sums);
-        for (size_t k = 0; k < stft->bins; k++) {
-            double both = (double)sums[k].first * sums[k].second, weight = sqrt(sqrt(both));
-            double in_phase = crealf(sums[k].cross);
-            /* The constant keeps rounding between near-identical channels from counting. */
-            double lead = cimagf(sums[k].cross) / sqrt(1.003 * both - in_phase * in_phase + 1e-60);
-            phased += weight * lead * lead;
-            mean_lead[k] += (float)(weight * lead);
-            if (k * rate <= SHADOW_HZ * stft->size) {
-                unequal += weight * fabsf(sums[k].first - sums[k].second) /
-                           (sums[k].first + sums[k].second + 1e-30F);
-                low_total += weight;
-            }
-            total += weight;
-            level[k] += sums[k].first;
-            mean_level += sums[k].first / (double)stft->bins;
+    sd_pool_run(stft->pool, run.spot_count, judge_spot, &run);
+
+    spot *all = run.spots;
+    for (const spot *next = all + 1; next < all + run.spot_count; next++) {
+        all->phased += next->phased;
+        all->unequal += next->unequal;
+        all->low_weight += next->low_weight;
+        all->weight += next->weight;
+        for (size_t k = 0; k < bins; k++) {
+            all->sums[k].first += next->sums[k].first;
+            all->leads[k] += next->leads[k];
         }
     }
-    size_t top = stft->bins - 1;
-    while (top > 0 && level[top] < 1e-7 * mean_level)
+    /* Chorus and stereo echo also shift phases, but not the same way all through a recording. */
+    double steady = 0, mean_level = 0;
+    for (size_t k = 0; k < bins; k++) {
+        steady += fabsf(all->leads[k]);
+        mean_level += all->sums[k].first / (double)bins;
+    }
+    size_t top = bins - 1;
+    while (top > 0 && all->sums[top].first < 1e-7 * mean_level)
         top--;
     survey->top_hz = (double)top * rate / (double)stft->size;
-    /* Chorus and stereo echo also shift phases, but not the same way all through a recording. */
-    double steady = 0;
-    for (size_t k = 0; k < stft->bins; k++)
-        steady += fabsf(mean_lead[k]);
-    survey->level_difference = unequal / low_total;
-    survey->phase_difference = sqrt(phased * steady) / total;
+    survey->level_difference = all->unequal / (all->low_weight + 1e-30);
+    survey->phase_difference = sqrt(all->phased * steady) / (all->weight + 1e-30);
 }
 
-bool sd_survey_take(const sd_signal *mix, int rate, sd_survey *survey)
+bool sd_survey_take(sd_pool *pool, const sd_signal *mix, int rate, sd_survey *survey)
 {
     int loudest[2];
-    compare_channels(mix, survey, loudest);
+    compare_channels(pool, mix, survey, loudest);
     sd_arena arena = {0};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000);
-    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, NULL);
+    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, pool);
     if (stft)
         compare_spectra(stft, mix, loudest, rate, survey, &arena);
     bool done = stft && !arena.failed;

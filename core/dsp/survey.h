@@ -23,6 +23,6 @@ static inline bool sd_has_close_microphones(const sd_survey *survey)
 }
 
 /* False when out of memory. */
-bool sd_survey_take(const sd_signal *mix, int rate, sd_survey *survey);
+bool sd_survey_take(sd_pool *pool, const sd_signal *mix, int rate, sd_survey *survey);
 
 #endif

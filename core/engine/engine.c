@@ -4,7 +4,6 @@
 #include "core/engine/output.h"
 #include "core/engine/recorders.h"
 #include "core/engine/size.h"
-#include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/nn/model.h"
 
@@ -48,21 +47,19 @@ static stemd_status fill_input(engine *run)
 /* Returns false for a silent block. */
 static bool prepare_block(const engine *run, const sd_signal *fresh, sd_block *block)
 {
+    sd_pool *pool = run->job.pool;
+    sd_signal recalled = sd_signal_part(&block->mix, 0, block->recalled),
+              heard = sd_signal_part(&block->mix, block->recalled, fresh->length);
     if (block->recalled)
-        sd_memory_recall(&run->memory, &block->mix);
-    double energy = 0;
-    for (int c = 0; c < fresh->channels; c++) {
-        float *samples = block->mix.channel[c];
-        memcpy(samples + block->recalled, fresh->channel[c], fresh->length * sizeof *samples);
-        energy += sd_dot(fresh->channel[c], fresh->channel[c], fresh->length);
-    }
-    if (energy < 1e-30 * (double)fresh->length)
-        return false;
-    block->scale = 1 / sqrt(sd_signal_power(&block->mix));
-    for (int c = 0; c < fresh->channels; c++)
-        sd_kernels()->blend(block->mix.channel[c], (float)block->scale, block->mix.channel[c], 0,
-                            block->mix.length);
-    return true;
+        sd_memory_recall(&run->memory, pool, &recalled);
+    double power = sd_signal_power(pool, fresh);
+    bool audible = power * fresh->channels >= 1e-30;
+    double energy =
+        power * (double)heard.length + sd_signal_power(pool, &recalled) * (double)recalled.length;
+    block->scale = audible ? sqrt((double)block->mix.length / energy) : 1;
+    sd_signal_blend(pool, &recalled, 0, &recalled, (float)block->scale);
+    sd_signal_blend(pool, &heard, 0, fresh, (float)block->scale);
+    return audible;
 }
 
 static stemd_status start_method(engine *run, const sd_block *first, bool audible, bool last)
@@ -70,7 +67,7 @@ static stemd_status start_method(engine *run, const sd_block *first, bool audibl
     sd_job *job = &run->job;
     job->result->method = run->method->info.name;
     run->started = true;
-    if (!sd_survey_take(&first->mix, job->rate, &job->survey))
+    if (!sd_survey_take(job->pool, &first->mix, job->rate, &job->survey))
         return sd_out_of_memory(job->error);
     SD_TRY(run->method->start(job, first, &run->method_state));
     if (audible)
@@ -85,12 +82,19 @@ static stemd_status start_method(engine *run, const sd_block *first, bool audibl
     return sd_output_silence(&run->output, job, first->start);
 }
 
+static stemd_status silent_images(const sd_job *job, const sd_block *block, sd_signal *images)
+{
+    SD_TRY(sd_job_images(job, &block->mix, images, block->arena));
+    for (int k = 0; k < job->stem_count; k++)
+        sd_signal_blend(job->pool, &images[k], 0, &block->mix, 0);
+    return STEMD_OK;
+}
+
 static stemd_status separate_block(engine *run, const sd_signal *fresh, bool last, sd_arena *arena)
 {
     sd_job *job = &run->job;
     size_t recalled = run->heard_sound ? run->memory.stems * run->memory.excerpt : 0;
-    sd_block block = {.mix = sd_signal_alloc(arena, job->channels, recalled + fresh->length),
-                      .scale = 1,
+    sd_block block = {.mix = sd_signal_buffer(arena, job->channels, recalled + fresh->length),
                       .start = run->position,
                       .overlap = run->started ? run->overlap : 0,
                       .recalled = recalled,
@@ -110,22 +114,18 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, bool las
     }
     sd_signal images[STEMD_MAX_STEMS];
     int count = job->stem_count + job->leaves_a_rest;
-    for (int k = 0; k < count; k++)
-        images[k] = sd_signal_alloc(arena, job->channels, block.mix.length);
-    if (arena->failed)
-        return sd_out_of_memory(job->error);
-    if (audible)
-        SD_TRY(run->method->separate(job, run->method_state, &block, images));
+    SD_TRY(audible ? run->method->separate(job, run->method_state, &block, images)
+                   : silent_images(job, &block, images));
     SD_TRY(sd_job_progress(job, "encode", 0.97));
     if (audible && job->unnamed)
-        sd_order_stems(recalled ? &run->memory : NULL, images, job->stem_count);
+        sd_order_stems(job->pool, recalled ? &run->memory : NULL, images, job->stem_count);
     for (int k = 0; k < count; k++)
         images[k] = sd_signal_part(&images[k], recalled, fresh->length);
     SD_TRY(sd_output_complete(job, fresh, block.scale, images));
     if (audible && !last)
-        sd_memory_update(&run->memory, images);
+        sd_memory_update(&run->memory, job->pool, images);
     run->heard_sound |= audible;
-    return sd_output_write(&run->output, images, last, job->error);
+    return sd_output_write(&run->output, images, last, job);
 }
 
 /* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
@@ -176,7 +176,7 @@ static stemd_status run_job(engine *run)
     job->pool = sd_pool_create(job->runtime->threads);
     run->longest = sd_longest_block(job->rate, job->channels);
     run->overlap = (size_t)2 * job->rate;
-    run->input = sd_signal_alloc(&job->arena, job->channels, run->longest);
+    run->input = sd_signal_buffer(&job->arena, job->channels, run->longest);
     run->input.length = 0;
     if (!job->pool || job->arena.failed)
         return sd_out_of_memory(job->error);

@@ -1,7 +1,6 @@
 #include "core/engine/identity.h"
 
 #include "core/base/assignment.h"
-#include "core/kernels/kernels.h"
 
 #include <string.h>
 
@@ -12,18 +11,16 @@ void sd_memory_init(sd_memory *memory, int stems, int channels, size_t excerpt, 
         memory->images[stem] = sd_signal_alloc(arena, channels, stems * excerpt);
 }
 
-void sd_memory_recall(const sd_memory *memory, sd_signal *mix)
+void sd_memory_recall(const sd_memory *memory, sd_pool *pool, sd_signal *mix)
 {
-    for (int c = 0; c < mix->channels; c++)
-        for (int stem = 0; stem < memory->stems; stem++)
-            sd_kernels()->blend(mix->channel[c], stem ? 1 : 0, memory->images[stem].channel[c], 1,
-                                memory->images[stem].length);
+    for (int stem = 0; stem < memory->stems; stem++)
+        sd_signal_blend(pool, mix, stem ? 1 : 0, &memory->images[stem], 1);
 }
 
-static double energy_of(const sd_signal *signal, size_t start, size_t length)
+static double energy_of(sd_pool *pool, const sd_signal *signal, size_t start, size_t length)
 {
     sd_signal part = sd_signal_part(signal, start, length);
-    return sd_signal_power(&part) * (double)length;
+    return sd_signal_power(pool, &part) * (double)length;
 }
 
 static void copy_excerpt(sd_memory *memory, int source, const sd_signal *images, size_t start)
@@ -40,7 +37,7 @@ static void copy_excerpt(sd_memory *memory, int source, const sd_signal *images,
         }
 }
 
-void sd_memory_update(sd_memory *memory, const sd_signal *images)
+void sd_memory_update(sd_memory *memory, sd_pool *pool, const sd_signal *images)
 {
     /* Following a talker who moves needs a fresh excerpt, but never one of mere leakage. */
     const double least_share_of_old = 0.2;
@@ -49,7 +46,7 @@ void sd_memory_update(sd_memory *memory, const sd_signal *images)
         size_t best_start = 0;
         for (size_t start = 0; start + memory->excerpt <= images->length;
              start += memory->excerpt / 4) {
-            double energy = energy_of(&images[source], start, memory->excerpt);
+            double energy = energy_of(pool, &images[source], start, memory->excerpt);
             if (energy > most) {
                 most = energy;
                 best_start = start;
@@ -62,14 +59,15 @@ void sd_memory_update(sd_memory *memory, const sd_signal *images)
     }
 }
 
-static void score_by_microphone(const sd_signal *images, int stems, sd_scores *scores)
+static void score_by_microphone(sd_pool *pool, const sd_signal *images, int stems,
+                                sd_scores *scores)
 {
     double energy[STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS], loudness[STEMD_MAX_SOURCES] = {0};
     double at_microphone[STEMD_MAX_CHANNELS] = {0}, total = 1e-30;
     for (int image = 0; image < stems; image++)
         for (int c = 0; c < images->channels; c++) {
             const float *samples = images[image].channel[c];
-            energy[image][c] = sd_dot(samples, samples, images->length);
+            energy[image][c] = sd_long_dot(pool, samples, samples, images->length);
             at_microphone[c] += energy[image][c];
             loudness[image] += energy[image][c];
             total += energy[image][c];
@@ -86,7 +84,8 @@ static void score_by_microphone(const sd_signal *images, int stems, sd_scores *s
 
 /* A source that has been heard outweighs the microphones, down to 20 dB below the loudest. The
  * excerpts of one that has not hold only leakage, so its microphone still decides. */
-static void score_by_memory(const sd_memory *memory, const sd_signal *images, sd_scores *scores)
+static void score_by_memory(sd_pool *pool, const sd_memory *memory, const sd_signal *images,
+                            sd_scores *scores)
 {
     sd_scores likeness = {0};
     double most = 1e-30;
@@ -94,8 +93,8 @@ static void score_by_memory(const sd_memory *memory, const sd_signal *images, sd
         for (int image = 0; image < memory->stems; image++) {
             for (int c = 0; c < images->channels; c++)
                 likeness.of[stem][image] +=
-                    sd_dot(memory->images[stem].channel[c], images[image].channel[c],
-                           memory->images->length);
+                    sd_long_dot(pool, memory->images[stem].channel[c], images[image].channel[c],
+                                memory->images->length);
             most = SD_MAX(most, likeness.of[stem][image]);
         }
     for (int stem = 0; stem < memory->stems; stem++)
@@ -103,12 +102,12 @@ static void score_by_memory(const sd_memory *memory, const sd_signal *images, sd
             scores->of[stem][image] += 100 * likeness.of[stem][image] / most;
 }
 
-void sd_order_stems(const sd_memory *memory, sd_signal *images, int stems)
+void sd_order_stems(sd_pool *pool, const sd_memory *memory, sd_signal *images, int stems)
 {
     sd_scores scores = {0};
-    score_by_microphone(images, stems, &scores);
+    score_by_microphone(pool, images, stems, &scores);
     if (memory)
-        score_by_memory(memory, images, &scores);
+        score_by_memory(pool, memory, images, &scores);
     int image_of_stem[STEMD_MAX_SOURCES];
     sd_signal before[STEMD_MAX_SOURCES];
     sd_best_assignment(&scores, stems, image_of_stem);

@@ -19,14 +19,14 @@ typedef struct {
 void sd_memory_init(sd_memory *memory, int stems, int channels, size_t excerpt, sd_arena *arena);
 
 /* Writes the excerpts, stems * excerpt samples, at the start of `mix`. */
-void sd_memory_recall(const sd_memory *memory, sd_signal *mix);
+void sd_memory_recall(const sd_memory *memory, sd_pool *pool, sd_signal *mix);
 
 /* Takes a new excerpt of each source that is clearly present in `images`. */
-void sd_memory_update(sd_memory *memory, const sd_signal *images);
+void sd_memory_update(sd_memory *memory, sd_pool *pool, const sd_signal *images);
 
 /* Reorders `images` so that stem k is the one with the largest share of microphone k, one to one,
  * and any further stems follow by loudness. Unless `memory` is NULL they begin with its excerpts,
  * and a source that it knows keeps its stem. */
-void sd_order_stems(const sd_memory *memory, sd_signal *images, int stems);
+void sd_order_stems(sd_pool *pool, const sd_memory *memory, sd_signal *images, int stems);
 
 #endif

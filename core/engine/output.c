@@ -46,12 +46,13 @@ stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length)
 
 /* The output for a talker who does not speak is a faint remnant of the others, and can be louder at
  * their microphones than at its own. Dropping it there gives that part back to them. */
-static void drop_absent_sources(const sd_signal *mix, double scale, sd_signal *images)
+static void drop_absent_sources(sd_pool *pool, const sd_signal *mix, double scale,
+                                sd_signal *images)
 {
     for (int k = 0; k < mix->channels; k++) {
-        double own =
-            sd_dot(images[k].channel[k], images[k].channel[k], mix->length) / (scale * scale);
-        bool absent = own < 0.02 * sd_dot(mix->channel[k], mix->channel[k], mix->length);
+        double own = sd_long_dot(pool, images[k].channel[k], images[k].channel[k], mix->length) /
+                     (scale * scale);
+        bool absent = own < 0.02 * sd_long_dot(pool, mix->channel[k], mix->channel[k], mix->length);
         for (int c = 0; absent && c < mix->channels; c++)
             if (c != k)
                 memset(images[k].channel[c], 0, mix->length * sizeof(float));
@@ -65,30 +66,54 @@ static float share_of_missing(const sd_job *job, int stem, int channel)
     return job->leaves_a_rest ? 0 : 1 / (float)job->stem_count;
 }
 
+typedef struct {
+    const sd_job *job;
+    const sd_signal *mix, *images;
+    float gain;
+    bool unstable[SD_CHUNKS];
+} completion;
+
+enum { RUN = 2048 };
+
+/* False if a sample is not finite. */
+static bool complete_run(const completion *run, int channel, size_t start, size_t count)
+{
+    const sd_kernels_table *kernels = sd_kernels();
+    const sd_job *job = run->job;
+    float missing[RUN];
+    memcpy(missing, run->mix->channel[channel] + start, count * sizeof *missing);
+    for (int k = 0; k < job->stem_count; k++)
+        kernels->blend(missing, 1, run->images[k].channel[channel] + start, -run->gain, count);
+    for (int k = 0; k < job->stem_count; k++)
+        kernels->blend(run->images[k].channel[channel] + start, run->gain, missing,
+                       share_of_missing(job, k, channel), count);
+    if (job->leaves_a_rest)
+        memcpy(run->images[job->stem_count].channel[channel] + start, missing,
+               count * sizeof *missing);
+    return isfinite(sd_dot(missing, missing, count));
+}
+
+static void complete_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    completion *run = context;
+    size_t start, end;
+    for (sd_chunk_range(run->mix->length, chunk, &start, &end); start < end; start += RUN)
+        for (int c = 0; c < run->mix->channels; c++)
+            if (!complete_run(run, c, start, SD_MIN(RUN, end - start)))
+                run->unstable[chunk] = true;
+}
+
 stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,
                                 sd_signal *images)
 {
-    enum { RUN = 2048 };
-    const sd_kernels_table *kernels = sd_kernels();
-    int stems = job->stem_count;
     if (sd_stems_own_microphones(job))
-        drop_absent_sources(mix, scale, images);
-    for (int c = 0; c < mix->channels; c++)
-        for (size_t start = 0; start < mix->length; start += RUN) {
-            float missing[RUN];
-            size_t count = SD_MIN(RUN, mix->length - start);
-            memcpy(missing, mix->channel[c] + start, count * sizeof *missing);
-            for (int k = 0; k < stems; k++)
-                kernels->blend(missing, 1, images[k].channel[c] + start, (float)(-1 / scale),
-                               count);
-            if (!isfinite(sd_dot(missing, missing, count)))
-                return sd_job_unstable(job);
-            for (int k = 0; k < stems; k++)
-                kernels->blend(images[k].channel[c] + start, (float)(1 / scale), missing,
-                               share_of_missing(job, k, c), count);
-            if (job->leaves_a_rest)
-                memcpy(images[stems].channel[c] + start, missing, count * sizeof *missing);
-        }
+        drop_absent_sources(job->pool, mix, scale, images);
+    completion run = {job, mix, images, .gain = (float)(1 / scale)};
+    sd_pool_run(job->pool, SD_CHUNKS, complete_chunk, &run);
+    for (int chunk = 0; chunk < SD_CHUNKS; chunk++)
+        if (run.unstable[chunk])
+            return sd_job_unstable(job);
     return STEMD_OK;
 }
 
@@ -100,21 +125,40 @@ static void cross_fade(const float *from, float *to, size_t length)
     }
 }
 
-stemd_status sd_output_write(sd_output *output, sd_signal *images, bool last, stemd_error *error)
+typedef struct {
+    sd_output *output;
+    const sd_signal *images;
+    bool last;
+    stemd_error errors[STEMD_MAX_STEMS];
+} writing;
+
+static void write_stem(void *context, size_t k, int thread)
 {
-    for (int k = 0; k < output->layout->count; k++) {
-        int microphone = output->layout->stems[k].microphone;
-        sd_signal stem = microphone < 0 ? images[k] : sd_signal_channel(&images[k], microphone);
-        size_t ready = stem.length - (last ? 0 : output->overlap);
-        for (int c = 0; c < stem.channels; c++) {
-            float *tail = output->tails[k].channel[c];
-            if (output->has_tails)
-                cross_fade(tail, stem.channel[c], output->overlap);
-            memcpy(tail, stem.channel[c] + ready, (stem.length - ready) * sizeof *tail);
-        }
-        SD_TRY(output->writer->write(output->writer->state, k, (const float *const *)stem.channel,
-                                     ready, error));
+    (void)thread;
+    writing *run = context;
+    const sd_output *output = run->output;
+    int microphone = output->layout->stems[k].microphone;
+    sd_signal stem =
+        microphone < 0 ? run->images[k] : sd_signal_channel(&run->images[k], microphone);
+    size_t ready = stem.length - (run->last ? 0 : output->overlap);
+    for (int c = 0; c < stem.channels; c++) {
+        float *tail = output->tails[k].channel[c];
+        if (output->has_tails)
+            cross_fade(tail, stem.channel[c], output->overlap);
+        memcpy(tail, stem.channel[c] + ready, (stem.length - ready) * sizeof *tail);
     }
+    run->errors[k].status = output->writer->write(
+        output->writer->state, (int)k, (const float *const *)stem.channel, ready, &run->errors[k]);
+}
+
+stemd_status sd_output_write(sd_output *output, sd_signal *images, bool last, const sd_job *job)
+{
+    writing run = {output, images, .last = last};
+    sd_pool_run(output->writer->concurrent ? job->pool : NULL, output->layout->count, write_stem,
+                &run);
     output->has_tails = true;
+    for (int k = 0; k < output->layout->count; k++)
+        if (run.errors[k].status)
+            return (*job->error = run.errors[k]).status;
     return STEMD_OK;
 }

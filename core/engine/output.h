@@ -35,6 +35,6 @@ stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double 
                                 sd_signal *images);
 
 /* Cross-fades from the previous block and writes, keeping back the overlap unless `last`. */
-stemd_status sd_output_write(sd_output *output, sd_signal *images, bool last, stemd_error *error);
+stemd_status sd_output_write(sd_output *output, sd_signal *images, bool last, const sd_job *job);
 
 #endif

@@ -139,7 +139,7 @@ static stemd_status find_offsets(sd_job *job, const sd_signal *opening, double *
                                           slow.channel[c], length, SD_TIMING_RATE))
             return sd_out_of_memory(job->error);
     }
-    int reference = sd_loudest_channel(&slow);
+    int reference = sd_loudest_channel(job->pool, &slow);
     for (int c = 0; c < job->channels; c++) {
         sd_timing timing;
         SD_TRY(sd_job_progress(job, "align", 0));
@@ -157,7 +157,7 @@ stemd_status sd_align_recorders(sd_job *job, size_t length, stemd_reader **reade
                                 stemd_writer **writer, size_t *added)
 {
     aligner *self = sd_arena_alloc(&job->arena, 1, sizeof *self);
-    sd_signal opening = sd_signal_alloc(&job->arena, job->channels, length),
+    sd_signal opening = sd_signal_buffer(&job->arena, job->channels, length),
               run = sd_signal_alloc(&job->arena, job->channels, RUN);
     if (job->arena.failed)
         return sd_out_of_memory(job->error);

@@ -1,5 +1,6 @@
 #include "core/engine/size.h"
-#include "core/source/source_model.h"
+#include "core/base/pool.h"
+#include "core/job/job.h"
 
 #include <math.h>
 

@@ -44,15 +44,14 @@ stemd_status sd_imm_wavering_part(sd_job *job, const sd_signal *mix, sd_signal *
     sd_arena arena = {0};
     size_t frames = sd_stft_frames(stft, mix->length);
     sd_imm_bands bins = sd_imm_bands_make(stft->bins, INFINITY, &arena);
-    peak_job peaks = {&bins, sd_arena_floats(&arena, frames * bins.stride),
+    peak_job peaks = {&bins, sd_arena_buffer(&arena, frames * bins.stride),
                       sd_arena_floats(&arena, 2 * sd_pool_threads(job->pool) * scratch_row(&bins))};
-    float *spare = sd_arena_floats(&arena, mix->length);
     stemd_status status = arena.failed ? sd_out_of_memory(job->error) : STEMD_OK;
     if (status == STEMD_OK) {
         sd_imm_views whole = sd_imm_views_whole(mix);
         sd_imm_views_power(&whole, stft, &bins, 1e-20F, peaks.rows);
         sd_pool_run(job->pool, frames, suppress_peaks, &peaks);
-        sd_imm_views_filter(&whole, stft, &bins, peaks.rows, spare, wavering);
+        sd_imm_views_filter(&whole, stft, &bins, peaks.rows, wavering);
     }
     sd_arena_free(&arena);
     sd_stft_destroy(stft);

@@ -5,7 +5,7 @@
 
 #include "core/job/job.h"
 
-/* Fills `wavering`, which arrives silent, with `mix` less most of its steady partials. */
+/* Fills `wavering` with `mix` less most of its steady partials. */
 stemd_status sd_imm_wavering_part(sd_job *job, const sd_signal *mix, sd_signal *wavering);
 
 /* The unit vector of channel gains along which the harmonics of hz[frame] are strongest. Frames

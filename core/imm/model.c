@@ -14,7 +14,7 @@ sd_imm_model sd_imm_model_alloc(const sd_imm_design *design, size_t frames, int 
         .design = design,
         .frames = frames,
         .channels = channels,
-        .power = sd_arena_floats(arena, channels * frames * stride),
+        .power = sd_arena_buffer(arena, channels * frames * stride),
         .width = width,
         .first_atom = every_atom ? NULL : sd_arena_alloc(arena, frames, sizeof(int)),
         .pitch_gains = sd_arena_floats(arena, frames * width),

@@ -44,8 +44,8 @@ typedef struct {
     float lead_pan[STEMD_MAX_CHANNELS]; /* α² */
 } sd_imm_model;
 
-/* Everything is zero, and owned by `arena`; check arena->failed. With `every_atom` false, call
- * sd_imm_model_follow next. `design` must outlive the model. */
+/* All but the power is zero, and all is owned by `arena`; check arena->failed. With `every_atom`
+ * false, call sd_imm_model_follow next. `design` must outlive the model. */
 sd_imm_model sd_imm_model_alloc(const sd_imm_design *design, size_t frames, int channels,
                                 bool every_atom, sd_arena *arena);
 

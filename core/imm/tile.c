@@ -3,7 +3,6 @@
 #include "core/dsp/product.h"
 #include "core/imm/imm_kernels.h"
 #include "core/kernels/kernels.h"
-#include "core/source/source_kernels.h"
 
 #include <string.h>
 
@@ -79,9 +78,9 @@ static void build_source(const sd_imm_tile *t)
         if (m->first_atom[n] == SD_IMM_SILENT)
             memset(row, 0, t->stride * sizeof *row);
         else
-            sd_source_kernels()->combine(t->design->source_spectra + m->first_atom[n] * t->stride,
-                                         t->stride, m->pitch_gains + n * m->width, 1, m->width,
-                                         t->stride, row);
+            sd_kernels()->combine(t->design->source_spectra + m->first_atom[n] * t->stride,
+                                  t->stride, m->pitch_gains + n * m->width, 1, m->width, t->stride,
+                                  row);
         if (m->unvoiced_gains[n] > 0)
             sd_kernels()->blend(row, 1, t->design->unvoiced_spectrum, m->unvoiced_gains[n],
                                 t->stride);
@@ -118,8 +117,8 @@ static void build_lead_gradient(const sd_imm_tile *t, const float *other_factor)
 {
     for (int half = 0; half < HALVES; half++) {
         float *out = t->lead_gradient + half * t->size;
-        sd_source_kernels()->combine(tile_gradient(t, half, 0), t->size, t->model->lead_pan, 1,
-                                     t->model->channels, t->size, out);
+        sd_kernels()->combine(tile_gradient(t, half, 0), t->size, t->model->lead_pan, 1,
+                              t->model->channels, t->size, out);
         sd_kernels()->multiply(out, out, other_factor, t->size);
     }
 }

@@ -31,39 +31,42 @@ sd_imm_views sd_imm_views_by_channel(const sd_signal *mix)
     return views;
 }
 
-static void add(float *to, const float *from, float factor, size_t length)
+/* Moves the part of `from` that lies along `direction` out of `rest`, and into `along`. */
+static void take_along(sd_pool *pool, const sd_signal *from, const float *direction,
+                       const sd_signal *rest, const sd_signal *along)
 {
-    sd_kernels()->blend(to, 1, from, factor, length);
+    for (int c = 0; c < from->channels; c++) {
+        sd_signal channel = sd_signal_channel(from, c);
+        sd_signal_blend(pool, along, c ? 1 : 0, &channel, direction[c]);
+    }
+    for (int c = 0; c < from->channels; c++) {
+        sd_signal channel = sd_signal_channel(rest, c);
+        sd_signal_blend(pool, &channel, 1, along, -direction[c]);
+    }
 }
 
-sd_imm_views sd_imm_views_split(const sd_signal *mix, const sd_signal *wavering,
+sd_imm_views sd_imm_views_split(sd_pool *pool, const sd_signal *mix, const sd_signal *wavering,
                                 const float *direction, sd_arena *arena)
 {
-    size_t length = mix->length;
     sd_imm_views views = {.channels = mix->channels};
-    sd_signal rest = sd_signal_alloc(arena, mix->channels, length);
-    sd_signal along = sd_signal_alloc(arena, direction ? 2 : 0, length);
+    sd_signal rest = sd_signal_buffer(arena, mix->channels, mix->length);
+    sd_signal along = sd_signal_buffer(arena, direction ? 2 : 0, mix->length);
     if (arena->failed)
         return views;
-    for (int c = 0; c < mix->channels; c++)
-        memcpy(rest.channel[c], mix->channel[c], length * sizeof(float));
+    sd_signal_blend(pool, &rest, 0, mix, 1);
     if (!direction) {
-        for (int c = 0; c < mix->channels; c++)
-            add(rest.channel[c], wavering->channel[c], -1, length);
+        sd_signal_blend(pool, &rest, 1, wavering, -1);
         add_view(&views, wavering, NULL);
         add_view(&views, &rest, NULL);
         return views;
     }
     for (int part = 0; part < 2; part++) {
         sd_signal view = sd_signal_channel(&along, part);
-        for (int c = 0; c < mix->channels; c++)
-            add(view.channel[0], (part ? &rest : wavering)->channel[c], direction[c], length);
-        for (int c = 0; c < mix->channels; c++)
-            add(rest.channel[c], view.channel[0], -direction[c], length);
+        take_along(pool, part ? &rest : wavering, direction, &rest, &view);
         add_view(&views, &view, direction);
     }
     /* A mono recording on two channels leaves only rounding. */
-    if (sd_signal_power(&rest) > 1e-6 * sd_signal_power(mix))
+    if (sd_signal_power(pool, &rest) > 1e-6 * sd_signal_power(pool, mix))
         add_view(&views, &rest, NULL);
     return views;
 }
@@ -73,7 +76,6 @@ typedef struct {
     const sd_imm_bands *bands;
     sd_signal signal;
     float *power, least, weight;
-    const float *gains;
 } frame_job;
 
 static void measure_frame(void *context, size_t frame, int thread)
@@ -101,30 +103,40 @@ void sd_imm_views_power(const sd_imm_views *views, const sd_stft *stft, const sd
     }
 }
 
-static void filter_frame(void *context, size_t frame, float complex *spectrum, int thread)
+typedef struct {
+    const sd_imm_views *views;
+    const sd_stft *stft;
+    const sd_imm_bands *bands;
+    const float *gains;
+    size_t frames;
+} filtering;
+
+static void filter_frame(void *context, size_t frame, float complex *spectra, int thread)
 {
-    const frame_job *job = context;
-    const float *gains = job->gains + frame * job->bands->stride;
-    const float complex *in =
-        sd_stft_frame(job->stft, job->signal.channel[0], job->signal.length, frame, thread);
-    for (size_t b = 0; b < job->bands->count; b++)
-        for (size_t bin = job->bands->edges[b]; bin < job->bands->edges[b + 1]; bin++)
-            spectrum[bin] = gains[b] * in[bin];
+    const filtering *job = context;
+    const sd_imm_bands *bands = job->bands;
+    size_t bins = job->stft->bins, pitch = sd_padded(bins);
+    memset(spectra, 0, job->views->channels * pitch * sizeof *spectra);
+    for (int v = 0; v < job->views->count; v++) {
+        const sd_imm_view *view = &job->views->items[v];
+        const float *gains = job->gains + (v * job->frames + frame) * bands->stride;
+        for (int from = 0; from < view->signal.channels; from++) {
+            float complex *kept = sd_stft_frame(job->stft, view->signal.channel[from],
+                                                view->signal.length, frame, thread);
+            for (size_t b = 0; b < bands->count; b++)
+                for (size_t bin = bands->edges[b]; bin < bands->edges[b + 1]; bin++)
+                    kept[bin] *= gains[b];
+            for (int c = 0; c < job->views->channels; c++)
+                if (c == from || view->signal.channels == 1)
+                    sd_kernels()->blend((float *)(spectra + c * pitch), 1, (const float *)kept,
+                                        view->gains[c], 2 * bins);
+        }
+    }
 }
 
 void sd_imm_views_filter(const sd_imm_views *views, const sd_stft *stft, const sd_imm_bands *bands,
-                         const float *gains, float *spare, sd_signal *out)
+                         const float *gains, sd_signal *out)
 {
-    size_t frames = sd_stft_frames(stft, out->length);
-    for (int v = 0; v < views->count; v++) {
-        const sd_imm_view *view = &views->items[v];
-        for (int from = 0; from < view->signal.channels; from++) {
-            frame_job job = {stft, bands, sd_signal_channel(&view->signal, from),
-                             .gains = gains + v * frames * bands->stride};
-            sd_stft_synthesise(stft, filter_frame, &job, spare, out->length);
-            for (int c = 0; c < out->channels; c++)
-                if (c == from || view->signal.channels == 1)
-                    add(out->channel[c], spare, view->gains[c], out->length);
-        }
-    }
+    filtering job = {views, stft, bands, gains, sd_stft_frames(stft, out->length)};
+    sd_stft_synthesise(stft, filter_frame, &job, out->channel, out->channels, out->length);
 }

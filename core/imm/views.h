@@ -25,16 +25,15 @@ sd_imm_views sd_imm_views_by_channel(const sd_signal *mix);
 /* Views in which a lead stands out most: the `wavering` part of `mix` and its steady rest. With a
  * unit `direction` those two hold only what comes from there, and a third holds whatever does not.
  * They share the memory of `wavering` and `arena`; check arena->failed. */
-sd_imm_views sd_imm_views_split(const sd_signal *mix, const sd_signal *wavering,
+sd_imm_views sd_imm_views_split(sd_pool *pool, const sd_signal *mix, const sd_signal *wavering,
                                 const float *direction, sd_arena *arena);
 
 /* Fills views x frames rows of `power`, adding `least` throughout. */
 void sd_imm_views_power(const sd_imm_views *views, const sd_stft *stft, const sd_imm_bands *bands,
                         float least, float *power);
 
-/* Adds to `out` what the rows of `gains`, shaped like the power, let through. `spare` holds one
- * channel. */
+/* Fills `out` with what the rows of `gains`, shaped like the power, let through. */
 void sd_imm_views_filter(const sd_imm_views *views, const sd_stft *stft, const sd_imm_bands *bands,
-                         const float *gains, float *spare, sd_signal *out);
+                         const float *gains, sd_signal *out);
 
 #endif

@@ -218,6 +218,7 @@ typedef struct {
     /* May be NULL. After the last write, does a short slice of the work that `finish` would
      * otherwise do. Call it until *fraction is 1, to report progress and cancel in between. */
     stemd_status (*encode)(void *state, double *fraction, stemd_error *error);
+    bool concurrent; /* `write` may run for different stems at once, on any thread */
 } stemd_writer;
 
 /* Writes <folder>/<stem>.<extension> in the `format` of `options`; `folder` must exist. Files

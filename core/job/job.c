@@ -83,6 +83,14 @@ void sd_job_add_unnamed_stems(sd_job *job, int count)
                  job->stem_count + 1);
 }
 
+stemd_status sd_job_images(const sd_job *job, const sd_signal *mix, sd_signal *images,
+                           sd_arena *arena)
+{
+    for (int k = 0; k < job->stem_count + job->leaves_a_rest; k++)
+        images[k] = sd_signal_buffer(arena, mix->channels, mix->length);
+    return arena->failed ? sd_out_of_memory(job->error) : STEMD_OK;
+}
+
 static void book_time(sd_job *job, const char *next_stage)
 {
     stemd_result *result = job->result;

@@ -67,6 +67,11 @@ void sd_job_add_stem(sd_job *job, const char *name);
 /* Adds source1 to source<count>. */
 void sd_job_add_unnamed_stems(sd_job *job, int count);
 
+/* A signal like `mix` for each stem and any residual, with samples yet to be set. Asking late lets
+ * them take memory that earlier stages have freed. */
+stemd_status sd_job_images(const sd_job *job, const sd_signal *mix, sd_signal *images,
+                           sd_arena *arena);
+
 /* Reports how much of this block is done, books time to `stage` (a static string) until the next
  * call, and fails if the job was cancelled. Call it at least five times a second. */
 stemd_status sd_job_progress(sd_job *job, const char *stage, double fraction);

@@ -16,13 +16,64 @@ static void multiply_add(float *out, const float *a, const float *b, size_t coun
 static void blend(float *out, float keep, const float *in, float factor, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        out[i] = keep * out[i] + factor * in[i];
+        out[i] = keep == 0 ? factor * in[i] : keep * out[i] + factor * in[i];
 }
 
 static void lift(float *values, float added, float least, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         values[i] = SD_MAX(values[i] + added, least);
+}
+
+static void combine(const float *in, size_t in_step, const float *gains, size_t gain_step,
+                    int terms, size_t count, float *out)
+{
+    for (size_t i = 0; i < count; i += WIDTH) {
+        vfloat sum = gains[0] * load(in + i);
+        for (int k = 1; k < terms; k++)
+            sum += gains[k * gain_step] * load(in + k * in_step + i);
+        store(out + i, sum);
+    }
+}
+
+/* A block of the product stays in registers: enough sums to keep every multiplier busy. */
+enum { BLOCK_ROWS = 4, BLOCK_SPAN = WIDTH == 16 ? 4 : 3 };
+
+INLINE void product_block(int rows, int span, size_t columns, size_t inner, const float *a,
+                          const float *b, float *out)
+{
+    vfloat sums[BLOCK_ROWS][BLOCK_SPAN] = {0};
+    for (size_t k = 0; k < inner; k++)
+        EACH (v, span) {
+            vfloat from_b = load(b + k * columns + v * WIDTH);
+            EACH (r, rows)
+                sums[r][v] += a[r * inner + k] * from_b;
+        }
+    EACH (r, rows)
+        EACH (v, span)
+            store(out + r * columns + v * WIDTH, sums[r][v]);
+}
+
+INLINE void product_rows(int rows, size_t columns, size_t inner, const float *a, const float *b,
+                         float *out)
+{
+    size_t j = 0;
+    for (; j + BLOCK_SPAN * WIDTH <= columns; j += BLOCK_SPAN * WIDTH)
+        product_block(rows, BLOCK_SPAN, columns, inner, a, b + j, out + j);
+    for (; j + 2 * WIDTH <= columns; j += 2 * WIDTH)
+        product_block(rows, 2, columns, inner, a, b + j, out + j);
+    if (j < columns)
+        product_block(rows, 1, columns, inner, a, b + j, out + j);
+}
+
+static void product(size_t rows, size_t columns, size_t inner, const float *a, const float *b,
+                    float *out)
+{
+    size_t r = 0;
+    for (; r + BLOCK_ROWS <= rows; r += BLOCK_ROWS)
+        product_rows(BLOCK_ROWS, columns, inner, a + r * inner, b, out + r * columns);
+    for (; r < rows; r++)
+        product_rows(1, columns, inner, a + r * inner, b, out + r * columns);
 }
 
 INLINE vcomplex reversed(vcomplex value)
@@ -111,5 +162,6 @@ static void rows_to_frames(const float *rows, size_t stride, size_t bin_step, fl
         }
 }
 
-const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,         lift,
+const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,
+                                                  lift,     combine,        product,
                                                   untangle, frames_to_rows, rows_to_frames};

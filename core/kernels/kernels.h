@@ -11,10 +11,18 @@ typedef struct {
     /* out = a * b, and out += a * b. */
     void (*multiply)(float *out, const float *a, const float *b, size_t count);
     void (*multiply_add)(float *out, const float *a, const float *b, size_t count);
-    /* out = keep * out + factor * in. */
+    /* out = keep * out + factor * in; with `keep` zero, out may hold anything. */
     void (*blend)(float *out, float keep, const float *in, float factor, size_t count);
     /* values = max(values + added, least). */
     void (*lift)(float *values, float added, float least, size_t count);
+    /* out = sum over k of gains[k * gain_step] * (the `count` values at in + k * in_step), for a
+     * count that is a multiple of SD_LANES. */
+    void (*combine)(const float *in, size_t in_step, const float *gains, size_t gain_step,
+                    int terms, size_t count, float *out);
+    /* out = a b, for dense row-major matrices; `columns` is a multiple of SD_LANES. */
+    void (*product)(size_t rows, size_t columns, size_t inner, const float *a, const float *b,
+                    float *out);
+
     /* Bins 1 to half - 1, in place, between the FFT of `half` sample pairs and that of the real
      * samples. twiddles[k] = -i exp(-i pi k / half), interleaved, for k up to half / 2. */
     void (*untangle)(float *spectrum, const float *twiddles, size_t half, bool inverse);

@@ -16,7 +16,7 @@ typedef struct {
     sd_demixer demixer;   /* on split.low */
     sd_spectrogram spare; /* shaped like the demixer's, for the method to use */
     sd_random random;
-    sd_arena arena;
+    sd_arena arena, *block_arena;
 } sd_demixing;
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
     int best_iterations;
     double best_window_ms; /* 0 to choose from the recording */
     bool low_band_only;    /* the high band then follows by demixing; never for preset=paper */
-    /* Gets a demixer at W = I, and fills run->split.images. */
+    /* Gets a demixer at W = I, and ends with one of the endings below. */
     stemd_status (*separate)(sd_demixing *run);
 } sd_room_method;
 

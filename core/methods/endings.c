@@ -8,6 +8,7 @@
 
 stemd_status sd_finish_with(sd_demixing *run, sd_imager imager, const void *model)
 {
+    SD_TRY(sd_job_images(run->job, &run->split.low, run->split.images, run->block_arena));
     for (int n = 0; n < run->room->sources; n++) {
         SD_TRY(sd_job_advance(run->job, "synthesis", 0.01));
         imager(model, n, &run->spare);
@@ -38,17 +39,20 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
     int sources = run->room->sources;
     /* Filters much over a tenth of the recording would fit its accidents rather than the room. */
     double seconds = (double)mix->length / run->room->bands.low_rate;
-    double filter_seconds = seconds < 7 ? 0.512 : seconds < 12 ? 1.024 : 2.048;
-    double refit_seconds = seconds < 7 ? 0.512 : seconds < 25 ? 1.024 : 2.048;
+    /* These avoid long powers of two, whose FFTs thrash the cache and take twice the time. */
+    double filter_seconds = seconds < 7 ? 0.56 : seconds < 12 ? 1.12 : 2.24;
+    double refit_seconds = seconds < 7 ? 0.5 : seconds < 25 ? 1 : 2;
     int iterations = sd_starts_nearly_separated(run->job) ? SD_MIN(5 * (sources - 1), 16) : 16;
     /* A user who asks for a short window is saying that the room is dry. */
     double window = (double)run->room->stft->size / run->room->bands.low_rate;
     sd_polish_settings settings = {
-        iterations, samples_near(run, fmin(filter_seconds, 8 * window)),
+        iterations, samples_near(run, fmin(filter_seconds, 8.75 * window)),
         samples_near(run, fmin(mix->channels > 2 ? 0.128 : 0.256, window))};
     SD_TRY(sd_polish(run->job, &settings, outputs, share));
+    SD_TRY(sd_job_images(run->job, mix, run->split.images, run->block_arena));
     SD_TRY(sd_refit_images(run->job, mix, outputs, sources,
-                           samples_near(run, fmin(refit_seconds, 8 * window)), run->split.images));
+                           samples_near(run, fmin(refit_seconds, 8.75 * window)),
+                           run->split.images));
     return sources < mix->channels
                ? STEMD_OK
                : sd_reconcile(run->job, mix, run->split.images, sources, samples_near(run, 0.128));
@@ -60,7 +64,7 @@ stemd_status sd_finish_by_polishing(sd_demixing *run, double share)
     if (mix->length < (size_t)4 * run->room->bands.low_rate)
         return sd_finish_by_back_projection(run);
     sd_arena arena = {0};
-    sd_signal outputs = sd_signal_alloc(&arena, mix->channels, mix->length);
+    sd_signal outputs = sd_signal_buffer(&arena, mix->channels, mix->length);
     if (arena.failed)
         return sd_out_of_memory(run->job->error);
     sd_demixer_outputs(&run->demixer, &run->spare);

@@ -11,9 +11,10 @@ stemd_status sd_guided_start(sd_job *job, const sd_block *first, sd_room_method 
     self->guide.floor = (float)sd_job_number(job, STEMD_OPT_FLOOR, default_floor);
     self->refresh_every =
         (int)sd_job_number(job, STEMD_OPT_REFRESH_EVERY, job->paper ? 10 : best_refresh_every);
-    self->reference = (int)sd_job_number(job, STEMD_OPT_REFERENCE,
-                                         job->paper ? 1 : sd_loudest_channel(&first->mix) + 1) -
-                      1;
+    self->reference =
+        (int)sd_job_number(job, STEMD_OPT_REFERENCE,
+                           job->paper ? 1 : sd_loudest_channel(job->pool, &first->mix) + 1) -
+        1;
     if (self->reference >= job->channels)
         return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
                           "reference is %d, but the recording has only %d channel%s",

@@ -21,7 +21,8 @@ static stemd_status separate(sd_demixing *run)
     const idlma *self = (const idlma *)run->room;
     sd_job *job = run->job;
     int iterations = run->room->iterations, refresh_every = self->guided.refresh_every;
-    sd_variances variances = sd_variances_alloc(&run->demixer.x, run->room->sources, &run->arena);
+    sd_variances variances =
+        sd_variances_alloc(&run->demixer.x, run->room->sources, job->pool, &run->arena);
     if (run->arena.failed)
         return sd_out_of_memory(job->error);
     sd_given_model model = sd_given_model_of(&variances, self->beta);

@@ -232,7 +232,8 @@ static sd_imm_views choose_views(const sd_job *job, const settings *s, const sd_
     float direction[STEMD_MAX_CHANNELS];
     if (s->stereo)
         sd_imm_lead_direction(s->stft, job->rate, wavering, hz, direction);
-    return sd_imm_views_split(&block->mix, wavering, s->stereo ? direction : NULL, block->arena);
+    return sd_imm_views_split(job->pool, &block->mix, wavering, s->stereo ? direction : NULL,
+                              block->arena);
 }
 
 /* Round 2. */
@@ -285,6 +286,7 @@ static stemd_status fit_unvoiced(sd_job *job, settings *s, sd_imm_model *model)
 static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
 {
     settings *s = state;
+    SD_TRY(sd_job_images(job, &block->mix, images, block->arena));
     sd_signal *lead = &images[0], *accompaniment = &images[1];
     /* Until the end, the accompaniment's memory holds the wavering part. */
     sd_signal *wavering = accompaniment;
@@ -295,7 +297,6 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
     sd_imm_track track = {block->start, tracked->hop, sd_stft_frames(tracked, length), NULL};
     track.hz = sd_arena_floats(block->arena, track.frames);
     float *energy = sd_arena_floats(block->arena, frames);
-    float *spare = sd_arena_floats(block->arena, length);
     if (block->arena->failed)
         return sd_out_of_memory(job->error);
     SD_TRY(sd_job_progress(job, "stft", 0));
@@ -316,10 +317,9 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
         SD_TRY(fit_unvoiced(job, s, &model));
 
     SD_TRY(sd_imm_wiener_gains(job, &model, energy));
-    sd_imm_views_filter(&views, s->stft, &s->design.bands, model.power, spare, lead);
-    for (int c = 0; c < job->channels; c++)
-        for (size_t t = 0; t < length; t++)
-            accompaniment->channel[c][t] = block->mix.channel[c][t] - lead->channel[c][t];
+    sd_imm_views_filter(&views, s->stft, &s->design.bands, model.power, lead);
+    sd_signal_blend(job->pool, accompaniment, 0, &block->mix, 1);
+    sd_signal_blend(job->pool, accompaniment, 1, lead, -1);
     return report_melody(job, s, block, &track, energy);
 }
 

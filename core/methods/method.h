@@ -20,7 +20,7 @@ typedef struct {
     /* Reads options and adds stems. `first` is the recording's first block, and alone may be
      * silent. Sets *state, from job->arena, before anything that `stop` must free. */
     stemd_status (*start)(sd_job *job, const sd_block *first, void **state);
-    /* Fills images[0..job->stem_count), which arrive silent and shaped like the mix. */
+    /* Gets `images` from sd_job_images, and fills [0..job->stem_count). */
     stemd_status (*separate)(sd_job *job, void *state, const sd_block *block, sd_signal *images);
     /* Called whenever *state was set, even after a failure. May be NULL. */
     void (*stop)(void *state);

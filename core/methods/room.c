@@ -75,11 +75,14 @@ static stemd_status begin(sd_demixing *run)
 stemd_status sd_room_separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
 {
     const sd_room *room = state;
-    sd_demixing run = {job, room, job->paper ? job->runtime->start : NULL, .random = {room->seed}};
-    SD_TRY(sd_bands_split(&room->bands, job, &block->mix, images, &run.split, block->arena));
+    sd_demixing run = {job, room, job->paper ? job->runtime->start : NULL,
+                       .block_arena = block->arena, .random = {room->seed}};
+    SD_TRY(sd_bands_split(&room->bands, job, &block->mix, &run.split, block->arena));
     stemd_status status = begin(&run);
     sd_arena_free(&run.arena);
-    return status ? status : sd_bands_join(&room->bands, job, &run.split, room->sources, images);
+    return status ? status
+                  : sd_bands_join(&room->bands, job, &block->mix, &run.split, room->sources, images,
+                                  block->arena);
 }
 
 int sd_sources_asked(const sd_job *job)

@@ -55,7 +55,7 @@ stemd_status sd_run_ordering(sd_demixing *run, const sd_variances *guide)
     sd_variances microphones;
     /* Close microphones are a guide in themselves, even to a talker who has yet to speak. */
     if (!guide && sd_starts_nearly_separated(run->job)) {
-        microphones = sd_variances_alloc(x, x->channels, &arena);
+        microphones = sd_variances_alloc(x, x->channels, run->job->pool, &arena);
         for (int c = 0; !arena.failed && c < x->channels; c++)
             sd_variances_set(&microphones, c, x, c);
         guide = &microphones;

@@ -1,6 +1,5 @@
 /* DNN+WF (Uhlich et al., 2015): a network's Wiener gains, and for preset=best a model of stereo
  * panning. */
-#include "core/kernels/kernels.h"
 #include "core/methods/method.h"
 #include "core/source/guide.h"
 #include "core/spatial/panning.h"
@@ -12,14 +11,31 @@ static stemd_status start(sd_job *job, const sd_block *first, void **state)
                   : sd_out_of_memory(job->error);
 }
 
-/* The last stem of a complete set is what the others leave, which is quicker to find. */
-static void subtract_others(const sd_signal *mix, sd_signal *images, int last)
+/* Each channel of each stem takes from both channels of the mix. */
+static void filter_panned(const sd_guide *guide, const sd_signal *mix, sd_hearing filters[2][2],
+                          sd_signal *images, int stems)
 {
-    for (int c = 0; c < mix->channels; c++)
-        for (int n = 0; n <= last; n++)
-            sd_kernels()->blend(images[last].channel[c], 1,
-                                n < last ? images[n].channel[c] : mix->channel[c],
-                                n < last ? -1 : 1, mix->length);
+    sd_selection parts[2 * SD_MAX_SYNTHESISED];
+    float *outputs[SD_MAX_SYNTHESISED];
+    for (int out = 0; out < 2 * stems; out++) {
+        outputs[out] = images[out / 2].channel[out % 2];
+        for (int from = 0; from < 2; from++)
+            parts[from * 2 * stems + out] =
+                (sd_selection){&filters[out % 2][from], guide->classes[out / 2], from, out};
+    }
+    sd_network_extract(&guide->network, mix, parts, 4 * stems, outputs);
+}
+
+static void mask_channel(const sd_guide *guide, const sd_signal *mix, int channel,
+                         const sd_hearing *hearing, sd_signal *images, int stems)
+{
+    sd_selection parts[STEMD_MAX_SOURCES];
+    float *outputs[STEMD_MAX_SOURCES];
+    for (int n = 0; n < stems; n++) {
+        parts[n] = (sd_selection){hearing, guide->classes[n], channel, n};
+        outputs[n] = images[n].channel[channel];
+    }
+    sd_network_extract(&guide->network, mix, parts, stems, outputs);
 }
 
 static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd_signal *images)
@@ -35,19 +51,21 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
     if (panned)
         SD_TRY(sd_panning_filters(job, &guide->network, mix, &hearing, filters, block->arena));
 
+    SD_TRY(sd_job_advance(job, "synthesis", 0.05));
+    SD_TRY(sd_job_images(job, mix, images, block->arena));
     int filtered = job->stem_count - !job->leaves_a_rest;
+    if (panned)
+        filter_panned(guide, mix, filters, images, filtered);
+    for (int c = 0; !panned && c < mix->channels; c++) {
+        mask_channel(guide, mix, c, &hearing, images, filtered);
+        SD_TRY(sd_job_advance(job, "synthesis", 0.25 / mix->channels));
+    }
+    /* The last stem of a complete set is what the others leave, which is quicker to find. */
+    if (job->leaves_a_rest)
+        return STEMD_OK;
+    sd_signal_blend(job->pool, &images[filtered], 0, mix, 1);
     for (int n = 0; n < filtered; n++)
-        for (int c = 0; c < mix->channels; c++) {
-            SD_TRY(sd_job_advance(job, "synthesis", 0.3 / filtered / mix->channels));
-            sd_selection parts[2] = {{&hearing, mix->channel[c], guide->classes[n]}};
-            for (int from = 0; panned && from < 2; from++)
-                parts[from] =
-                    (sd_selection){&filters[c][from], mix->channel[from], guide->classes[n]};
-            sd_network_extract(&guide->network, parts, panned ? 2 : 1, images[n].channel[c],
-                               mix->length);
-        }
-    if (!job->leaves_a_rest)
-        subtract_others(mix, images, filtered);
+        sd_signal_blend(job->pool, &images[filtered], 1, &images[n], -1);
     return STEMD_OK;
 }
 

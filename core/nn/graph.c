@@ -61,13 +61,13 @@ static float *spent_value(const sd_pass *pass, const sd_graph *graph, int value)
 void sd_pass_alloc(sd_pass *pass, const sd_graph *graph, size_t frames, bool training,
                    sd_arena *arena)
 {
-    *pass = (sd_pass){.value = {sd_arena_floats(arena, frames * graph->width[0])}};
+    *pass = (sd_pass){.value = {sd_arena_buffer(arena, frames * graph->width[0])}};
     size_t scratch = 0;
     for (int k = 0; k < graph->layer_count; k++) {
         const sd_layer *layer = &graph->layers[k];
         size_t size = frames * graph->width[k + 1];
         float *reused = training ? NULL : spent_value(pass, graph, k + 1);
-        pass->value[k + 1] = reused ? reused : sd_arena_floats(arena, size);
+        pass->value[k + 1] = reused ? reused : sd_arena_buffer(arena, size);
         if (training)
             pass->slope[k + 1] = sd_arena_floats(arena, size);
         if (training && layer->type == SD_RECURRENCE)

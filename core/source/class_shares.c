@@ -20,7 +20,7 @@ static int louder_first(const void *first, const void *second)
 
 /* Takes a fairly loud excerpt from each part of the signal. The very loudest is too often a clap or
  * a knocked microphone. */
-static void cut_excerpts(const sd_signal *mix, size_t excerpt, sd_signal *sample)
+static void cut_excerpts(sd_pool *pool, const sd_signal *mix, size_t excerpt, sd_signal *sample)
 {
     size_t part = mix->length / EXCERPTS, count = SD_MIN(part / excerpt, CANDIDATES);
     for (size_t k = 0; k < EXCERPTS; k++) {
@@ -28,7 +28,7 @@ static void cut_excerpts(const sd_signal *mix, size_t excerpt, sd_signal *sample
         for (size_t i = 0; i < count; i++) {
             size_t start = k * part + i * excerpt;
             sd_signal piece = sd_signal_part(mix, start, excerpt);
-            candidates[i] = (candidate){sd_signal_power(&piece), start};
+            candidates[i] = (candidate){sd_signal_power(pool, &piece), start};
         }
         qsort(candidates, count, sizeof *candidates, louder_first);
         size_t pick = count / 3;
@@ -46,12 +46,12 @@ static stemd_status sample_classes(sd_job *job, sd_network *network, const sd_si
     size_t excerpt = (size_t)job->rate * EXCERPT_MS / 1000;
     bool whole = mix->length <= EXCERPTS * excerpt;
     sd_signal sample =
-        whole ? *mix : sd_signal_alloc(&network->arena, mix->channels, EXCERPTS * excerpt);
+        whole ? *mix : sd_signal_buffer(&network->arena, mix->channels, EXCERPTS * excerpt);
     sd_hearing hearing = sd_hearing_alloc(network, sample.length, &network->arena);
     if (network->arena.failed)
         return sd_out_of_memory(job->error);
     if (!whole)
-        cut_excerpts(mix, excerpt, &sample);
+        cut_excerpts(job->pool, mix, excerpt, &sample);
     SD_TRY(sd_network_listen(network, job, &sample, &hearing, 0.02));
     sd_hearing_shares(network, &hearing, job->class_shares);
     job->has_class_shares = true;

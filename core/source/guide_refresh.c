@@ -35,7 +35,7 @@ static stemd_status refresh_through_audio(const sd_guide *guide, sd_job *job, co
     sd_hearing hearings[STEMD_MAX_SOURCES];
     for (int k = 0; k < count; k++)
         hearings[k] = sd_hearing_alloc(network, heard->length, arena);
-    sd_signal estimate = sd_signal_alloc(arena, 1, heard->length);
+    sd_signal estimates = sd_signal_buffer(arena, guide->sources, heard->length);
     sd_spectrogram spectrum = sd_spectrogram_alloc(arena, variances->bins, variances->frames, 1);
     if (arena->failed)
         return sd_out_of_memory(job->error);
@@ -43,13 +43,16 @@ static stemd_status refresh_through_audio(const sd_guide *guide, sd_job *job, co
         sd_signal one = sd_signal_channel(heard, k);
         SD_TRY(sd_network_listen(network, job, &one, &hearings[k], share / count));
     }
+    bool own_only = (job->paper || guide->follows_loudest) && count > 1;
+    sd_selection parts[STEMD_MAX_SOURCES * STEMD_MAX_SOURCES];
+    int part_count = 0;
+    for (int k = 0; k < count; k++)
+        for (int n = 0; n < guide->sources; n++)
+            if (n == k || !own_only)
+                parts[part_count++] = (sd_selection){&hearings[k], guide->classes[n], k, n};
+    sd_network_extract(network, heard, parts, part_count, estimates.channel);
     for (int n = 0; n < guide->sources; n++) {
-        sd_selection parts[STEMD_MAX_SOURCES];
-        for (int k = 0; k < count; k++)
-            parts[k] = (sd_selection){&hearings[k], heard->channel[k], guide->classes[n]};
-        bool own_only = (job->paper || guide->follows_loudest) && count > 1;
-        sd_network_extract(network, parts + (own_only ? n : 0), own_only ? 1 : count,
-                           estimate.channel[0], heard->length);
+        sd_signal estimate = sd_signal_channel(&estimates, n);
         sd_stft_forward(stft, &estimate, &spectrum);
         sd_variances_set(variances, n, &spectrum, 0);
     }
@@ -70,7 +73,7 @@ stemd_status sd_guide_refresh(const sd_guide *guide, sd_job *job, const sd_stft 
                               : refresh_directly(guide, job, estimates, &hearing, variances, share);
     } else {
         sd_signal heard =
-            sd_signal_alloc(&arena, SD_MIN(estimates->channels, guide->sources), length);
+            sd_signal_buffer(&arena, SD_MIN(estimates->channels, guide->sources), length);
         if (!arena.failed)
             sd_stft_inverse(stft, estimates, &heard);
         status = refresh_through_audio(guide, job, stft, &heard, variances, share, &arena);

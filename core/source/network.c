@@ -25,7 +25,17 @@ stemd_status sd_network_init(sd_network *network, sd_job *job, int rate)
     for (int thread = 0; network->passes && thread < threads; thread++)
         sd_pass_alloc(&network->passes[thread], job->model->graphs, TILE + 2 * MARGIN, false,
                       &network->arena);
-    return network->stft && !network->arena.failed ? STEMD_OK : sd_out_of_memory(job->error);
+    size_t bins = network->stft ? network->stft->bins : 0;
+    network->band_of_bin = sd_arena_alloc(&network->arena, bins, sizeof(uint32_t));
+    network->gains = sd_arena_floats(&network->arena, threads * job->model->bands);
+    if (!network->stft || network->arena.failed)
+        return sd_out_of_memory(job->error);
+    for (uint32_t k = 0, band = 0; k < bins; k++) {
+        while (band + 1 < job->model->bands && k >= job->model->band_start[band + 1])
+            band++;
+        network->band_of_bin[k] = band;
+    }
+    return STEMD_OK;
 }
 
 void sd_network_free(sd_network *network)
@@ -43,8 +53,8 @@ static size_t mask_floats(const sd_model *model)
 sd_hearing sd_hearing_alloc(const sd_network *network, size_t length, sd_arena *arena)
 {
     size_t frames = sd_stft_frames(network->stft, length);
-    return (sd_hearing){frames, sd_arena_floats(arena, frames * network->model->bands),
-                        sd_arena_floats(arena, frames * mask_floats(network->model))};
+    return (sd_hearing){frames, sd_arena_buffer(arena, frames * network->model->bands),
+                        sd_arena_buffer(arena, frames * mask_floats(network->model))};
 }
 
 typedef struct {
@@ -167,36 +177,39 @@ void sd_hearing_shares(const sd_network *network, const sd_hearing *hearing, dou
 
 typedef struct {
     const sd_network *network;
+    const sd_signal *input;
     const sd_selection *selections;
-    int count;
-    size_t length;
+    int count, outputs;
 } extraction;
 
-static void selected_frame(void *context, size_t frame, float complex *spectrum, int thread)
+static void selected_frame(void *context, size_t frame, float complex *spectra, int thread)
 {
     const extraction *run = context;
-    const sd_model *model = run->network->model;
-    size_t bins = run->network->stft->bins;
-    memset(spectrum, 0, bins * sizeof *spectrum);
+    const sd_network *network = run->network;
+    const sd_model *model = network->model;
+    size_t bins = network->stft->bins, pitch = sd_padded(bins);
+    const float complex *whole = NULL;
+    float *gains = network->gains + thread * model->bands;
+    memset(spectra, 0, run->outputs * pitch * sizeof *spectra);
     for (const sd_selection *part = run->selections; part < run->selections + run->count; part++) {
-        const float complex *whole =
-            sd_stft_frame(run->network->stft, part->samples, run->length, frame, thread);
+        if (!whole || part->input != part[-1].input)
+            whole = sd_stft_frame(network->stft, run->input->channel[part->input],
+                                  run->input->length, frame, thread);
         const float *masks = part->hearing->masks + frame * mask_floats(model);
-        for (size_t band = 0, k = 0; k < bins; band++) {
-            float mask = 0;
-            for (unsigned rest = part->classes; rest; rest &= rest - 1)
-                mask += masks[__builtin_ctz(rest) * model->bands + band];
-            /* The top band's mask also serves everything above it. */
-            size_t end = band + 1 < model->bands ? SD_MIN(model->band_start[band + 1], bins) : bins;
-            for (; k < end; k++)
-                spectrum[k] += mask * whole[k];
-        }
+        for (unsigned rest = part->classes; rest; rest &= rest - 1)
+            sd_kernels()->blend(gains, rest == part->classes ? 0 : 1,
+                                masks + __builtin_ctz(rest) * model->bands, 1, model->bands);
+        float complex *spectrum = spectra + part->output * pitch;
+        for (size_t k = 0; k < bins; k++)
+            spectrum[k] += gains[network->band_of_bin[k]] * whole[k];
     }
 }
 
-void sd_network_extract(const sd_network *network, const sd_selection *selections, int count,
-                        float *out, size_t length)
+void sd_network_extract(const sd_network *network, const sd_signal *input,
+                        const sd_selection *selections, int count, float *const *outputs)
 {
-    sd_stft_synthesise(network->stft, selected_frame,
-                       &(extraction){network, selections, count, length}, out, length);
+    extraction run = {network, input, selections, count, .outputs = 0};
+    for (int i = 0; i < count; i++)
+        run.outputs = SD_MAX(run.outputs, selections[i].output + 1);
+    sd_stft_synthesise(network->stft, selected_frame, &run, outputs, run.outputs, input->length);
 }

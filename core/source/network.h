@@ -9,7 +9,9 @@
 typedef struct {
     const sd_model *model;
     sd_stft *stft;
-    sd_pass *passes; /* one a thread */
+    uint32_t *band_of_bin; /* the top band also serves every bin above it */
+    sd_pass *passes;       /* one a thread */
+    float *gains;          /* a row of bands for each thread */
     sd_arena arena;
 } sd_network;
 
@@ -27,7 +29,7 @@ typedef struct {
     float *masks; /* frames x classes x bands; they sum to one over the classes */
 } sd_hearing;
 
-/* Check arena->failed. */
+/* With values yet to be set; check arena->failed. */
 sd_hearing sd_hearing_alloc(const sd_network *network, size_t length, sd_arena *arena);
 
 /* Listens to the summed power of the signal's channels, as `share` of the block's progress. */
@@ -42,15 +44,16 @@ stemd_status sd_network_run(const sd_network *network, sd_job *job, sd_hearing *
 /* Each class's share of the energy that was heard. */
 void sd_hearing_shares(const sd_network *network, const sd_hearing *hearing, double *shares);
 
-/* The part of `samples` that `hearing` puts in `classes`, a bit for each. */
+/* The part of one input channel that `hearing` puts in `classes`, a bit for each. */
 typedef struct {
     const sd_hearing *hearing;
-    const float *samples;
     unsigned classes;
+    int input, output;
 } sd_selection;
 
-/* Fills `out` with the sum of the selections, all of which are `length` long. */
-void sd_network_extract(const sd_network *network, const sd_selection *selections, int count,
-                        float *out, size_t length);
+/* Fills each of up to SD_MAX_SYNTHESISED outputs with the sum of its selections. Those of one input
+ * should be adjacent, to share its transform. */
+void sd_network_extract(const sd_network *network, const sd_signal *input,
+                        const sd_selection *selections, int count, float *const *outputs);
 
 #endif

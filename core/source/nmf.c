@@ -1,5 +1,6 @@
 #include "core/source/nmf.h"
 
+#include "core/kernels/kernels.h"
 #include "core/source/flat.h"
 
 #include <string.h>
@@ -48,8 +49,8 @@ static float *activation_of(const sd_nmf *nmf, int source)
 
 void sd_nmf_rows(const sd_nmf *nmf, int source, const sd_tile *tile, float *rows)
 {
-    sd_source_kernels()->nmf_product(basis_of(nmf, source, tile), activation_of(nmf, source),
-                                     nmf->bases, nmf->stride, rows);
+    sd_kernels()->product(SD_TILE_BINS, nmf->stride, nmf->bases, basis_of(nmf, source, tile),
+                          activation_of(nmf, source), rows);
 }
 
 /* The last tile may have fewer bins than the kernels work on. */

@@ -49,31 +49,6 @@ static void ggd_terms(sd_rows shape, sd_ggd ggd, const float *power, const float
 /* The NMF kernels work on SD_TILE_BINS x SPAN blocks, to keep enough sums in flight. */
 enum { ROWS = SD_TILE_BINS, SPAN = WIDTH == 16 ? 4 : 2 };
 
-INLINE void product_block(int span, const float *basis, const float *activation, size_t bases,
-                          size_t stride, float *out)
-{
-    vfloat sums[ROWS][SPAN] = {0};
-    for (size_t k = 0; k < bases; k++)
-        EACH (v, span) {
-            vfloat active = load(activation + k * stride + v * WIDTH);
-            EACH (b, ROWS)
-                sums[b][v] += basis[b * bases + k] * active;
-        }
-    EACH (b, ROWS)
-        EACH (v, span)
-            store(out + b * stride + v * WIDTH, sums[b][v]);
-}
-
-static void nmf_product(const float *basis, const float *activation, size_t bases, size_t stride,
-                        float *out)
-{
-    size_t j = 0;
-    for (; j + SPAN * WIDTH <= stride; j += SPAN * WIDTH)
-        product_block(SPAN, basis, activation + j, bases, stride, out + j);
-    for (; j < stride; j += WIDTH)
-        product_block(1, basis, activation + j, bases, stride, out + j);
-}
-
 INLINE void match_block(int span, const float *rows, const float *activation, size_t bases,
                         size_t stride, float *out)
 {
@@ -157,17 +132,6 @@ static void nmf_update(float *values, const float *numerator, const float *denom
     memcpy(values + i, tail, (count - i) * sizeof *values);
 }
 
-static void combine(const float *in, size_t in_step, const float *gains, size_t gain_step,
-                    int terms, size_t count, float *out)
-{
-    for (size_t i = 0; i < count; i += WIDTH) {
-        vfloat sum = gains[0] * load(in + i);
-        for (int k = 1; k < terms; k++)
-            sum += gains[k * gain_step] * load(in + k * in_step + i);
-        store(out + i, sum);
-    }
-}
-
 static void add_rows(sd_rows shape, const float *rows, float *sum)
 {
     for (size_t j = 0; j < shape.stride; j += WIDTH) {
@@ -213,6 +177,5 @@ static float agreement(sd_rows shape, const float *a, const float *b, const floa
 }
 
 const sd_source_kernels_table SD_AT_LEVEL(sd_source_kernels) = {
-    ggd_terms, nmf_product, nmf_match, nmf_gather, nmf_update,
-    combine,   add_rows,    balance,   agreement,
+    ggd_terms, nmf_match, nmf_gather, nmf_update, add_rows, balance, agreement,
 };

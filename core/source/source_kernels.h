@@ -29,10 +29,8 @@ typedef struct {
 typedef struct {
     void (*ggd_terms)(sd_rows shape, sd_ggd ggd, const float *power, const float *model,
                       sd_ggd_terms out);
-    /* These three work on SD_TILE_BINS rows. `basis` is SD_TILE_BINS x bases and `activation` is
-     * bases x stride. They give basis activation, rows activation^T, and sums += basis^T rows. */
-    void (*nmf_product)(const float *basis, const float *activation, size_t bases, size_t stride,
-                        float *out);
+    /* These two work on SD_TILE_BINS rows. `basis` is SD_TILE_BINS x bases and `activation` is
+     * bases x stride. They give rows activation^T, and sums += basis^T rows. */
     void (*nmf_match)(const float *rows, const float *activation, size_t bases, size_t stride,
                       float *out);
     void (*nmf_gather)(const float *rows, const float *basis, size_t bases, size_t stride,
@@ -40,9 +38,6 @@ typedef struct {
     /* values *= (numerator / denominator)^exponent, kept above a floor; any count. */
     void (*nmf_update)(float *values, const float *numerator, const float *denominator,
                        float exponent, size_t count);
-    /* out = sum over k of gains[k * gain_step] * (the `count` values at in + k * in_step). */
-    void (*combine)(const float *in, size_t in_step, const float *gains, size_t gain_step,
-                    int terms, size_t count, float *out);
     /* sum += each of the rows. */
     void (*add_rows)(sd_rows shape, const float *rows, float *sum);
     /* For one row of two powers: (a - b) / (a + b), centred and scaled to unit length. */

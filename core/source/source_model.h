@@ -8,7 +8,7 @@
 #include "core/job/job.h"
 #include "core/source/source_kernels.h"
 
-enum { SD_CHUNKS = 16, SD_TILE_BINS = 4 };
+enum { SD_TILE_BINS = SD_CHUNK_GRAIN };
 
 /* Rows are `stride` long and zero in their padding. The row of output n and the tile's bin b is at
  * (n * SD_TILE_BINS + b) * stride. */
@@ -48,19 +48,11 @@ typedef struct sd_source_model {
     bool wants_another_look; /* set by `conclude`, to observe again before the next update */
 } sd_source_model;
 
-/* The bins of one chunk: [*first, *end). */
-static inline void sd_chunk_bins(size_t bins, size_t chunk, size_t *first, size_t *end)
-{
-    size_t tiles = (bins + SD_TILE_BINS - 1) / SD_TILE_BINS;
-    *first = tiles * chunk / SD_CHUNKS * SD_TILE_BINS;
-    *end = SD_MIN(tiles * (chunk + 1) / SD_CHUNKS * SD_TILE_BINS, bins);
-}
-
 /* Steps through the tiles of tile->chunk; start with tile->bins at 0. False after the last. */
 static inline bool sd_next_tile(sd_tile *tile, size_t all_bins)
 {
     size_t first, end;
-    sd_chunk_bins(all_bins, (size_t)tile->chunk, &first, &end);
+    sd_chunk_range(all_bins, (size_t)tile->chunk, &first, &end);
     tile->first_bin = tile->bins ? tile->first_bin + tile->bins : first;
     tile->bins = SD_MIN(SD_TILE_BINS, end - SD_MIN(end, tile->first_bin));
     return tile->bins > 0;

@@ -1,98 +1,207 @@
 #include "core/source/sparse.h"
 
+#include "core/kernels/kernels.h"
 #include "core/source/sparse_kernels.h"
 
 #include <string.h>
 
-static void analyse(const sd_sparse *sparse, const float *samples, float *spectra)
+static const float FLOOR_SHARE = 1e-3F;
+
+/* One pass over every source's frames, with a task for each source and chunk. */
+typedef struct pass {
+    sd_sparse *sparse;
+    void (*visit)(const struct pass *run, int source, size_t frame, float *totals, double sums[2],
+                  int thread);
+    const sd_signal *signal;
+    const float *steps;
+    double sums[STEMD_MAX_CHANNELS][SD_CHUNKS][2];
+} pass;
+
+static void run_chunk(void *context, size_t index, int thread)
 {
-    for (size_t frame = 0; frame < sparse->frames; frame++)
-        memcpy(spectra + 2 * frame * sparse->pitch,
-               sd_stft_frame(sparse->stft, samples, sparse->length, frame, 0),
-               sparse->stft->bins * sizeof(float complex));
+    pass *run = context;
+    const sd_sparse *sparse = run->sparse;
+    int source = (int)(index % sparse->count);
+    size_t chunk = index / sparse->count, frame, end;
+    float *totals = sparse->sources[source].totals + chunk * sparse->pitch;
+    double sums[2] = {0, 0};
+    memset(totals, 0, sparse->pitch * sizeof *totals);
+    for (sd_chunk_range(sparse->frames, chunk, &frame, &end); frame < end; frame++)
+        run->visit(run, source, frame, totals, sums, thread);
+    memcpy(run->sums[source][chunk], sums, sizeof sums);
 }
 
-/* Kernels read one value to either side of a row. */
+/* Leaves each source's sums in its first chunk. */
+static void run_pass(pass *run)
+{
+    sd_pool_run(run->sparse->stft->pool, (size_t)run->sparse->count * SD_CHUNKS, run_chunk, run);
+    for (int n = 0; n < run->sparse->count; n++)
+        for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
+            for (int k = 0; k < 2; k++)
+                run->sums[n][0][k] += run->sums[n][chunk][k];
+}
+
+/* The mean over frames of what the last pass added to `totals`. */
+static void mean_of_totals(const sd_sparse *sparse, const sd_sparse_source *source, float *mean)
+{
+    float gain = 1 / (float)sparse->frames;
+    sd_kernels()->combine(source->totals, sparse->pitch, &gain, 0, SD_CHUNKS, sparse->pitch, mean);
+}
+
+static void analyse(const pass *run, int source, size_t frame, float *spectra, int thread)
+{
+    const sd_sparse *sparse = run->sparse;
+    float complex *spectrum = (float complex *)spectra + frame * sparse->pitch;
+    size_t bins = sparse->stft->bins;
+    sd_stft_analyse(sparse->stft, run->signal->channel[source], sparse->length, frame, spectrum,
+                    thread);
+    memset(spectrum + bins, 0, (sparse->pitch - bins) * sizeof *spectrum);
+}
+
+static void move_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
+                       int thread)
+{
+    (void)sums;
+    const sd_sparse_source *self = &run->sparse->sources[source];
+    size_t pitch = run->sparse->pitch, at = frame * pitch;
+    if (run->signal)
+        analyse(run, source, frame, self->spectrum, thread);
+    const float *change = run->signal ? self->spectrum : self->change;
+    sd_sparse_kernels()->move(self->spectrum + 2 * at, change + 2 * at, run->steps[source],
+                              self->power + at, totals, pitch);
+}
+
+static void weigh_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
+                        int thread)
+{
+    const sd_sparse *sparse = run->sparse;
+    const sd_sparse_source *self = &sparse->sources[source];
+    size_t pitch = sparse->pitch, at = frame * pitch;
+    float *inverse = sparse->scratch + thread * (pitch + SD_LANES);
+    sums[0] += sd_sparse_kernels()->invert_variance(self->power + at, self->floor, sparse->valid,
+                                                    inverse, totals, pitch);
+    sd_sparse_kernels()->spread(inverse, sparse->valid, self->weight + at, pitch);
+}
+
+/* With `signal`, starts afresh from it. */
+static void move(sd_sparse *sparse, const sd_signal *signal, const float *steps)
+{
+    run_pass(&(pass){sparse, move_frame, signal, .steps = steps});
+    for (sd_sparse_source *self = sparse->sources; self < sparse->sources + sparse->count; self++) {
+        mean_of_totals(sparse, self, self->mean_power);
+        for (size_t k = 0; k < sparse->pitch; k++)
+            self->floor[k] = FLOOR_SHARE * self->mean_power[k] + 1e-9F;
+    }
+    pass weighing = {sparse, .visit = weigh_frame};
+    run_pass(&weighing);
+    sparse->cost = 0;
+    for (int n = 0; n < sparse->count; n++) {
+        sd_sparse_source *self = &sparse->sources[n];
+        mean_of_totals(sparse, self, self->mean_weight);
+        sd_kernels()->blend(self->offset, 0, self->mean_weight, FLOOR_SHARE, sparse->pitch);
+        sparse->cost += weighing.sums[n][0][0];
+    }
+}
+
+void sd_sparse_move(sd_sparse *sparse, const float *steps)
+{
+    move(sparse, NULL, steps);
+}
+
+/* Kernels read one value to either side of a row, and find zero in the padding there. */
 static float *rows_with_margins(sd_arena *arena, size_t count)
 {
-    float *rows = sd_arena_floats(arena, count + 2 * SD_LANES);
-    return rows ? rows + SD_LANES : NULL;
+    float *rows = sd_arena_buffer(arena, count + 2 * SD_LANES);
+    if (!rows)
+        return NULL;
+    rows[SD_LANES - 1] = rows[SD_LANES + count] = 0;
+    return rows + SD_LANES;
 }
 
-bool sd_sparse_init(sd_sparse *sparse, size_t window, const float *samples, size_t length,
+bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, sd_pool *pool,
                     sd_arena *arena)
 {
     /* With this window and hop the inverse STFT is also the transform's adjoint. */
-    *sparse =
-        (sd_sparse){sd_stft_create(SD_WINDOW_SINE, window, window / 2, NULL), .length = length};
+    *sparse = (sd_sparse){sd_stft_create(SD_WINDOW_SINE, window, window / 2, pool),
+                          signal->channels, .length = signal->length};
     if (!sparse->stft)
         return false;
     size_t pitch = sparse->pitch = sd_padded(sparse->stft->bins + 1);
-    sparse->frames = sd_stft_frames(sparse->stft, length);
-    sparse->spectrum = sd_arena_floats(arena, 2 * sparse->frames * pitch);
-    sparse->change = sd_arena_floats(arena, 2 * sparse->frames * pitch);
-    sparse->power = rows_with_margins(arena, sparse->frames * pitch);
-    sparse->weight = rows_with_margins(arena, (sparse->frames + 1) * pitch);
-    sparse->mean_power = sd_arena_floats(arena, pitch);
-    sparse->mean_weight = sd_arena_floats(arena, pitch);
+    sparse->frames = sd_stft_frames(sparse->stft, signal->length);
+    size_t points = sparse->frames * pitch;
+    for (int n = 0; n < sparse->count; n++)
+        sparse->sources[n] = (sd_sparse_source){
+            .spectrum = sd_arena_buffer(arena, 2 * points),
+            .change = sd_arena_buffer(arena, 2 * points),
+            .power = rows_with_margins(arena, points),
+            .weight = sd_arena_buffer(arena, points),
+            .offset = sd_arena_floats(arena, pitch),
+            .mean_power = sd_arena_floats(arena, pitch),
+            .mean_weight = sd_arena_floats(arena, pitch),
+            .floor = sd_arena_floats(arena, pitch),
+            .totals = sd_arena_floats(arena, SD_CHUNKS * pitch),
+        };
     sparse->valid = sd_arena_floats(arena, pitch);
-    sparse->floor = sd_arena_floats(arena, pitch);
+    sparse->scratch = sd_arena_floats(arena, SD_LANES + sd_pool_threads(pool) * (pitch + SD_LANES));
     if (arena->failed)
         return false;
+    sparse->scratch += SD_LANES;
     for (size_t k = 0; k < sparse->stft->bins; k++)
         sparse->valid[k] = 1;
-    analyse(sparse, samples, sparse->spectrum);
+    move(sparse, signal, (const float[STEMD_MAX_CHANNELS]){0});
     return true;
 }
 
-static void weighted_frame(void *context, size_t frame, float complex *spectrum, int thread)
+static void weighted_frame(void *context, size_t frame, float complex *spectra, int thread)
 {
     (void)thread;
     const sd_sparse *sparse = context;
-    sd_sparse_kernels()->weigh((float *)spectrum, sparse->spectrum + 2 * frame * sparse->pitch,
-                               sparse->weight + frame * sparse->pitch,
-                               sd_padded(sparse->stft->bins));
-}
-
-void sd_sparse_slope(sd_sparse *sparse, float *samples)
-{
-    sd_stft_synthesise(sparse->stft, weighted_frame, sparse, samples, sparse->length);
-}
-
-void sd_sparse_aim(sd_sparse *sparse, const float *change, double sums[2])
-{
-    analyse(sparse, change, sparse->change);
-    sums[0] = sums[1] = 0;
-    for (size_t at = 0; at < sparse->frames * sparse->pitch; at += sparse->pitch)
-        sd_sparse_kernels()->measure_step(sparse->spectrum + 2 * at, sparse->change + 2 * at,
-                                          sparse->weight + at, sparse->pitch, sums);
-}
-
-void sd_sparse_move(sd_sparse *sparse, float step)
-{
-    const float floor_share = 1e-3F;
-    const sd_sparse_kernels_table *kernels = sd_sparse_kernels();
-    size_t pitch = sparse->pitch, points = sparse->frames * pitch;
-    memset(sparse->mean_power, 0, pitch * sizeof(float));
-    memset(sparse->mean_weight, 0, pitch * sizeof(float));
-    for (size_t at = 0; at < points; at += pitch)
-        kernels->move(sparse->spectrum + 2 * at, sparse->change + 2 * at, step, sparse->power + at,
-                      sparse->mean_power, pitch);
-    for (size_t k = 0; k < pitch; k++) {
-        sparse->mean_power[k] /= (float)sparse->frames;
-        sparse->floor[k] = floor_share * sparse->mean_power[k] + 1e-9F;
+    size_t at = frame * sparse->pitch, padded = sd_padded(sparse->stft->bins);
+    for (int n = 0; n < sparse->count; n++) {
+        const sd_sparse_source *self = &sparse->sources[n];
+        sd_sparse_kernels()->weigh((float *)(spectra + n * padded), self->spectrum + 2 * at,
+                                   self->weight + at, self->offset, padded);
     }
-    /* Inverses wait one row further on, so that the weights can be written over them. */
-    sparse->cost = 0;
-    for (size_t at = 0; at < points; at += pitch)
-        sparse->cost +=
-            kernels->invert_variance(sparse->power + at, sparse->floor, sparse->valid,
-                                     sparse->weight + at + pitch, sparse->mean_weight, pitch);
-    for (size_t k = 0; k < pitch; k++) {
-        sparse->mean_weight[k] /= (float)sparse->frames;
-        sparse->floor[k] = floor_share * sparse->mean_weight[k];
+}
+
+void sd_sparse_slope(sd_sparse *sparse, sd_signal *slope)
+{
+    sd_stft_synthesise(sparse->stft, weighted_frame, sparse, slope->channel, sparse->count,
+                       sparse->length);
+}
+
+void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *row)
+{
+    const sd_sparse_source *own = &sparse->sources[source], *added = &sparse->sources[other];
+    size_t pitch = sparse->pitch;
+    if (source == other) {
+        /* Overstated, because a source's own filter mostly whitens it, which is not the aim. */
+        sd_kernels()->multiply(row, own->mean_power, own->mean_weight, pitch);
+        sd_kernels()->blend(row, 0, row, 2.5F * (float)sparse->frames, pitch);
+        return;
     }
-    for (size_t at = 0; at < points; at += pitch)
-        kernels->spread(sparse->weight + at + pitch, sparse->floor, sparse->valid,
-                        sparse->weight + at, pitch);
+    sd_kernels()->multiply(row, added->mean_power, own->offset, pitch);
+    sd_kernels()->blend(row, 0, row, (float)sparse->frames, pitch);
+    for (size_t at = 0; at < sparse->frames * pitch; at += pitch)
+        sd_kernels()->multiply_add(row, added->power + at, own->weight + at, pitch);
+}
+
+static void aim_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
+                      int thread)
+{
+    (void)totals;
+    const sd_sparse_source *self = &run->sparse->sources[source];
+    size_t pitch = run->sparse->pitch, at = frame * pitch;
+    analyse(run, source, frame, self->change, thread);
+    sd_sparse_kernels()->measure_step(self->spectrum + 2 * at, self->change + 2 * at,
+                                      self->weight + at, self->offset, pitch, sums);
+}
+
+/* Moving by -step changes the cost by at most -2 step sums[0] + step^2 sums[1]. */
+void sd_sparse_aim(sd_sparse *sparse, const sd_signal *change, double *steps)
+{
+    pass run = {sparse, aim_frame, .signal = change};
+    run_pass(&run);
+    for (int n = 0; n < sparse->count; n++)
+        steps[n] = run.sums[n][0][0] / run.sums[n][0][1];
 }

@@ -7,29 +7,38 @@
 
 #include "core/dsp/stft.h"
 
-/* One source. Arrays are frames x pitch; it uses no threads of its own. */
+/* Arrays are frames x pitch, and rows are one pitch. */
+typedef struct {
+    float *spectrum, *change; /* complex */
+    float *power;
+    /* The cost's slope with respect to a power is its weight plus its bin's offset. */
+    float *weight, *offset;
+    float *mean_power, *mean_weight, *floor; /* rows */
+    float *totals;                           /* a row for each chunk of frames */
+} sd_sparse_source;
+
 typedef struct {
     sd_stft *stft;
+    int count;
     size_t length, frames, pitch;
-    float *spectrum, *change;        /* complex */
-    float *power, *weight;           /* weight: the cost's slope with respect to each power */
-    float *mean_power, *mean_weight; /* over time */
-    float *valid, *floor;
+    sd_sparse_source sources[STEMD_MAX_CHANNELS];
+    float *valid, *scratch;
     double cost;
 } sd_sparse;
 
-/* False when out of memory. Destroy sparse->stft afterwards, in either case. */
-bool sd_sparse_init(sd_sparse *sparse, size_t window, const float *samples, size_t length,
+/* Models each channel of `signal` as a source. False when out of memory. Destroy sparse->stft
+ * afterwards, in either case. */
+bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, sd_pool *pool,
                     sd_arena *arena);
 
 /* Half the cost's slope with respect to each sample. */
-void sd_sparse_slope(sd_sparse *sparse, float *samples);
-
-/* Takes a direction to move the samples in. Moving by -step changes the cost by at most
- * -2 step sums[0] + step^2 sums[1]. */
-void sd_sparse_aim(sd_sparse *sparse, const float *change, double sums[2]);
-
-/* Moves by -step in that direction, and updates the cost, powers and weights. */
-void sd_sparse_move(sd_sparse *sparse, float step);
+void sd_sparse_slope(sd_sparse *sparse, sd_signal *slope);
+/* In each bin, half the cost's curvature with respect to adding some of `other` to `source`. */
+void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *row);
+/* Takes a direction to move each source in, and gives the step against it that minimises a bound
+ * on the cost; that is not finite if there is none. */
+void sd_sparse_aim(sd_sparse *sparse, const sd_signal *change, double *steps);
+/* Moves each source by -step in its direction, and updates the cost, powers and weights. */
+void sd_sparse_move(sd_sparse *sparse, const float *steps);
 
 #endif

@@ -34,31 +34,32 @@ static double invert_variance(const float *power, const float *floor, const floa
     return M_LN2 * sum_lanes(logs);
 }
 
-static void spread(const float *inverse, const float *offset, const float *valid, float *weight,
-                   size_t count)
+static void spread(const float *inverse, const float *valid, float *weight, size_t count)
 {
     for (size_t k = 0; k < count; k += WIDTH)
-        store(weight + k, load(valid + k) * (mean_of_three(inverse + k) + load(offset + k)));
+        store(weight + k, load(valid + k) * mean_of_three(inverse + k));
 }
 
-static void weigh(float *out, const float *spectrum, const float *weight, size_t count)
+static void weigh(float *out, const float *spectrum, const float *weight, const float *offset,
+                  size_t count)
 {
     for (size_t k = 0; k < count; k += WIDTH) {
         vcomplex value = load_interleaved(spectrum + 2 * k);
-        store_interleaved(out + 2 * k,
-                          (vcomplex){value.re * load(weight + k), value.im * load(weight + k)});
+        vfloat gain = load(weight + k) + load(offset + k);
+        store_interleaved(out + 2 * k, (vcomplex){value.re * gain, value.im * gain});
     }
 }
 
 static void measure_step(const float *spectrum, const float *change, const float *weight,
-                         size_t count, double *sums)
+                         const float *offset, size_t count, double *sums)
 {
     vfloat slope = {0}, curvature = {0};
     for (size_t k = 0; k < count; k += WIDTH) {
         vcomplex value = load_interleaved(spectrum + 2 * k),
                  moved = load_interleaved(change + 2 * k);
-        slope += load(weight + k) * (value.re * moved.re + value.im * moved.im);
-        curvature += load(weight + k) * vnorm(moved);
+        vfloat gain = load(weight + k) + load(offset + k);
+        slope += gain * (value.re * moved.re + value.im * moved.im);
+        curvature += gain * vnorm(moved);
     }
     sums[0] += sum_lanes(slope);
     sums[1] += sum_lanes(curvature);

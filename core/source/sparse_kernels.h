@@ -16,14 +16,15 @@ typedef struct {
      * power[count]. */
     double (*invert_variance)(const float *power, const float *floor, const float *valid,
                               float *inverse, float *total, size_t count);
-    /* weight = the mean of three neighbouring inverses + offset, where `valid`. */
-    void (*spread)(const float *inverse, const float *offset, const float *valid, float *weight,
-                   size_t count);
-    /* out = weight spectrum. */
-    void (*weigh)(float *out, const float *spectrum, const float *weight, size_t count);
-    /* Adds the weighted sums of Re(spectrum conj(change)) and of |change|^2 to sums[0] and [1]. */
+    /* weight = the mean of three neighbouring inverses, where `valid`. */
+    void (*spread)(const float *inverse, const float *valid, float *weight, size_t count);
+    /* out = (weight + offset) spectrum. */
+    void (*weigh)(float *out, const float *spectrum, const float *weight, const float *offset,
+                  size_t count);
+    /* Adds the likewise weighted sums of Re(spectrum conj(change)) and of |change|^2 to sums[0] and
+     * [1]. */
     void (*measure_step)(const float *spectrum, const float *change, const float *weight,
-                         size_t count, double *sums);
+                         const float *offset, size_t count, double *sums);
 } sd_sparse_kernels_table;
 
 SD_DECLARE_KERNELS(sd_sparse_kernels)

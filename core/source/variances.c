@@ -9,22 +9,43 @@
 /* Blocks have unit power, so this is far below anything audible. */
 static const float LEAST_VARIANCE = 1e-12F;
 
-sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_arena *arena)
+sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_pool *pool,
+                                sd_arena *arena)
 {
-    return (sd_variances){sources, x->bins, x->frames, x->stride,
-                          sd_arena_floats(arena, sources * x->bins * x->stride)};
+    return (sd_variances){sources,
+                          x->bins,
+                          x->frames,
+                          x->stride,
+                          sd_arena_buffer(arena, sources * x->bins * x->stride),
+                          pool};
+}
+
+typedef struct {
+    sd_variances *variances;
+    int source;
+    const sd_spectrogram *spectra;
+    int channel;
+    float share;
+} change;
+
+static void set_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const change *run = context;
+    size_t bin, end, stride = run->variances->stride;
+    for (sd_chunk_range(run->variances->bins, chunk, &bin, &end); bin < end; bin++) {
+        float *row = sd_variances_row(run->variances, run->source, bin);
+        const float *re = sd_spectrogram_row(run->spectra, bin, run->channel), *im = re + stride;
+        sd_kernels()->multiply(row, re, re, stride);
+        sd_kernels()->multiply_add(row, im, im, stride);
+    }
 }
 
 void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra,
                       int channel)
 {
-    size_t stride = variances->stride;
-    for (size_t bin = 0; bin < variances->bins; bin++) {
-        float *row = sd_variances_row(variances, source, bin);
-        const float *re = sd_spectrogram_row(spectra, bin, channel), *im = re + stride;
-        sd_kernels()->multiply(row, re, re, stride);
-        sd_kernels()->multiply_add(row, im, im, stride);
-    }
+    sd_pool_run(variances->pool, SD_CHUNKS, set_chunk,
+                &(change){variances, source, spectra, .channel = channel});
 }
 
 static float row_mean(const sd_variances *variances, int source, size_t bin)
@@ -45,13 +66,22 @@ void sd_variances_clamp(sd_variances *variances, float share)
     }
 }
 
+static void raise_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const change *run = context;
+    const sd_variances *variances = run->variances;
+    size_t bin, end;
+    for (sd_chunk_range(variances->bins, chunk, &bin, &end); bin < end; bin++)
+        for (int n = 0; n < variances->sources; n++)
+            sd_kernels()->lift(sd_variances_row(variances, n, bin),
+                               (run->share + 1e-7F) * row_mean(variances, n, bin), LEAST_VARIANCE,
+                               variances->frames);
+}
+
 void sd_variances_raise(sd_variances *variances, float share)
 {
-    for (int n = 0; n < variances->sources; n++)
-        for (size_t bin = 0; bin < variances->bins; bin++)
-            sd_kernels()->lift(sd_variances_row(variances, n, bin),
-                               (share + 1e-7F) * row_mean(variances, n, bin), LEAST_VARIANCE,
-                               variances->frames);
+    sd_pool_run(variances->pool, SD_CHUNKS, raise_chunk, &(change){variances, .share = share});
 }
 
 static double observe(sd_source_model *base, const sd_tile *tile)

@@ -8,10 +8,12 @@ typedef struct {
     int sources;
     size_t bins, frames, stride;
     float *values; /* sources x bins x stride, zero in the padding */
+    sd_pool *pool;
 } sd_variances;
 
-/* Shaped like `x`; check arena->failed. */
-sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_arena *arena);
+/* Shaped like `x`, with values yet to be set; check arena->failed. */
+sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_pool *pool,
+                                sd_arena *arena);
 
 static inline float *sd_variances_row(const sd_variances *variances, int source, size_t bin)
 {

@@ -41,21 +41,17 @@ static sd_spectrogram some_bins(sd_spectrogram all, size_t first, size_t end)
 }
 
 stemd_status sd_bands_split(const sd_bands *bands, sd_job *job, const sd_signal *mix,
-                            const sd_signal *images, sd_split *split, sd_arena *arena)
+                            sd_split *split, sd_arena *arena)
 {
     SD_TRY(sd_job_advance(job, "stft", 0.01));
     if (!bands->wide) {
         split->low = *mix;
-        for (int n = 0; n < job->stem_count + job->leaves_a_rest; n++)
-            split->images[n] = images[n];
         return STEMD_OK;
     }
     size_t length = (mix->length * NARROW_SIZE + bands->wide->size - 1) / bands->wide->size;
     split->wide = sd_spectrogram_alloc(arena, bands->wide->bins,
                                        sd_stft_frames(bands->wide, mix->length), mix->channels);
-    split->low = sd_signal_alloc(arena, mix->channels, length);
-    for (int n = 0; n < job->stem_count + job->leaves_a_rest; n++)
-        split->images[n] = sd_signal_alloc(arena, mix->channels, length);
+    split->low = sd_signal_buffer(arena, mix->channels, length);
     if (arena->failed)
         return sd_out_of_memory(job->error);
     sd_stft_forward(bands->wide, mix, &split->wide);
@@ -71,6 +67,7 @@ static void follow_low_band(const sd_bands *bands, const sd_split *split, sd_spe
     size_t stride = low.stride;
     for (int n = 0; n < variances->sources; n++) {
         float *activity = sd_variances_row(variances, n, 0);
+        memset(activity, 0, stride * sizeof *activity);
         sd_stft_forward(bands->narrow, &split->images[n], &low);
         for (const float *row = sd_spectrogram_row(&low, LOW_BINS - GUIDE_BINS, 0);
              row < sd_spectrogram_row(&low, LOW_BINS, 0); row += stride)
@@ -87,7 +84,7 @@ static stemd_status join(const sd_bands *bands, sd_job *job, const sd_split *spl
     const sd_spectrogram *wide = &split->wide;
     sd_spectrogram x = some_bins(*wide, LOW_BINS, wide->bins);
     sd_spectrogram image = sd_spectrogram_alloc(arena, wide->bins, wide->frames, wide->channels);
-    sd_variances variances = sd_variances_alloc(&x, sources, arena);
+    sd_variances variances = sd_variances_alloc(&x, sources, job->pool, arena);
     sd_demixer demixer;
     sd_demixer_init(&demixer, &x, job->pool, arena);
     if (arena->failed)
@@ -112,11 +109,16 @@ static stemd_status join(const sd_bands *bands, sd_job *job, const sd_split *spl
     return STEMD_OK;
 }
 
-stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_split *split, int sources,
-                           sd_signal *images)
+stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_signal *mix,
+                           const sd_split *split, int sources, sd_signal *images, sd_arena *arena)
 {
-    sd_arena arena = {0};
-    stemd_status status = bands->wide ? join(bands, job, split, sources, images, &arena) : STEMD_OK;
-    sd_arena_free(&arena);
+    if (!bands->wide) {
+        memcpy(images, split->images, sizeof split->images);
+        return STEMD_OK;
+    }
+    SD_TRY(sd_job_images(job, mix, images, arena));
+    sd_arena passing = {0};
+    stemd_status status = join(bands, job, split, sources, images, &passing);
+    sd_arena_free(&passing);
     return status;
 }

@@ -17,16 +17,16 @@ void sd_bands_free(sd_bands *bands);
 
 typedef struct {
     sd_signal low;
-    sd_signal images[STEMD_MAX_SOURCES]; /* of `low`, for the caller to fill */
+    sd_signal images[STEMD_MAX_STEMS]; /* of `low`, for the caller to supply */
     sd_spectrogram wide;
 } sd_split;
 
-/* Unsplit audio gives views of `mix` and `images`. */
+/* Unsplit audio gives a view of `mix`. */
 stemd_status sd_bands_split(const sd_bands *bands, sd_job *job, const sd_signal *mix,
-                            const sd_signal *images, sd_split *split, sd_arena *arena);
+                            sd_split *split, sd_arena *arena);
 
-/* Separates the high band, following split->images, and fills `images` with both bands. */
-stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_split *split, int sources,
-                           sd_signal *images);
+/* Separates the high band, following split->images, and gives `images` of `mix` with both bands. */
+stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_signal *mix,
+                           const sd_split *split, int sources, sd_signal *images, sd_arena *arena);
 
 #endif

@@ -20,7 +20,7 @@ static void start_chunk(void *context, size_t chunk, int thread)
     (void)thread;
     sd_demixer *demixer = context;
     size_t bin, end, values = demixer->x.frames * demixer->x.channels;
-    for (sd_chunk_bins(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
         const float *x = sd_spectrogram_row(&demixer->x, bin, 0);
         demixer->noise[bin] = 1e-9 * sd_dot(x, x, bin_floats(demixer)) / (double)values + 1e-13;
         sd_matrix_identity(demixer->x.channels, sd_demixer_matrix(demixer, bin));
@@ -77,7 +77,7 @@ static void run_bins(void *context, size_t chunk, int thread)
     (void)thread;
     const bin_job *job = context;
     size_t bin, end;
-    for (sd_chunk_bins(job->demixer->x.bins, chunk, &bin, &end); bin < end; bin++)
+    for (sd_chunk_range(job->demixer->x.bins, chunk, &bin, &end); bin < end; bin++)
         job->run(job, bin);
 }
 

@@ -20,9 +20,9 @@ static void model_outputs(const sd_diagonal *model, const sd_tile *tile)
     for (int n = 0; n < model->nmf->sources; n++)
         sd_nmf_rows(model->nmf, n, tile, rows(tile, SOURCES + n));
     for (int m = 0; m < model->outputs; m++)
-        sd_source_kernels()->combine(rows(tile, SOURCES), SD_TILE_BINS * tile->stride,
-                                     &model->gains[0][m], STEMD_MAX_CHANNELS, model->nmf->sources,
-                                     tile->bins * tile->stride, rows(tile, OUTPUTS + m));
+        sd_kernels()->combine(rows(tile, SOURCES), SD_TILE_BINS * tile->stride, &model->gains[0][m],
+                              STEMD_MAX_CHANNELS, model->nmf->sources, tile->bins * tile->stride,
+                              rows(tile, OUTPUTS + m));
 }
 
 static void assess(const sd_tile *tile, bool numerators, double *cost)
@@ -49,9 +49,9 @@ static void for_each_source(sd_diagonal *model, const sd_tile *tile, nmf_step *s
     const float *terms[] = {rows(tile, OUTPUTS), tile->weights};
     for (int n = 0; n < model->nmf->sources; n++) {
         for (int part = 0; part < 2; part++)
-            sd_source_kernels()->combine(terms[part], SD_TILE_BINS * tile->stride, model->gains[n],
-                                         1, model->outputs, tile->bins * tile->stride,
-                                         rows(tile, SPARE + part));
+            sd_kernels()->combine(terms[part], SD_TILE_BINS * tile->stride, model->gains[n], 1,
+                                  model->outputs, tile->bins * tile->stride,
+                                  rows(tile, SPARE + part));
         step(model->nmf, n, tile, rows(tile, SPARE), rows(tile, SPARE + 1));
     }
 }

@@ -3,34 +3,40 @@
 #include <math.h>
 #include <string.h>
 
-enum { OVERSAMPLING = 4 };
+size_t sd_direction_fft_size(size_t bins)
+{
+    enum { OVERSAMPLING = 4 };
+    return sd_fft_fast_size(2 * OVERSAMPLING * (bins - 1));
+}
 
-typedef struct {
-    sd_fft *fft;
-    size_t size;
-    float complex *spectrum;
-    float *correlation;
-} delay_finder;
+sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd_arena *arena)
+{
+    size_t size = sd_direction_fft_size(bins);
+    return (sd_direction_finder){fft, bins, (float complex *)sd_arena_buffer(arena, size + 2),
+                                 sd_arena_buffer(arena, size)};
+}
 
 /* The phase by which channel `late` lags channel `early` more in each bin than in the last. */
-static double phase_slope(const delay_finder *finder, const float complex *columns, size_t bins,
+static double phase_slope(const sd_direction_finder *finder, const float complex *columns,
                           int channels, int early, int late)
 {
-    memset(finder->spectrum, 0, (finder->size / 2 + 1) * sizeof *finder->spectrum);
-    for (size_t bin = 0; bin < bins; bin++)
+    size_t size = sd_direction_fft_size(finder->bins), peak = 0;
+    memset(finder->spectrum, 0, (size / 2 + 1) * sizeof *finder->spectrum);
+    for (size_t bin = 0; bin < finder->bins; bin++)
         finder->spectrum[bin] =
             sd_times(columns[bin * channels + late], conjf(columns[bin * channels + early]));
     sd_fft_inverse(finder->fft, finder->spectrum, finder->correlation);
-    size_t peak = 0;
-    for (size_t t = 1; t < finder->size; t++)
-        if (finder->correlation[t] > finder->correlation[peak])
-            peak = t;
-    return 2 * M_PI * (double)peak / (double)finder->size;
+    float highest = -INFINITY;
+    for (size_t t = 0; t < size; t++)
+        if (finder->correlation[t] > highest)
+            highest = finder->correlation[peak = t];
+    return 2 * M_PI * (double)peak / (double)size;
 }
 
-static void fit(const delay_finder *finder, const float complex *columns, size_t bins, int channels,
-                float complex *steering)
+void sd_fit_direction(const sd_direction_finder *finder, const float complex *columns, int channels,
+                      float complex *steering)
 {
+    size_t bins = finder->bins;
     double share[STEMD_MAX_CHANNELS] = {0};
     int nearest = 0;
     for (int c = 0; c < channels; c++) {
@@ -40,25 +46,9 @@ static void fit(const delay_finder *finder, const float complex *columns, size_t
     }
     for (int c = 0; c < channels; c++) {
         double complex turn =
-            c == nearest ? 1 : cexp(-I * phase_slope(finder, columns, bins, channels, nearest, c));
+            c == nearest ? 1 : cexp(-I * phase_slope(finder, columns, channels, nearest, c));
         double complex value = sqrt(share[c]);
         for (size_t bin = 0; bin < bins; bin++, value *= turn)
             steering[bin * channels + c] = (float complex)value;
     }
-}
-
-bool sd_fit_direction(const float complex *columns, size_t bins, int channels,
-                      float complex *steering)
-{
-    sd_arena arena = {0};
-    size_t size = sd_fft_fast_size(2 * OVERSAMPLING * (bins - 1));
-    delay_finder finder = {sd_fft_create(size), size,
-                           sd_arena_alloc(&arena, size / 2 + 1, sizeof(float complex)),
-                           sd_arena_floats(&arena, size)};
-    bool ready = finder.fft && !arena.failed;
-    if (ready)
-        fit(&finder, columns, bins, channels, steering);
-    sd_fft_destroy(finder.fft);
-    sd_arena_free(&arena);
-    return ready;
 }

@@ -6,10 +6,21 @@
 #include "core/base/base.h"
 #include "core/dsp/fft.h"
 
+/* One thread at a time may use a finder. */
+typedef struct {
+    const sd_fft *fft; /* the caller's, of sd_direction_fft_size */
+    size_t bins;
+    float complex *spectrum;
+    float *correlation;
+} sd_direction_finder;
+
+size_t sd_direction_fft_size(size_t bins);
+/* Check arena->failed. */
+sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd_arena *arena);
+
 /* `columns` and `steering` are bins x channels. Each of `columns` is one source's column of W^-1,
- * at unit length. Fills `steering`, also at unit length, with the best fit of gains and delays.
- * False when out of memory. */
-bool sd_fit_direction(const float complex *columns, size_t bins, int channels,
+ * at unit length. Fills `steering`, also at unit length, with the best fit of gains and delays. */
+void sd_fit_direction(const sd_direction_finder *finder, const float complex *columns, int channels,
                       float complex *steering);
 
 #endif

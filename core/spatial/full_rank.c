@@ -19,7 +19,7 @@ static sd_complex *covariance_of(const sd_full_rank *model, size_t bin, int sour
 void sd_full_rank_init(sd_full_rank *model, const sd_demixer *demixer, int sources, sd_arena *arena)
 {
     const sd_spectrogram *x = &demixer->x;
-    *model = (sd_full_rank){demixer, sd_variances_alloc(x, sources, arena),
+    *model = (sd_full_rank){demixer, sd_variances_alloc(x, sources, demixer->pool, arena),
                             .covariances =
                                 sd_arena_alloc(arena, x->bins * sources * x->channels * x->channels,
                                                sizeof(sd_complex))};
@@ -137,7 +137,7 @@ static void sweep_given(void *context, size_t chunk, int thread)
     (void)thread;
     sweep *run = context;
     size_t bin, end;
-    for (sd_chunk_bins(run->model->variances.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->model->variances.bins, chunk, &bin, &end); bin < end; bin++) {
         sd_full_rank_bin described = describe_bin(run->model, bin);
         update_covariances(run->model, described, bin, true);
         run->costs[chunk] += sd_full_rank_kernels()->evaluate(&described);
@@ -222,7 +222,7 @@ static void filter_chunk(void *context, size_t chunk, int thread)
     (void)thread;
     const filtering *run = context;
     size_t bin, end;
-    for (sd_chunk_bins(run->out->bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->out->bins, chunk, &bin, &end); bin < end; bin++) {
         sd_full_rank_bin described = describe_bin(run->model, bin);
         described.image = sd_spectrogram_row(run->out, bin, 0);
         described.imaged = run->source;

@@ -33,7 +33,8 @@ typedef struct {
     float *group_sums,
         *references;         /* GROUPS x stride: mean balances, and their means by nearness */
     float *nearness, *links; /* GROUPS x GROUPS */
-    bool (*came_swapped)[2];
+    bool (*came_swapped)[2], *to_swap;
+    sd_direction_finder finders[2];
 } orderer;
 
 static float complex *vector_at(const orderer *run, float complex *vectors, int index, size_t bin)
@@ -50,7 +51,7 @@ static void measure_chunk(void *context, size_t chunk, int thread)
     int size = shape.channels;
     size_t bin, end;
     shape.pitch = run->power.bins * shape.stride;
-    for (sd_chunk_bins(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
         sd_complex mixing[SD_MATRIX_SIZE], scaled[SD_MATRIX_SIZE];
         const sd_complex *w = sd_demixer_matrix(demixer, bin);
         sd_matrix_invert(size, w, mixing);
@@ -77,7 +78,7 @@ static void balance_chunk(void *context, size_t chunk, int thread)
     size_t bin, end, stride = run->power.stride;
     float trust = run->role == SD_GUIDE_LEADS ? LEAD_WEIGHT : HINT_WEIGHT;
     sd_rows shape = {1, stride, run->demixer->shape.valid};
-    for (sd_chunk_bins(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
         const float *pair[] = {sd_variances_row(&run->power, run->first, bin),
                                sd_variances_row(&run->power, run->second, bin)};
         sd_source_kernels()->balance(shape, pair[0], pair[1], run->balance + bin * stride);
@@ -99,17 +100,28 @@ static float likeness(const orderer *run, const float *a, const float *b)
     return (float)sd_dot(a, b, run->power.stride);
 }
 
-/* Compares each bin with a mean over the spectrum that favours the bins nearest to it. */
-static void weigh_neighbours(orderer *run)
+static void sum_group(void *context, size_t group, int thread)
 {
-    size_t bins = run->power.bins, stride = run->power.stride;
-    memset(run->group_sums, 0, GROUPS * stride * sizeof(float));
-    for (size_t bin = 0; bin < bins; bin++)
-        sd_kernels()->blend(run->group_sums + bin * GROUPS / bins * stride, 1,
-                            run->balance + bin * stride, (float)GROUPS / (float)bins, stride);
-    sd_matrix_product(SD_PLAIN_PRODUCT, GROUPS, stride, GROUPS, run->nearness, run->group_sums, 0,
-                      run->references);
-    for (size_t bin = 0; bin < bins; bin++) {
+    (void)thread;
+    const orderer *run = context;
+    size_t first = first_bin_of(run, group), stride = run->power.stride;
+    float *sum = run->group_sums + group * stride;
+    memset(sum, 0, stride * sizeof *sum);
+    for (size_t bin = first; bin < first_bin_of(run, group + 1); bin++)
+        sd_kernels()->blend(sum, 1, run->balance + bin * stride,
+                            (float)GROUPS / (float)run->power.bins, stride);
+}
+
+/* Compares each bin with a mean over the spectrum that favours the bins nearest to it. */
+static void weigh_neighbours(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const orderer *run = context;
+    size_t first, end, bins = run->power.bins, stride = run->power.stride;
+    sd_chunk_range(GROUPS, chunk, &first, &end);
+    sd_matrix_product(SD_PLAIN_PRODUCT, end - first, stride, GROUPS, run->nearness + first * GROUPS,
+                      run->group_sums, 0, run->references + first * stride);
+    for (size_t bin = first_bin_of(run, first); bin < first_bin_of(run, end); bin++) {
         const float *balance = run->balance + bin * stride;
         run->evidence[bin] +=
             SPECTRUM_WEIGHT *
@@ -128,20 +140,26 @@ static float alignment(const orderer *run, int output, int direction, size_t bin
     return sd_power(sum);
 }
 
-static bool weigh_directions(orderer *run)
+static void fit_direction(void *context, size_t which, int thread)
 {
-    size_t bins = run->power.bins;
-    int pair[] = {run->first, run->second};
-    for (int k = 0; k < 2; k++)
-        if (!sd_fit_direction(vector_at(run, run->columns, pair[k], 0), bins,
-                              run->demixer->x.channels, vector_at(run, run->steering, k, 0)))
-            return false;
-    for (size_t bin = 0; bin < bins; bin++) {
-        float kept = 2 - alignment(run, pair[0], 0, bin) - alignment(run, pair[1], 1, bin);
-        float swapped = 2 - alignment(run, pair[0], 1, bin) - alignment(run, pair[1], 0, bin);
+    (void)thread;
+    const orderer *run = context;
+    sd_fit_direction(&run->finders[which],
+                     vector_at(run, run->columns, which ? run->second : run->first, 0),
+                     run->demixer->x.channels, vector_at(run, run->steering, (int)which, 0));
+}
+
+static void weigh_directions(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const orderer *run = context;
+    size_t bin, end;
+    for (sd_chunk_range(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
+        float kept = 2 - alignment(run, run->first, 0, bin) - alignment(run, run->second, 1, bin);
+        float swapped =
+            2 - alignment(run, run->first, 1, bin) - alignment(run, run->second, 0, bin);
         run->evidence[bin] += DIRECTION_WEIGHT * (swapped - kept) / (swapped + kept + 0.02F);
     }
-    return true;
 }
 
 static void swap_bin(orderer *run, size_t bin)
@@ -156,6 +174,16 @@ static void swap_bin(orderer *run, size_t bin)
                 vector_at(run, run->columns, run->second, bin), 1);
     cblas_sscal((int)stride, -1, run->balance + bin * stride, 1);
     run->guided[bin] = -run->guided[bin];
+}
+
+static void swap_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    orderer *run = context;
+    size_t bin, end;
+    for (sd_chunk_range(run->power.bins, chunk, &bin, &end); bin < end; bin++)
+        if (run->to_swap[bin])
+            swap_bin(run, bin);
 }
 
 /* Returns how many bins it swapped. */
@@ -176,10 +204,8 @@ static size_t swap_best_runs(orderer *run)
     }
     bool swapped = score[1] > score[0];
     for (size_t bin = bins; bin-- > 0; swapped = run->came_swapped[bin][swapped])
-        if (swapped) {
-            swap_bin(run, bin);
-            swaps++;
-        }
+        swaps += run->to_swap[bin] = swapped;
+    sd_pool_run(run->demixer->pool, SD_CHUNKS, swap_chunk, run);
     return swaps;
 }
 
@@ -235,23 +261,23 @@ static bool swap_worst_span(orderer *run)
     return worst_end > 0;
 }
 
-static bool order_pair(orderer *run)
+static void order_pair(orderer *run)
 {
-    sd_pool_run(run->demixer->pool, SD_CHUNKS, balance_chunk, run);
+    sd_pool *pool = run->demixer->pool;
+    sd_pool_run(pool, SD_CHUNKS, balance_chunk, run);
     for (int round = 0; round < ROUNDS; round++) {
-        for (size_t bin = 0; bin < run->power.bins; bin++)
-            run->evidence[bin] = run->guided[bin];
+        memcpy(run->evidence, run->guided, run->power.bins * sizeof *run->evidence);
         if (run->role != SD_GUIDE_ALONE) {
-            weigh_neighbours(run);
+            sd_pool_run(pool, GROUPS, sum_group, run);
+            sd_pool_run(pool, SD_CHUNKS, weigh_neighbours, run);
             if (round < SPAN_ROUNDS && swap_worst_span(run))
                 continue;
-            if (!weigh_directions(run))
-                return false;
+            sd_pool_run(pool, 2, fit_direction, run);
+            sd_pool_run(pool, SD_CHUNKS, weigh_directions, run);
         }
         if (!swap_best_runs(run))
             break;
     }
-    return true;
 }
 
 static void fill_nearness(float *nearness)
@@ -272,21 +298,25 @@ bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, 
         demixer,
         guide,
         role,
-        .power = sd_variances_alloc(&demixer->x, demixer->x.channels, &arena),
-        .balance = sd_arena_floats(&arena, bins * stride),
+        .power = sd_variances_alloc(&demixer->x, demixer->x.channels, demixer->pool, &arena),
+        .balance = sd_arena_buffer(&arena, bins * stride),
         .columns = sd_arena_alloc(&arena, bins * demixer->x.channels * demixer->x.channels,
                                   sizeof(float complex)),
         .steering = sd_arena_alloc(&arena, 2 * bins * demixer->x.channels, sizeof(float complex)),
         .guided = sd_arena_floats(&arena, bins),
         .evidence = sd_arena_floats(&arena, bins),
         .bond = sd_arena_floats(&arena, bins),
-        .group_sums = sd_arena_floats(&arena, GROUPS * stride),
+        .group_sums = sd_arena_buffer(&arena, GROUPS * stride),
         .nearness = sd_arena_floats(&arena, GROUPS * GROUPS),
         .links = sd_arena_floats(&arena, GROUPS * GROUPS),
-        .references = sd_arena_floats(&arena, GROUPS * stride),
+        .references = sd_arena_buffer(&arena, GROUPS * stride),
+        .to_swap = sd_arena_alloc(&arena, bins, sizeof *run.to_swap),
         .came_swapped = sd_arena_alloc(&arena, bins, sizeof *run.came_swapped),
     };
-    bool ready = !arena.failed;
+    sd_fft *fft = sd_fft_create(sd_direction_fft_size(bins));
+    for (int k = 0; k < 2; k++)
+        run.finders[k] = sd_direction_finder_alloc(fft, bins, &arena);
+    bool ready = fft && !arena.failed;
     if (ready) {
         fill_nearness(run.nearness);
         sd_pool_run(demixer->pool, SD_CHUNKS, measure_chunk, &run);
@@ -295,7 +325,8 @@ bool sd_order_bins(sd_demixer *demixer, int sources, const sd_variances *guide, 
     for (int pass = 0; ready && pass < (sources > 2 ? 2 : 1); pass++)
         for (run.first = 0; run.first < sources; run.first++)
             for (run.second = run.first + 1; run.second < sources; run.second++)
-                ready = ready && order_pair(&run);
+                order_pair(&run);
+    sd_fft_destroy(fft);
     sd_arena_free(&arena);
     return ready;
 }

@@ -1,7 +1,5 @@
 #include "core/spatial/panning.h"
 
-#include "core/source/source_model.h"
-
 #include <math.h>
 #include <string.h>
 
@@ -73,7 +71,7 @@ static void gather_chunk(void *context, size_t chunk, int thread)
     panner *run = context;
     size_t frame, end;
     double sums[STEMD_MAX_SOURCES][3] = {{0}}, cost = 0;
-    for (sd_chunk_bins(run->hearing->frames, chunk, &frame, &end); frame < end; frame++)
+    for (sd_chunk_range(run->hearing->frames, chunk, &frame, &end); frame < end; frame++)
         for (size_t band = 0, at = frame * run->bands; band < run->bands; band++, at++) {
             float odds[STEMD_MAX_SOURCES], nearness[STEMD_MAX_SOURCES],
                 power = run->hearing->power[at];
@@ -158,16 +156,16 @@ stemd_status sd_panning_filters(sd_job *job, const sd_network *network, const sd
                                 sd_arena *arena)
 {
     size_t bands = network->model->bands, threads = sd_pool_threads(job->pool);
-    panner run = {network,
-                  stereo,
-                  hearing,
-                  bands,
-                  network->model->info.stem_count,
-                  sd_arena_alloc(arena, hearing->frames * bands, sizeof(place)),
-                  .spectra =
-                      sd_arena_alloc(arena, threads * network->stft->bins, sizeof(float complex)),
-                  .band_sums = sd_arena_floats(arena, threads * 2 * bands),
-                  .filters = filters};
+    panner run = {
+        network,
+        stereo,
+        hearing,
+        bands,
+        network->model->info.stem_count,
+        (place *)sd_arena_buffer(arena, hearing->frames * bands * sizeof(place) / sizeof(float)),
+        .spectra = sd_arena_alloc(arena, threads * network->stft->bins, sizeof(float complex)),
+        .band_sums = sd_arena_floats(arena, threads * 2 * bands),
+        .filters = filters};
     for (int i = 0; i < 4; i++)
         filters[i / 2][i % 2] = sd_hearing_alloc(network, stereo->length, arena);
     if (arena->failed)

@@ -9,262 +9,286 @@
 
 /* Filtering is by overlap-save: each piece of `taps` samples, with half that on either side, is one
  * FFT of twice the taps. Filters are stored with lag 0 first and negative lags last. */
+enum { MOST_PARTS = 4 }; /* threads that can share the analysis; each needs sums of its own */
+
 typedef struct {
-    sd_sparse sparse;
-    float *pieces;    /* piece_count spectra of this output */
-    float *peakiness; /* its power at each fine frequency, over the mean nearby */
-    float *gradient, *scaled, *direction;  /* filters: one from each output */
-    float *filter_spectra;                 /* of the direction */
-    float *change;                         /* the direction applied to the outputs */
-    float *samples, *spectrum, *curvature; /* scratch */
-    double gradient_size;
-} output_state;
+    float *gradient, *scaled, *direction; /* `scaled` is the preconditioned gradient */
+    double size, along_last;              /* the gradient times that, and times the one before */
+} filter;
+
+typedef struct {
+    float *samples, *spectrum, *curvature;
+} scratch;
 
 typedef struct {
     sd_signal *signal;
     int sources;
-    size_t taps, pitch, piece_count;
+    size_t taps, pitch, piece_count, parts;
+    sd_pool *pool;
     sd_fft *piece_fft, *filter_fft;
+    sd_sparse sparse;
+    sd_signal change; /* the cost's slope, and then the direction applied to the outputs */
     float *taper;
-    output_state outputs[STEMD_MAX_CHANNELS];
-    float steps[STEMD_MAX_CHANNELS]; /* as planned */
-    float moving;                    /* the share of those steps to take now */
-    bool first;
+    float *pieces;                /* piece_count x sources spectra of the outputs */
+    float *powers, *correlations; /* summed over the pieces of each part */
+    sd_signal peakiness;   /* each output's power at each fine frequency, over the mean nearby */
+    float *filter_spectra; /* of the directions */
+    filter filters[STEMD_MAX_CHANNELS * STEMD_MAX_CHANNELS]; /* to output n from output m */
+    double gradient_size[STEMD_MAX_CHANNELS];
+    float momentum[STEMD_MAX_CHANNELS];
+    scratch *scratch; /* for each thread */
 } polisher;
 
-/* Transforms one piece of `signal`, with or without its margins. */
-static void transform_piece(const polisher *run, output_state *self, const float *signal,
-                            size_t piece, bool margins, float *spectrum)
+static float *spectrum_at(const polisher *run, float *spectra, size_t index)
 {
-    size_t start = piece * run->taps, margin = margins ? run->taps / 2 : 0;
+    return spectra + 2 * index * run->pitch;
+}
+
+static void transform(const polisher *run, float *samples, float *spectrum)
+{
+    float complex *bins = (float complex *)spectrum;
+    sd_fft_forward(run->piece_fft, samples, bins);
+    memset(bins + run->taps + 1, 0, (run->pitch - run->taps - 1) * sizeof *bins);
+}
+
+static void transform_piece(const polisher *run, const float *signal, size_t piece, size_t margin,
+                            float *samples, float *spectrum)
+{
+    size_t start = piece * run->taps;
     size_t from = start - SD_MIN(margin, start),
            to = SD_MIN(start + run->taps + margin, run->signal->length);
     size_t before = from + run->taps / 2 - start, after = before + to - from;
-    memset(self->samples, 0, before * sizeof(float));
-    memcpy(self->samples + before, signal + from, (to - from) * sizeof(float));
-    memset(self->samples + after, 0, (2 * run->taps - after) * sizeof(float));
-    sd_fft_forward(run->piece_fft, self->samples, (float complex *)spectrum);
+    memset(samples, 0, before * sizeof(float));
+    memcpy(samples + before, signal + from, (to - from) * sizeof(float));
+    memset(samples + after, 0, (2 * run->taps - after) * sizeof(float));
+    transform(run, samples, spectrum);
 }
 
-static void measure_peakiness(const polisher *run, output_state *self)
+/* Transforms the outputs, and correlates the cost's slope with them, over one run of pieces. */
+static void analyse_part(void *context, size_t part, int thread)
 {
-    size_t bins = run->taps / 2 + 1, reach = SD_MAX(run->taps / self->sparse.stft->size, 1);
-    float *power = self->samples;
-    memset(power, 0, bins * sizeof *power);
-    for (size_t piece = 0; piece < run->piece_count; piece++) {
-        const float complex *spectrum = (const float complex *)self->pieces + piece * run->pitch;
-        for (size_t k = 0; k < bins; k++)
-            power[k] += sd_power(spectrum[2 * k]) + sd_power(spectrum[2 * k + 1]);
-    }
-    for (size_t k = 0; k < bins; k++) {
-        size_t low = k - SD_MIN(k, reach), high = SD_MIN(k + reach + 1, bins);
-        float nearby = 1e-30F;
-        for (size_t i = low; i < high; i++)
-            nearby += power[i];
-        self->peakiness[k] = power[k] * (float)(high - low) / nearby + 0.01F;
+    const polisher *run = context;
+    const scratch *own = &run->scratch[thread];
+    size_t sources = run->sources, first = part * run->piece_count / run->parts;
+    float *powers = run->powers + part * sources * (run->pitch / 2);
+    memset(powers, 0, sources * (run->pitch / 2) * sizeof *powers);
+    for (size_t piece = first; piece < (part + 1) * run->piece_count / run->parts; piece++) {
+        float *outputs = spectrum_at(run, run->pieces, piece * sources);
+        for (size_t m = 0; m < sources; m++) {
+            float *spectrum = spectrum_at(run, outputs, m);
+            transform_piece(run, run->signal->channel[m], piece, run->taps / 2, own->samples,
+                            spectrum);
+            sd_polish_kernels()->add_paired_powers(powers + m * (run->pitch / 2), spectrum,
+                                                   run->pitch / 2);
+        }
+        for (size_t n = 0; n < sources; n++) {
+            transform_piece(run, run->change.channel[n], piece, 0, own->samples, own->spectrum);
+            sd_polish_kernels()->correlate(
+                spectrum_at(run, run->correlations, (part * sources + n) * sources), piece > first,
+                own->spectrum, outputs, run->sources, run->pitch);
+        }
     }
 }
 
-static void analyse_output(void *context, size_t index, int thread)
+/* out = the sum of `terms` rows that start `step` apart. */
+static void add_up(const float *rows, size_t step, size_t terms, size_t count, float *out)
 {
-    (void)thread;
-    polisher *run = context;
-    output_state *self = &run->outputs[index];
-    for (size_t piece = 0; piece < run->piece_count; piece++)
-        transform_piece(run, self, run->signal->channel[index], piece, true,
-                        self->pieces + 2 * piece * run->pitch);
-    if (run->first)
-        sd_sparse_move(&self->sparse, 0);
-    measure_peakiness(run, self);
+    sd_kernels()->combine(rows, step, &(float){1}, 0, (int)terms, count, out);
 }
 
-/* The cross-correlation of the cost's slope with each output, at every lag of a filter. */
-static void find_gradient(const polisher *run, int source, output_state *self)
+static void measure_peakiness(void *context, size_t source, int thread)
+{
+    const polisher *run = context;
+    size_t bins = run->taps / 2 + 1, reach = SD_MAX(run->taps / run->sparse.stft->size, 1);
+    /* The powers have silence on both sides, so that every bin has all its neighbours. */
+    float *power = run->scratch[thread].spectrum + reach,
+          *peakiness = run->peakiness.channel[source];
+    memset(power - reach, 0, (run->pitch / 2 + 2 * reach) * sizeof *power);
+    add_up(run->powers + source * (run->pitch / 2), run->sources * (run->pitch / 2), run->parts,
+           run->pitch / 2, power);
+    add_up(power - reach, 1, 2 * reach + 1, sd_padded(bins), peakiness);
+    for (int k = 0, near = (int)reach; k < (int)bins; k++) {
+        int neighbours = SD_MIN(k + near + 1, (int)bins) - SD_MAX(k - near, 0);
+        peakiness[k] = power[k] * (float)neighbours / (peakiness[k] + 1e-30F) + 0.01F;
+    }
+}
+
+/* The cross-correlation of the cost's slope at output n with output m, at every lag of a filter. */
+static void find_gradient(const polisher *run, int n, int m, const scratch *own, float *gradient)
 {
     size_t taps = run->taps;
-    sd_sparse_slope(&self->sparse, self->change);
-    memset(self->filter_spectra, 0, 2 * run->sources * run->pitch * sizeof(float));
-    for (size_t piece = 0; piece < run->piece_count; piece++) {
-        transform_piece(run, self, self->change, piece, false, self->spectrum);
-        for (int m = 0; m < run->sources; m++)
-            sd_polish_kernels()->multiply_spectra(
-                self->filter_spectra + 2 * m * run->pitch, self->spectrum,
-                run->outputs[m].pieces + 2 * piece * run->pitch, true, run->pitch);
-    }
-    for (int m = 0; m < run->sources; m++) {
-        float *gradient = self->gradient + m * taps;
-        sd_fft_inverse(run->piece_fft, (float complex *)self->filter_spectra + m * run->pitch,
-                       self->samples);
-        memcpy(gradient, self->samples, taps / 2 * sizeof *gradient);
-        memcpy(gradient + taps / 2, self->samples + 3 * taps / 2, taps / 2 * sizeof *gradient);
-    }
+    size_t sources = run->sources;
+    add_up(spectrum_at(run, run->correlations, n * sources + m), 2 * sources * sources * run->pitch,
+           run->parts, 2 * run->pitch, own->spectrum);
+    sd_fft_inverse(run->piece_fft, (float complex *)own->spectrum, own->samples);
+    memcpy(gradient, own->samples, taps / 2 * sizeof *gradient);
+    memcpy(gradient + taps / 2, own->samples + 3 * taps / 2, taps / 2 * sizeof *gradient);
     /* A source's own gain does not change the cost: the determinant makes up for it. */
-    self->gradient[source * taps] = 0;
+    if (m == n)
+        gradient[0] = 0;
 }
 
-/* Divides the gradient of the filter from output m by the cost's curvature at each frequency, and
- * leaves the result in self->samples. The taper holds back the far lags, which overfit first. */
-static void precondition(const polisher *run, int source, output_state *self, int m)
+/* Divides the gradient by the cost's curvature at each frequency. The taper holds back the far
+ * lags, which overfit first. */
+static void precondition(const polisher *run, int n, int m, const scratch *own, filter *self)
 {
-    const sd_sparse *own = &self->sparse, *other = &run->outputs[m].sparse;
-    float *curvature = self->curvature, *peakiness = run->outputs[m].peakiness;
-    if (m == source) {
-        /* Overstated, because a source's own filter mostly whitens it, which is not the aim. */
-        sd_kernels()->multiply(curvature, own->mean_power, own->mean_weight, own->pitch);
-        sd_kernels()->blend(curvature, 2.5F * (float)own->frames, curvature, 0, own->pitch);
-    } else {
-        memset(curvature, 0, own->pitch * sizeof *curvature);
-        for (size_t at = 0; at < own->frames * own->pitch; at += own->pitch)
-            sd_kernels()->multiply_add(curvature, other->power + at, own->weight + at, own->pitch);
-    }
-    float complex *spectrum = (float complex *)self->spectrum;
-    float short_bins_per_bin = (float)own->stft->size / (float)run->taps;
-    float least = 1e-3F * (float)own->frames;
+    const sd_sparse *sparse = &run->sparse;
+    const float *peakiness = run->peakiness.channel[m];
+    sd_sparse_curvature(sparse, n, m, own->curvature);
+    float complex *spectrum = (float complex *)own->spectrum;
+    float short_bins_per_bin = (float)sparse->stft->size / (float)run->taps;
+    float least = 1e-3F * (float)sparse->frames;
     /* Undoes the FFTs' gains, only to keep floats in range: the step is measured afterwards. */
-    float scale = 1 / ((float)run->taps * (float)run->taps * (float)own->stft->size);
-    sd_kernels()->multiply(self->samples, self->gradient + m * run->taps, run->taper, run->taps);
-    sd_fft_forward(run->filter_fft, self->samples, spectrum);
+    float scale = 1 / ((float)run->taps * (float)run->taps * (float)sparse->stft->size);
+    sd_kernels()->multiply(own->samples, self->gradient, run->taper, run->taps);
+    sd_fft_forward(run->filter_fft, own->samples, spectrum);
     for (int k = 0; k <= (int)run->taps / 2; k++) {
         float place = (float)k * short_bins_per_bin;
-        const float *near = curvature + (int)place;
+        const float *near = own->curvature + (int)place;
         float smooth = near[0] + (place - (float)(int)place) * (near[1] - near[0]);
         spectrum[k] *= scale / (smooth * peakiness[k] + least);
     }
-    sd_fft_inverse(run->filter_fft, spectrum, self->samples);
-    sd_kernels()->multiply(self->samples, self->samples, run->taper, run->taps);
-    if (m == source)
-        self->samples[0] = 0;
+    sd_fft_inverse(run->filter_fft, spectrum, own->samples);
+    sd_kernels()->multiply(self->scaled, own->samples, run->taper, run->taps);
+    if (m == n)
+        self->scaled[0] = 0;
 }
 
-/* Polak and Ribiere's rule. */
-static void choose_direction(const polisher *run, int source, output_state *self)
+static void measure_filter(void *context, size_t index, int thread)
 {
-    size_t count = run->sources * run->taps;
-    double along_last = sd_dot(self->gradient, self->scaled, count);
-    for (int m = 0; m < run->sources; m++) {
-        precondition(run, source, self, m);
-        memcpy(self->scaled + m * run->taps, self->samples, run->taps * sizeof(float));
-    }
-    double size = sd_dot(self->gradient, self->scaled, count);
-    double momentum = self->gradient_size > 0 ? (size - along_last) / self->gradient_size : 0;
-    self->gradient_size = size;
-    sd_kernels()->blend(self->direction, (float)fmin(fmax(momentum, 0), 2), self->scaled, 1, count);
-}
-
-static void apply_direction(const polisher *run, output_state *self)
-{
-    size_t taps = run->taps;
-    for (int m = 0; m < run->sources; m++) {
-        const float *filter = self->direction + m * taps;
-        memcpy(self->samples, filter, taps / 2 * sizeof *filter);
-        memset(self->samples + taps / 2, 0, taps * sizeof *filter);
-        memcpy(self->samples + 3 * taps / 2, filter + taps / 2, taps / 2 * sizeof *filter);
-        sd_fft_forward(run->piece_fft, self->samples,
-                       (float complex *)self->filter_spectra + m * run->pitch);
-    }
-    for (size_t piece = 0; piece < run->piece_count; piece++) {
-        memset(self->spectrum, 0, 2 * run->pitch * sizeof(float));
-        for (int m = 0; m < run->sources; m++)
-            sd_polish_kernels()->multiply_spectra(
-                self->spectrum, self->filter_spectra + 2 * m * run->pitch,
-                run->outputs[m].pieces + 2 * piece * run->pitch, false, run->pitch);
-        sd_fft_inverse(run->piece_fft, (float complex *)self->spectrum, self->samples);
-        sd_kernels()->blend(self->change + piece * taps, 0, self->samples + taps / 2,
-                            0.5F / (float)taps, SD_MIN(taps, run->signal->length - piece * taps));
-    }
-}
-
-static void plan_step(void *context, size_t source, int thread)
-{
-    (void)thread;
     polisher *run = context;
-    output_state *self = &run->outputs[source];
-    double sums[2];
-    find_gradient(run, (int)source, self);
-    choose_direction(run, (int)source, self);
-    apply_direction(run, self);
-    sd_sparse_aim(&self->sparse, self->change, sums);
-    /* The bound is loose, so going past its minimum does better. */
-    double step = 1.3 * sums[0] / sums[1];
-    run->steps[source] = isfinite(step) ? (float)step : 0;
+    int n = (int)index / run->sources, m = (int)index % run->sources;
+    filter *self = &run->filters[index];
+    find_gradient(run, n, m, &run->scratch[thread], self->gradient);
+    self->along_last = sd_dot(self->gradient, self->scaled, run->taps);
+    precondition(run, n, m, &run->scratch[thread], self);
+    self->size = sd_dot(self->gradient, self->scaled, run->taps);
 }
 
-static void take_step(void *context, size_t source, int thread)
+/* Polak and Ribiere's rule, for the filters into each output together. */
+static void choose_momentum(polisher *run)
 {
-    (void)thread;
-    polisher *run = context;
-    output_state *self = &run->outputs[source];
-    float step = run->moving * run->steps[source];
-    sd_sparse_move(&self->sparse, step);
-    sd_kernels()->blend(run->signal->channel[source], 1, self->change, -step, run->signal->length);
-}
-
-static double sparsity_cost(const polisher *run)
-{
-    double cost = 0;
-    for (int n = 0; n < run->sources; n++)
-        cost += run->outputs[n].sparse.cost;
-    return cost;
-}
-
-/* The log-determinant term of taking `share` of the planned steps. */
-static double volume_gained(const polisher *run, float share)
-{
-    float *filters[STEMD_MAX_CHANNELS], steps[STEMD_MAX_CHANNELS];
     for (int n = 0; n < run->sources; n++) {
-        filters[n] = run->outputs[n].filter_spectra;
-        steps[n] = share * run->steps[n];
+        double size = 0, along_last = 0, before = run->gradient_size[n];
+        for (int m = 0; m < run->sources; m++) {
+            size += run->filters[n * run->sources + m].size;
+            along_last += run->filters[n * run->sources + m].along_last;
+        }
+        run->momentum[n] = before > 0 ? (float)fmin(fmax((size - along_last) / before, 0), 2) : 0;
+        run->gradient_size[n] = size;
     }
-    const sd_sparse *sparse = &run->outputs[0].sparse;
+}
+
+static void turn_filter(void *context, size_t index, int thread)
+{
+    const polisher *run = context;
+    const filter *self = &run->filters[index];
+    size_t taps = run->taps;
+    float *samples = run->scratch[thread].samples;
+    sd_kernels()->blend(self->direction, run->momentum[index / run->sources], self->scaled, 1,
+                        taps);
+    memcpy(samples, self->direction, taps / 2 * sizeof *samples);
+    memset(samples + taps / 2, 0, taps * sizeof *samples);
+    memcpy(samples + 3 * taps / 2, self->direction + taps / 2, taps / 2 * sizeof *samples);
+    transform(run, samples, spectrum_at(run, run->filter_spectra, index));
+}
+
+static void filter_piece(void *context, size_t index, int thread)
+{
+    const polisher *run = context;
+    const scratch *own = &run->scratch[thread];
+    size_t taps = run->taps, source = index % run->sources, piece = index / run->sources;
+    sd_polish_kernels()->sum_products(
+        own->spectrum, spectrum_at(run, run->filter_spectra, source * run->sources),
+        spectrum_at(run, run->pieces, piece * run->sources), run->sources, run->pitch);
+    sd_fft_inverse(run->piece_fft, (float complex *)own->spectrum, own->samples);
+    sd_kernels()->blend(run->change.channel[source] + piece * taps, 0, own->samples + taps / 2,
+                        0.5F / (float)taps, SD_MIN(taps, run->signal->length - piece * taps));
+}
+
+static void plan_steps(polisher *run, float *steps)
+{
+    size_t sources = run->sources;
+    sd_sparse_slope(&run->sparse, &run->change);
+    sd_pool_run(run->pool, run->parts, analyse_part, run);
+    sd_pool_run(run->pool, sources, measure_peakiness, run);
+    sd_pool_run(run->pool, sources * sources, measure_filter, run);
+    choose_momentum(run);
+    sd_pool_run(run->pool, sources * sources, turn_filter, run);
+    sd_pool_run(run->pool, sources * run->piece_count, filter_piece, run);
+    double safe[STEMD_MAX_CHANNELS];
+    sd_sparse_aim(&run->sparse, &run->change, safe);
+    /* The bound is loose, so going past its minimum does better. */
+    for (size_t n = 0; n < sources; n++)
+        steps[n] = isfinite(safe[n]) ? (float)(1.3 * safe[n]) : 0;
+}
+
+/* The log-determinant term of taking these steps. */
+static double volume_gained(const polisher *run, const float *steps)
+{
+    float *filters[STEMD_MAX_CHANNELS];
+    for (int n = 0; n < run->sources; n++)
+        filters[n] = spectrum_at(run, run->filter_spectra, (size_t)n * run->sources);
     return sd_polish_kernels()->log_determinant(filters, steps, run->sources, run->pitch,
                                                 run->taps) /
-           (double)run->taps * (double)sparse->frames * (double)sparse->stft->bins;
+           (double)run->taps * (double)run->sparse.frames * (double)run->sparse.stft->bins;
 }
 
 /* Takes the planned steps, or as much of them as lowers the cost. False if nothing does. */
-static bool descend(polisher *run, sd_pool *pool, double *volume)
+static bool descend(polisher *run, const float *planned, double *volume)
 {
-    static const float shares[] = {1, 0.4F, 0.1F, 0};
-    double before = sparsity_cost(run);
+    static const float shares[] = {1, 0.4F, 0.1F};
+    double before = run->sparse.cost;
+    float steps[STEMD_MAX_CHANNELS] = {0}, further[STEMD_MAX_CHANNELS];
     for (size_t i = 0; i < SD_COUNT(shares); i++) {
-        run->moving = shares[i] - (i ? shares[i - 1] : 0);
-        sd_pool_run(pool, run->sources, take_step, run);
-        double gained = volume_gained(run, shares[i]);
-        if (shares[i] && sparsity_cost(run) - gained <= before) {
-            *volume += gained;
-            return true;
+        for (int n = 0; n < run->sources; n++) {
+            further[n] = shares[i] * planned[n] - steps[n];
+            steps[n] = shares[i] * planned[n];
         }
+        sd_sparse_move(&run->sparse, further);
+        double gained = volume_gained(run, steps);
+        if (!(run->sparse.cost - gained <= before))
+            continue;
+        *volume += gained;
+        for (int n = 0; n < run->sources; n++) {
+            sd_signal output = sd_signal_channel(run->signal, n),
+                      change = sd_signal_channel(&run->change, n);
+            sd_signal_blend(run->pool, &output, 1, &change, -steps[n]);
+        }
+        return true;
     }
     return false;
 }
 
 static bool prepare(polisher *run, size_t window, sd_arena *arena)
 {
-    size_t taps = run->taps, length = run->signal->length, outputs = run->sources;
-    run->pitch = sd_padded(taps + 2);
+    size_t taps = run->taps, length = run->signal->length, sources = run->sources;
+    run->pitch = taps + 2 * SD_LANES;
     run->piece_count = (length + taps - 1) / taps;
+    run->parts = SD_MIN(run->piece_count, MOST_PARTS);
+    if (!sd_sparse_init(&run->sparse, window, run->signal, run->pool, arena))
+        return false;
     run->piece_fft = sd_fft_create(2 * taps);
     run->filter_fft = sd_fft_create(taps);
-    run->taper = sd_arena_floats(arena, taps);
-    for (size_t m = 0; m < outputs; m++) {
-        output_state *self = &run->outputs[m];
-        if (!sd_sparse_init(&self->sparse, window, run->signal->channel[m], length, arena))
-            return false;
-        self->pieces = sd_arena_floats(arena, 2 * run->piece_count * run->pitch);
-        self->peakiness = sd_arena_floats(arena, taps / 2 + 1);
-        self->gradient = sd_arena_floats(arena, outputs * taps);
-        self->scaled = sd_arena_floats(arena, outputs * taps);
-        self->direction = sd_arena_floats(arena, outputs * taps);
-        self->filter_spectra = sd_arena_floats(arena, 2 * outputs * run->pitch);
-        self->change = sd_arena_floats(arena, length);
-        self->samples = sd_arena_floats(arena, 2 * taps);
-        self->spectrum = sd_arena_floats(arena, 2 * run->pitch);
-        self->curvature = sd_arena_floats(arena, self->sparse.pitch);
-    }
+    run->change = sd_signal_buffer(arena, run->sources, length);
+    run->taper = sd_arena_buffer(arena, taps);
+    run->pieces = sd_arena_buffer(arena, 2 * sources * run->piece_count * run->pitch);
+    run->powers = sd_arena_buffer(arena, run->parts * sources * run->pitch / 2);
+    run->correlations = sd_arena_buffer(arena, 2 * run->parts * sources * sources * run->pitch);
+    run->peakiness = sd_signal_buffer(arena, run->sources, taps / 2 + 1);
+    run->filter_spectra = sd_arena_buffer(arena, 2 * sources * sources * run->pitch);
+    for (size_t i = 0; i < sources * sources; i++)
+        run->filters[i] = (filter){sd_arena_buffer(arena, taps), sd_arena_floats(arena, taps),
+                                   .direction = sd_arena_buffer(arena, taps)};
+    run->scratch = sd_arena_alloc(arena, sd_pool_threads(run->pool), sizeof *run->scratch);
+    for (int thread = 0; run->scratch && thread < sd_pool_threads(run->pool); thread++)
+        run->scratch[thread] =
+            (scratch){sd_arena_buffer(arena, 2 * taps), sd_arena_buffer(arena, 2 * run->pitch),
+                      sd_arena_buffer(arena, run->sparse.pitch)};
     if (arena->failed || !run->piece_fft || !run->filter_fft)
         return false;
     for (size_t t = 0; t < taps; t++)
-        run->taper[t] = (float)fabs(cos(M_PI * (double)t / (double)taps));
+        run->taper[t] = fabsf(cosf((float)M_PI * (float)t / (float)taps));
     return true;
 }
 
@@ -274,14 +298,12 @@ static stemd_status iterate(polisher *run, sd_job *job, int iterations, double s
     const double least_gain = 0.005 * (double)run->signal->length * run->sources;
     double volume = 0, earlier[2] = {INFINITY, INFINITY};
     sd_job_new_phase(job);
-    SD_TRY(sd_job_advance(job, "polish", 0));
     for (int done = 0; done < iterations; done++) {
-        run->first = done == 0;
-        sd_pool_run(job->pool, run->sources, analyse_output, run);
-        sd_pool_run(job->pool, run->sources, plan_step, run);
-        if (!descend(run, job->pool, &volume))
+        float steps[STEMD_MAX_CHANNELS];
+        plan_steps(run, steps);
+        if (!descend(run, steps, &volume))
             break;
-        double cost = sparsity_cost(run) - volume;
+        double cost = run->sparse.cost - volume;
         SD_TRY(sd_job_log_cost(job, cost));
         SD_TRY(sd_job_advance(job, "polish", share / iterations));
         if (earlier[done % 2] - cost < least_gain)
@@ -294,13 +316,13 @@ static stemd_status iterate(polisher *run, sd_job *job, int iterations, double s
 stemd_status sd_polish(sd_job *job, const sd_polish_settings *settings, sd_signal *outputs,
                        double share)
 {
+    SD_TRY(sd_job_advance(job, "polish", 0));
     sd_arena arena = {0};
-    polisher run = {outputs, outputs->channels, .taps = settings->taps};
+    polisher run = {outputs, outputs->channels, settings->taps, .pool = job->pool};
     stemd_status status = prepare(&run, settings->window, &arena)
                               ? iterate(&run, job, settings->iterations, share)
                               : sd_out_of_memory(job->error);
-    for (int m = 0; m < outputs->channels; m++)
-        sd_stft_destroy(run.outputs[m].sparse.stft);
+    sd_stft_destroy(run.sparse.stft);
     sd_fft_destroy(run.piece_fft);
     sd_fft_destroy(run.filter_fft);
     sd_arena_free(&arena);

@@ -4,13 +4,37 @@
 
 #include <math.h>
 
-static void multiply_spectra(float *sum, const float *a, const float *b, bool conjugate,
-                             size_t count)
+static void sum_products(float *out, const float *a, const float *b, int terms, size_t count)
 {
     for (size_t k = 0; k < 2 * count; k += 2 * WIDTH) {
-        vcomplex second = load_interleaved(b + k), total = load_interleaved(sum + k);
-        second.im *= conjugate ? -1.0F : 1.0F;
-        store_interleaved(sum + k, vadd_product(total, load_interleaved(a + k), second));
+        vcomplex total = {0};
+        for (size_t at = k; at < 2 * terms * count; at += 2 * count)
+            total = vadd_product(total, load_interleaved(a + at), load_interleaved(b + at));
+        store_interleaved(out + k, total);
+    }
+}
+
+static void correlate(float *sums, bool add, const float *a, const float *b, int terms,
+                      size_t count)
+{
+    for (size_t k = 0; k < 2 * count; k += 2 * WIDTH) {
+        vcomplex first = load_interleaved(a + k);
+        for (size_t at = k; at < 2 * terms * count; at += 2 * count) {
+            vcomplex second = load_interleaved(b + at);
+            store_interleaved(sums + at,
+                              vadd_product(add ? load_interleaved(sums + at) : (vcomplex){0}, first,
+                                           (vcomplex){second.re, -second.im}));
+        }
+    }
+}
+
+static void add_paired_powers(float *power, const float *spectrum, size_t count)
+{
+    for (size_t k = 0; k < count; k += WIDTH) {
+        vfloat low = vnorm(load_interleaved(spectrum + 4 * k)),
+               high = vnorm(load_interleaved(spectrum + 4 * k + 2 * WIDTH));
+        store(power + k, load(power + k) + __builtin_shufflevector(low, high, UNZIP(0)) +
+                             __builtin_shufflevector(low, high, UNZIP(1)));
     }
 }
 
@@ -41,4 +65,5 @@ static double log_determinant(float *const *filters, const float *steps, int siz
     return M_LN2 * total;
 }
 
-const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {multiply_spectra, log_determinant};
+const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {sum_products, correlate,
+                                                                add_paired_powers, log_determinant};

@@ -9,9 +9,13 @@
 #include <stddef.h>
 
 typedef struct {
-    /* sum += a b, or a conj(b). */
-    void (*multiply_spectra)(float *sum, const float *a, const float *b, bool conjugate,
-                             size_t count);
+    /* out = the sum of a_i b_i over `terms` pairs of spectra, which lie end to end in each. */
+    void (*sum_products)(float *out, const float *a, const float *b, int terms, size_t count);
+    /* sums_i = a conj(b_i), or with `add`, sums_i += that. */
+    void (*correlate)(float *sums, bool add, const float *a, const float *b, int terms,
+                      size_t count);
+    /* power[k] += |spectrum[2 k]|^2 + |spectrum[2 k + 1]|^2, for k below `count`. */
+    void (*add_paired_powers)(float *power, const float *spectrum, size_t count);
     /* The sum over bins of log |det(I - diag(steps) D)|^2. D's entry (n, m) is the spectrum at
      * filters[n] + 2 m pitch. */
     double (*log_determinant)(float *const *filters, const float *steps, int size, size_t pitch,

@@ -1,6 +1,5 @@
 #include "core/spatial/reconcile.h"
 
-#include "core/source/source_model.h"
 #include "core/spatial/demix_kernels.h"
 
 typedef struct {
@@ -18,7 +17,7 @@ static void reconcile_chunk(void *context, size_t chunk, int thread)
     const reconciler *run = context;
     sd_bin_shape shape = {run->images.channels, run->images.frames, .stride = run->images.stride};
     size_t bin, end;
-    for (sd_chunk_bins(run->mix.bins, chunk, &bin, &end); bin < end; bin++)
+    for (sd_chunk_range(run->mix.bins, chunk, &bin, &end); bin < end; bin++)
         sd_demix_kernels()->reconcile(&shape, sd_spectrogram_row(&run->mix, bin, 0),
                                       sd_spectrogram_row(&run->images, bin, 0),
                                       run->scratch + thread * scratch_floats(&run->images));

@@ -1,7 +1,8 @@
 #include "core/spatial/refit.h"
 
-#include "core/source/source_model.h"
 #include "core/spatial/demix_kernels.h"
+
+#include <string.h>
 
 typedef struct {
     sd_spectrogram x, y; /* x is overwritten with each image in turn */
@@ -17,10 +18,13 @@ static void fit_chunk(void *context, size_t chunk, int thread)
     const sd_demix_kernels_table *kernels = sd_demix_kernels();
     int size = run->x.channels;
     size_t bin, end;
-    for (sd_chunk_bins(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
         sd_complex own[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE],
             *filters = run->filters + bin * size * size;
-        const float *y = sd_spectrogram_row(&run->y, bin, 0);
+        float *y = sd_spectrogram_row(&run->y, bin, 0);
+        /* Outputs past the sources count as silent. */
+        memset(y + 2 * run->sources * run->y.stride, 0,
+               2 * (size - run->sources) * run->y.stride * sizeof *y);
         kernels->correlate(&run->shape, y, y, own);
         kernels->correlate(&run->shape, sd_spectrogram_row(&run->x, bin, 0), y, filters);
         for (int n = 0; n < size; n++)
@@ -36,7 +40,7 @@ static void image_chunk(void *context, size_t chunk, int thread)
     const fit *run = context;
     int size = run->x.channels;
     size_t bin, end;
-    for (sd_chunk_bins(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
         sd_complex one_column[SD_MATRIX_SIZE];
         for (int i = 0; i < size * size; i++)
             one_column[i] = i % size == run->image ? run->filters[bin * size * size + i] : 0;
@@ -51,6 +55,7 @@ static stemd_status fit_images(sd_job *job, const sd_stft *stft, const sd_signal
     size_t frames = sd_stft_frames(stft, mix->length);
     fit run = {sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
                sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
+               .sources = sources->channels,
                .filters = sd_arena_alloc(arena, stft->bins * mix->channels * mix->channels,
                                          sizeof(sd_complex))};
     if (arena->failed)

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "server/jobs/result.h"
+#include "server/support/system.h"
 
 /* People correct melody.csv where it lies and run again; their corrections must survive that. */
 #define SECOND_MELODY_FILE "melody-used.csv"
@@ -90,8 +91,9 @@ static stemd_status save_json(const char *folder, const json_t *view, stemd_erro
         return stemd_fail(error, STEMD_ERR_MEMORY, "out of memory");
     g_autofree char *content = g_strconcat(text, "\n", NULL);
     g_autoptr(GError) failure = NULL;
-    if (!g_file_set_contents_full(path, content, -1, G_FILE_SET_CONTENTS_CONSISTENT, 0666,
-                                  &failure))
+    if (!g_file_set_contents_full(
+            path, content, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
+            0666, &failure))
         return stemd_fail(error, STEMD_ERR_IO, "%s", failure->message);
     return STEMD_OK;
 }
@@ -118,8 +120,11 @@ stemd_status separation_run(const separation *job, json_t **result, stemd_error 
     stemd_writer writer = {0};
     stemd_result *outcome = NULL;
     stemd_status status = open_inputs(job, &runtime, &melody, &reader, error);
-    if (status == STEMD_OK)
+    if (status == STEMD_OK) {
+        system_keep_heap(stemd_memory_estimate(&job->options, reader.rate, reader.channels,
+                                               reader.expected_frames));
         status = open_writer(job, &writer, error);
+    }
     if (status == STEMD_OK)
         status = stemd_separate(&reader, &writer, &job->options, &runtime, &outcome, error);
     if (status == STEMD_OK) {

@@ -1,9 +1,11 @@
 #include "server/support/system.h"
 
 #include <glib.h>
+#include <malloc.h>
 #include <math.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
@@ -28,6 +30,18 @@ void start_thread(pthread_t *thread, void *(*run)(void *), void *context)
 double seconds_left(double elapsed, double fraction)
 {
     return elapsed < 0.2 || fraction <= 0 ? -1 : elapsed * (1 - fraction) / fraction;
+}
+
+void system_keep_heap(size_t bytes)
+{
+    mallopt(M_MMAP_MAX, 0);
+    mallopt(M_TRIM_THRESHOLD, -1);
+    /* This only moves the heap's end: no page is touched. */
+    char *room = malloc(bytes);
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    if (room)
+        madvise(room + (-(uintptr_t)room & (page - 1)), bytes - page, MADV_HUGEPAGE);
+    free(room);
 }
 
 static double read_limit(const char *mount, const char *group, const char *file)

@@ -14,6 +14,11 @@ void start_thread(pthread_t *thread, void *(*run)(void *), void *context);
 /* Extrapolates from the work done so far; negative while it is too early to tell. */
 double seconds_left(double elapsed, double fraction);
 
+/* Makes malloc keep and reuse what is freed, and take its next `bytes` in huge pages. Otherwise
+ * each stage of a job gets fresh pages from the kernel, and clearing them takes a fifth of the
+ * time. */
+void system_keep_heap(size_t bytes);
+
 /* The smaller of what the machine has and what the process's cgroups allow. */
 int system_cores(void);
 int64_t system_memory(void);

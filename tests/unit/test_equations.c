@@ -1,4 +1,5 @@
 /* Each CPU level's kernels against the equations, written plainly in double precision. */
+#include "core/kernels/kernels.h"
 #include "core/source/source_model.h"
 #include "core/spatial/full_rank_kernels.h"
 #include "core/spatial/polish_kernels.h"
@@ -98,8 +99,9 @@ static void iterative_projection_follows_equations_15_and_20_to_23(void **state)
                 check_projection(level, size, betas[i]);
 }
 
-static void check_nmf(const sd_source_kernels_table *kernels, float exponent)
+static void check_nmf(sd_cpu level, float exponent)
 {
+    const sd_source_kernels_table *kernels = sd_source_kernels_at(level);
     float basis[STRIDE], activation[BASES * STRIDE], rows[SD_TILE_BINS * STRIDE],
         product[SD_TILE_BINS * STRIDE];
     float matches[SD_TILE_BINS * BASES], sums[BASES * STRIDE] = {0}, updated[FRAMES];
@@ -107,7 +109,7 @@ static void check_nmf(const sd_source_kernels_table *kernels, float exponent)
     fill_rows(activation, BASES, 0.1, 1);
     fill_rows(rows, SD_TILE_BINS, 0.1, 1);
     memcpy(updated, basis, sizeof updated);
-    kernels->nmf_product(basis, activation, BASES, STRIDE, product);
+    sd_kernels_at(level)->product(SD_TILE_BINS, STRIDE, BASES, basis, activation, product);
     kernels->nmf_match(rows, activation, BASES, STRIDE, matches);
     kernels->nmf_gather(rows, basis, BASES, STRIDE, sums);
     kernels->nmf_update(updated, rows, activation, exponent, FRAMES);
@@ -136,8 +138,8 @@ static void nmf_kernels_are_the_matrix_products(void **state)
 {
     (void)state;
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++) {
-        check_nmf(sd_source_kernels_at(level), 0.5F);
-        check_nmf(sd_source_kernels_at(level), 0.34F);
+        check_nmf(level, 0.5F);
+        check_nmf(level, 0.34F);
     }
 }
 

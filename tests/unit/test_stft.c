@@ -38,7 +38,7 @@ static void any_window_hop_and_length_inverts_exactly(void **state)
         size_t hop = size / 2 - sd_random_below(&random, trial % 2 ? size / 2 - size / 16 : 1);
         size_t length = 1 + sd_random_below(&random, trial % 3 ? 6000 : 20);
         sd_signal input = make_mixture(&random, 2, 2, length, NULL, &arena),
-                  output = sd_signal_alloc(&arena, 2, length);
+                  output = sd_signal_buffer(&arena, 2, length);
         sd_stft *stft = sd_stft_create((sd_window)sd_random_below(&random, 3), size, hop, pool);
         sd_spectrogram spectra =
             sd_spectrogram_alloc(&arena, stft->bins, sd_stft_frames(stft, length), 2);
