@@ -3,7 +3,6 @@
 #include "api/headers.h"
 #include "api/routes.h"
 #include "api/zip.h"
-#include "server/jobs/job_process.h"
 #include "server/jobs/result.h"
 
 static bool has_result(request *self)
@@ -58,7 +57,7 @@ bool get_archive(request *self)
     const char *name;
     const json_t *file;
     json_object_foreach (json_object_get(self->job, "files_json"), name, file) {
-        if (strcmp(name, JOB_MELODY_JSON) == 0) /* the archive is what `stemd separate` writes */
+        if (strcmp(name, MELODY_JSON_FILE) == 0) /* the archive is what `stemd separate` writes */
             continue;
         zip_entry entry = {name, json_integer_at(file, "size"),
                            (uint32_t)json_integer_at(file, "crc"),
@@ -89,5 +88,5 @@ bool get_melody(request *self)
 {
     if (header_is(request_header(self, "Accept"), "text/csv"))
         return get_melody_csv(self);
-    return has_melody(self) && send_file(self, JOB_MELODY_JSON, NULL);
+    return has_melody(self) && send_file(self, MELODY_JSON_FILE, NULL);
 }

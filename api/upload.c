@@ -10,7 +10,7 @@
 #include "server/jobs/submit.h"
 #include "server/support/files.h"
 
-enum { MAX_KEY_LENGTH = 255, MAX_NAME_LETTERS = 255, DISK_CHECK_BYTES = 4 << 20 };
+enum { MAX_KEY_LENGTH = 255, MAX_NAME_LETTERS = 255, DISK_CHECK_BYTES = 2 << 20 };
 
 typedef struct upload {
     const service *jobs;
@@ -208,6 +208,8 @@ bool upload_feed(request *self, const char *bytes, size_t size)
         return false;
     if (body->received - body->checked > DISK_CHECK_BYTES) {
         body->checked = body->received;
+        if (body->fd >= 0 && body->jobs->store->keeps_files)
+            start_sync(body->fd);
         if (!submit_check_disk(body->jobs, 0, &self->problem))
             return false;
     }

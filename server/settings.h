@@ -15,7 +15,7 @@ typedef struct {
     const char *database, *storage, *s3_endpoint, *s3_region;
     double retention_seconds;
 
-    int workers, max_queue;
+    int workers, threads, max_queue;
     double memory_mb, min_free_mb, max_upload_mb;
     stemd_limits limits;
     double lease_seconds, drain_seconds, grace_seconds;

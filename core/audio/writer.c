@@ -16,6 +16,7 @@ typedef struct {
     char hidden_file[STEMD_NAME_SIZE + 16]; /* its name until finished; then empty */
     sd_wav_format audio;
     uint64_t frames;
+    off_t sent; /* bytes on their way to the disk */
     float peak;
     float *buffer; /* SD_ENCODER_BUFFER samples */
     int floats;    /* the float WAV file, or -1 */
@@ -27,6 +28,7 @@ typedef struct {
     const sd_format *format;
     stem_file stems[STEMD_MAX_STEMS];
     int count;
+    bool expects_sync;
     bool sealed; /* no more samples will come */
     double gain;
     int order[STEMD_MAX_STEMS]; /* loudest first, since it is the one that may lower the gain */
@@ -107,6 +109,16 @@ static inline void interleave(const float *const *channels, size_t count, size_t
             out[t * count + c] = channels[c][start + t];
 }
 
+/* Only whole runs, since a page that is written to again would go to the disk twice. */
+static void start_writing_back(stem_file *stem)
+{
+    enum { RUN = 2 << 20 };
+    off_t end = lseek(stem->floats, 0, SEEK_CUR) / RUN * RUN;
+    if (end > stem->sent)
+        sync_file_range(stem->floats, stem->sent, end - stem->sent, SYNC_FILE_RANGE_WRITE);
+    stem->sent = end;
+}
+
 static stemd_status append(void *state, int index, const float *const *channels, size_t frames,
                            stemd_error *error)
 {
@@ -123,6 +135,8 @@ static stemd_status append(void *state, int index, const float *const *channels,
             stem->peak = fmaxf(stem->peak, peak_of(stem->buffer, length * count));
         if (!sd_write_all(stem->floats, stem->buffer, length * count * sizeof(float)))
             return sd_write_failed(error);
+        if (writer->expects_sync && writer->format->codec == SD_CODEC_FLOAT)
+            start_writing_back(stem);
     }
     stem->frames += frames;
     return STEMD_OK;
@@ -269,6 +283,11 @@ stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
                              .close = close_writer,
                              .concurrent = true};
     return STEMD_OK;
+}
+
+void stemd_writer_expect_sync(stemd_writer *writer)
+{
+    ((folder_writer *)writer->state)->expects_sync = true;
 }
 
 void stemd_writer_close(stemd_writer *writer)

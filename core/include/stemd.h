@@ -225,6 +225,9 @@ typedef struct {
  * appear under their names only once finished. */
 stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
                                stemd_writer *writer, stemd_error *error);
+/* For a caller who will fsync the files of a writer from stemd_writer_open: has it send them to the
+ * disk as they grow, so that little is left to wait for. */
+void stemd_writer_expect_sync(stemd_writer *writer);
 /* Removes unfinished files. Safe on a zeroed or closed writer. */
 void stemd_writer_close(stemd_writer *writer);
 

@@ -87,7 +87,7 @@ int command_job_launcher(int argc, char **argv)
         descriptor_message_init(&message, -1);
         if (recvmsg(STDIN_FILENO, &message.header, MSG_CMSG_CLOEXEC) <= 0)
             return EXIT_SUCCESS;
-        channel link = {.fd = -1};
+        channel link = CHANNEL_CLOSED;
         if (CMSG_FIRSTHDR(&message.header))
             memcpy(&link.fd, CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof link.fd);
         pid_t child = fork();

@@ -49,7 +49,10 @@ static int run(separation *job, bool quiet)
     job->runtime.is_cancelled = terminal_interrupted;
     terminal_catch_interrupts();
     json_auto_t *result = NULL;
-    stemd_status status = separation_run(job, &result, &error);
+    stemd_status status = separation_open(job, &error);
+    if (status == STEMD_OK)
+        status = separation_run(job, &result, &error);
+    separation_close(job);
     progress_bar_clear(&bar);
     job->runtime.context = NULL;
     if (status != STEMD_OK) {

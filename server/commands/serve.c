@@ -54,6 +54,8 @@ static void read_settings(settings *s, int argc, char **argv)
         {"data-dir", "DIR", "This server's own folder", .text = &s->data_dir},
         {"workers", "N", "Jobs at a time; 0 serves the API only", .integer = &s->workers,
          .max = 1024},
+        {"threads", "N", "Threads for all running jobs together (default: one for each worker)",
+         .integer = &s->threads, .min = 1, .max = 1024},
         {"database", "URL", "postgresql://... in place of SQLite", .text = &s->database},
         {"storage", "URL", "s3://BUCKET/PREFIX, or a folder, for uploads and stems",
          .text = &s->storage},
@@ -99,6 +101,8 @@ static void read_settings(settings *s, int argc, char **argv)
         "STEMD_DATA_DIR and so on. API keys come from STEMD_API_KEYS, comma-separated.",
         flags, .from_environment = true};
     arguments_parse(&line, argc, argv, NULL);
+    if (s->threads == 0)
+        s->threads = MIN(s->workers, system_cores());
     if (s->models_dir && !g_file_test(s->models_dir, G_FILE_TEST_IS_DIR))
         arguments_fail(&line, "--models-dir %s is not a folder", s->models_dir);
 }

@@ -21,6 +21,7 @@ typedef struct {
     lease held;
     heartbeat pulse;
     char *folder;
+    channel process;
     json_t *answer; /* see job_process.h */
     failure cause;
 } attempt;
@@ -54,12 +55,33 @@ static bool fetch_inputs(attempt *self)
     return true;
 }
 
+/* Takes `order`. */
+static json_t *give_order(attempt *self, json_t *order)
+{
+    launch what = {order, SILENCE_SECONDS, &self->pulse.stop, heartbeat_report, &self->pulse};
+    json_t *answer = launcher_run(self->owner->launcher, &self->process, &what, &self->cause);
+    json_decref(order);
+    return answer;
+}
+
+static bool open_inputs(attempt *self)
+{
+    self->process = standby_take(self->owner->standby, self->held.id);
+    if (self->process.fd >= 0)
+        return true;
+    if (!fetch_inputs(self))
+        return false;
+    json_auto_t *audio = give_order(
+        self, job_order_to_open(self->owner->config, json_object_get(self->job, "request_json"),
+                                self->folder));
+    return audio != NULL;
+}
+
 static bool separate(attempt *self, int threads)
 {
-    json_auto_t *order = job_order(self->owner->config, json_object_get(self->job, "request_json"),
-                                   self->folder, threads);
-    launch what = {order, SILENCE_SECONDS, &self->pulse.stop, heartbeat_report, &self->pulse};
-    self->answer = launcher_run(self->owner->launcher, &what, &self->cause);
+    self->answer = give_order(
+        self, job_order_to_separate(self->folder, threads, self->owner->store->keeps_files));
+    channel_close(&self->process);
     return self->answer != NULL;
 }
 
@@ -180,7 +202,7 @@ void attempt_run(const service *owner, const json_t *job, int threads,
     heartbeat_start(&self.pulse);
     bool succeeded =
         service_check_memory(owner, json_integer_at(job, "memory_bytes"), &self.cause) &&
-        (self.folder = service_scratch_folder(owner, &self.cause)) && fetch_inputs(&self) &&
+        (self.folder = service_scratch_folder(owner, &self.cause)) && open_inputs(&self) &&
         separate(&self, threads) && store_outputs(&self);
     /* Before the outcome, as writing that may need the space. */
     if (self.folder)

@@ -46,8 +46,9 @@ json_t *channel_receive(channel *link, double seconds)
 
 void channel_close(channel *link)
 {
-    close(link->fd);
+    if (link->fd >= 0)
+        close(link->fd);
     if (link->unread)
         g_string_free(link->unread, TRUE);
-    *link = (channel){.fd = -1};
+    *link = CHANNEL_CLOSED;
 }

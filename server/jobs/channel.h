@@ -15,10 +15,13 @@ typedef struct {
     bool ended;
 } channel;
 
+#define CHANNEL_CLOSED ((channel){.fd = -1})
+
 /* Takes the reference to `message`. */
 bool channel_send(const channel *link, json_t *message);
 /* NULL if nothing came for `seconds` (negative: no limit), or if the other side has `ended`. */
 json_t *channel_receive(channel *link, double seconds);
+/* Safe on a closed channel. */
 void channel_close(channel *link);
 
 #endif

@@ -42,6 +42,7 @@ static void *keep_rescuing(void *context)
         unsigned version = changes_version(TOPIC_RESCUE);
         if (self->stopping)
             return NULL;
+        standby_dismiss(owner->standby, ROUND_SECONDS);
         failure why;
         double asked = monotonic_seconds();
         bool is_up = queue_count(&owner->queue, "running", &why) >= 0;

@@ -1,12 +1,13 @@
-/* What runs in a job's own process. It reads one order, may send reports, and ends with either
- * {"answer": ...} or {"code", "message"}.
+/* What runs in a job's own process. It gets two orders, and ends each with either {"answer": ...}
+ * or {"code", "message"}.
  *
- * A request is {"files": [name...], "melody": bool, "options": {name: text}}. Its files lie in
- * the order's folder under the names that job_input_name gives.
+ * The first opens a request, which is {"files": [name...], "melody": bool, "options": {name:
+ * text}}, with its files in the order's folder under the names that job_input_name gives. The
+ * answer is
+ * {"rate", "channels", "frames"}, and the files may then be removed.
  *
- * With `threads` 0 the order only examines the request, and the answer is {"rate", "channels",
- * "frames"}. Otherwise stems go to <folder>/out, the reports are {"stage", "fraction"} and
- * {"cost"}, and the answer is {"result", "files": {name: {"size", "crc"}}}. */
+ * The second, if it comes, separates into <folder>/out. The reports on the way are {"stage",
+ * "fraction"} and {"cost"}, and the answer is {"result", "files": {name: {"size", "crc"}}}. */
 #ifndef JOB_PROCESS_H
 #define JOB_PROCESS_H
 
@@ -14,9 +15,10 @@
 #include "server/settings.h"
 
 #define JOB_OUTPUT_FOLDER "out"
-#define JOB_MELODY_JSON "melody.json"
 
-json_t *job_order(const settings *config, json_t *request, const char *folder, int threads);
+json_t *job_order_to_open(const settings *config, json_t *request, const char *folder);
+/* `will_sync` says that the stems will be flushed where they lie. */
+json_t *job_order_to_separate(const char *folder, int threads, bool will_sync);
 void job_process_run(channel *link);
 
 /* The audio files, then the melody if there is one. */

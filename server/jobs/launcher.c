@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "server/jobs/channel.h"
 #include "server/support/system.h"
 
 #define STOP_CHECK_SECONDS 0.05
@@ -148,7 +147,7 @@ static void kill_and_wait(channel *link)
         json_decref(message);
 }
 
-json_t *launcher_run(launcher *self, const launch *what, failure *why)
+static bool start_process(launcher *self, channel *process, failure *why)
 {
     int pair[2] = {-1, -1};
     bool started =
@@ -156,14 +155,20 @@ json_t *launcher_run(launcher *self, const launch *what, failure *why)
     if (!started)
         failure_set(why, "launch_failed", "cannot start a process: %s", strerror(errno));
     close(pair[1]);
-    channel link = {.fd = pair[0]};
+    process->fd = pair[0];
+    return started;
+}
+
+json_t *launcher_run(launcher *self, channel *process, const launch *what, failure *why)
+{
     json_t *answer = NULL;
-    if (started) {
-        channel_send(&link, json_incref(what->order));
-        answer = await_answer(&link, what, why);
+    if (process->fd >= 0 || start_process(self, process, why)) {
+        channel_send(process, json_incref(what->order));
+        answer = await_answer(process, what, why);
         if (!answer)
-            kill_and_wait(&link);
+            kill_and_wait(process);
     }
-    channel_close(&link);
+    if (!answer)
+        channel_close(process);
     return answer;
 }

@@ -12,8 +12,8 @@
 #include <stdatomic.h>
 #include <sys/socket.h>
 
+#include "server/jobs/channel.h"
 #include "server/support/failure.h"
-#include "server/support/json.h"
 
 #define LAUNCHER_COMMAND "job-launcher"
 
@@ -30,9 +30,11 @@ typedef struct {
     void *context;
 } launch;
 
-/* Returns the process's answer once it has stopped writing files. Besides the process's own codes,
- * fails as worker_crashed, cancelled, or launch_failed. Safe to call from many threads. */
-json_t *launcher_run(launcher *self, const launch *what, failure *why);
+/* Gives an order to *process, which it first starts if that is closed. Returns the answer once
+ * the process has stopped writing files; closing the channel then ends it. On failure the process
+ * is gone and the channel closed; besides the process's own codes, that is worker_crashed,
+ * cancelled, or launch_failed. Safe to call from many threads. */
+json_t *launcher_run(launcher *self, channel *process, const launch *what, failure *why);
 
 /* A message that carries one descriptor; shared with the launcher's side. */
 typedef struct {

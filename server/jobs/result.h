@@ -8,6 +8,7 @@
 
 #define RESULT_FILE "result.json"
 #define MELODY_FILE "melody.csv"
+#define MELODY_JSON_FILE "melody.json" /* only on a server */
 
 /* `melody_file` is where the melody was written, if the result has one. */
 json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, size_t input_count,

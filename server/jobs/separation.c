@@ -52,35 +52,33 @@ static stemd_status begin_sparing_inputs(void *state, stemd_layout *layout, stem
 static stemd_status open_writer(const separation *job, stemd_writer *writer, stemd_error *error)
 {
     stemd_status status = stemd_writer_open(job->folder, &job->options, writer, error);
+    if (status == STEMD_OK && job->will_sync)
+        stemd_writer_expect_sync(writer);
     guarded.job = job;
     guarded.begin = writer->begin;
     writer->begin = begin_sparing_inputs;
     return status;
 }
 
-static stemd_status open_inputs(const separation *job, stemd_runtime *runtime, stemd_melody *melody,
-                                stemd_reader *reader, stemd_error *error)
+stemd_status separation_open(separation *job, stemd_error *error)
 {
-    *runtime = job->runtime;
     stemd_status status = STEMD_OK;
     if (job->melody_path) {
-        status = stemd_melody_read(job->melody_path, melody, error);
-        runtime->melody = melody;
+        status = stemd_melody_read(job->melody_path, &job->melody, error);
+        job->runtime.melody = &job->melody;
     }
     if (status == STEMD_OK)
-        status = stemd_options_check(&job->options, runtime, error);
+        status = stemd_options_check(&job->options, &job->runtime, error);
     if (status == STEMD_OK)
-        status = stemd_reader_open(job->inputs, job->input_count, &job->limits, reader, error);
+        status =
+            stemd_reader_open(job->inputs, job->input_count, &job->limits, &job->reader, error);
     return status;
 }
 
-stemd_status separation_check(const separation *job, stemd_reader *reader, stemd_error *error)
+void separation_close(separation *job)
 {
-    stemd_runtime runtime;
-    stemd_melody melody = {0};
-    stemd_status status = open_inputs(job, &runtime, &melody, reader, error);
-    free(melody.points);
-    return status;
+    stemd_reader_close(&job->reader);
+    g_clear_pointer(&job->melody.points, free);
 }
 
 static stemd_status save_json(const char *folder, const json_t *view, stemd_error *error)
@@ -112,27 +110,20 @@ static stemd_status save_result(const separation *job, const stemd_result *resul
     return status;
 }
 
-stemd_status separation_run(const separation *job, json_t **result, stemd_error *error)
+stemd_status separation_run(separation *job, json_t **result, stemd_error *error)
 {
-    stemd_runtime runtime;
-    stemd_melody melody = {0};
-    stemd_reader reader = {0};
+    stemd_reader *reader = &job->reader;
+    system_keep_heap(stemd_memory_estimate(&job->options, reader->rate, reader->channels,
+                                           reader->expected_frames));
     stemd_writer writer = {0};
     stemd_result *outcome = NULL;
-    stemd_status status = open_inputs(job, &runtime, &melody, &reader, error);
-    if (status == STEMD_OK) {
-        system_keep_heap(stemd_memory_estimate(&job->options, reader.rate, reader.channels,
-                                               reader.expected_frames));
-        status = open_writer(job, &writer, error);
-    }
+    stemd_status status = open_writer(job, &writer, error);
     if (status == STEMD_OK)
-        status = stemd_separate(&reader, &writer, &job->options, &runtime, &outcome, error);
+        status = stemd_separate(reader, &writer, &job->options, &job->runtime, &outcome, error);
     if (status == STEMD_OK) {
         status = save_result(job, outcome, result, error);
         stemd_result_destroy(outcome);
     }
     stemd_writer_close(&writer);
-    stemd_reader_close(&reader);
-    free(melody.points);
     return status;
 }

@@ -12,14 +12,19 @@ typedef struct {
     const char *folder;      /* must exist */
     stemd_options options;
     stemd_limits limits;
-    stemd_runtime runtime; /* its melody comes from melody_path */
+    stemd_runtime runtime;
+    bool will_sync; /* the caller flushes the stems to the disk afterwards */
+
+    /* Start as zero. */
+    stemd_melody melody;
+    stemd_reader reader;
 } separation;
 
-/* Checks the options and the melody, and opens the audio. The caller closes `reader` either way. */
-stemd_status separation_check(const separation *job, stemd_reader *reader, stemd_error *error);
-
+/* Checks the options, reads the melody and opens the audio. Close it afterwards either way. */
+stemd_status separation_open(separation *job, stemd_error *error);
 /* Writes the stems, the melody if there is one, and result.json, whose content goes to *result.
- * Never replaces one of its own inputs. A process runs one separation at a time. */
-stemd_status separation_run(const separation *job, json_t **result, stemd_error *error);
+ * Never replaces one of its own inputs. A process runs one separation. */
+stemd_status separation_run(separation *job, json_t **result, stemd_error *error);
+void separation_close(separation *job);
 
 #endif

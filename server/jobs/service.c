@@ -132,6 +132,7 @@ service *service_open(const settings *config, failure *why)
 {
     service *self = g_new0(service, 1);
     self->config = config;
+    self->standby = g_new0(standby, 1);
     self->lock_fd = -1;
     self->database_is_up = true;
     if (!take_data_folder(self, why) || !(self->launcher = launcher_open(why)) ||
@@ -151,6 +152,8 @@ void service_close(service *self)
         workers_stop(self->workers);
     if (self->janitor)
         janitor_stop(self->janitor);
+    standby_dismiss(self->standby, 0);
+    g_free(self->standby);
     if (self->launcher)
         launcher_close(self->launcher);
     if (self->store)

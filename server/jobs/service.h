@@ -8,6 +8,7 @@
 
 #include "server/jobs/launcher.h"
 #include "server/jobs/queue.h"
+#include "server/jobs/standby.h"
 #include "server/settings.h"
 #include "server/store/store.h"
 
@@ -17,6 +18,7 @@ typedef struct {
     token secret; /* the same on every replica */
     store *store;
     launcher *launcher;
+    standby *standby;
     struct workers *workers;
     struct janitor *janitor;
     char *scratch;

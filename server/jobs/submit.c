@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "server/jobs/job_process.h"
+#include "server/jobs/workers.h"
 #include "server/support/changes.h"
 #include "server/support/files.h"
 
@@ -39,12 +40,12 @@ bool submit_check_disk(const service *self, int64_t bytes, failure *why)
 bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
                        int64_t bytes, failure *why)
 {
-    json_auto_t *earlier = NULL;
-    if (!submit_check_disk(self, bytes, why) ||
-        !find_by_key(self, owner, idempotency_key, &earlier, why))
+    if (!submit_check_disk(self, bytes, why))
         return false;
+    /* In this order, so that a twin of this request that fills the queue is also found. */
     json_int_t queued = queue_count(&self->queue, "queued", why);
-    return queued >= 0 &&
+    json_auto_t *earlier = NULL;
+    return queued >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
            (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
 }
 
@@ -60,12 +61,12 @@ static void wait_for_turn_to_examine(service *self)
     }
 }
 
-static json_t *examine(service *self, const submission *upload, failure *why)
+static json_t *examine(service *self, const submission *upload, channel *process, failure *why)
 {
-    json_auto_t *order = job_order(self->config, upload->request, upload->folder, 0);
+    json_auto_t *order = job_order_to_open(self->config, upload->request, upload->folder);
     wait_for_turn_to_examine(self);
-    json_t *audio =
-        launcher_run(self->launcher, &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
+    json_t *audio = launcher_run(self->launcher, process,
+                                 &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
     self->examinations_done++;
     changes_announce(TOPIC_EXAMINED);
     return audio;
@@ -83,9 +84,10 @@ static json_int_t disk_estimate(const stemd_options *options, const submission *
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
 }
 
-static bool size_up(service *self, const submission *upload, new_job *job, failure *why)
+static bool size_up(service *self, const submission *upload, channel *process, new_job *job,
+                    failure *why)
 {
-    json_auto_t *audio = examine(self, upload, why);
+    json_auto_t *audio = examine(self, upload, process, why);
     if (!audio)
         return false;
     int rate = (int)json_integer_at(audio, "rate"),
@@ -132,7 +134,13 @@ static json_t *create(service *self, const submission *upload, const char *finge
     token id = token_ordered();
     new_job job = {id.text, upload->owner, upload->idempotency_key, fingerprint,
                    .request = upload->request};
-    if (!size_up(self, upload, &job, why) || !queue_reserve(&self->queue, &job, why))
+    channel process = CHANNEL_CLOSED;
+    bool reserved =
+        size_up(self, upload, &process, &job, why) && queue_reserve(&self->queue, &job, why);
+    if (reserved && workers_busy(self->workers) < self->config->workers)
+        standby_offer(self->standby, id.text, &process);
+    channel_close(&process);
+    if (!reserved)
         return NULL;
     json_t *created = store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : NULL;
     failure ignored;

@@ -22,7 +22,7 @@ typedef struct {
 
 struct workers {
     service *owner;
-    int cores, count; /* `count` includes the extra worker for short jobs */
+    int count; /* `count` includes the extra worker for short jobs */
     pthread_mutex_t claiming;
     atomic_int busy;
     atomic_bool stopping;
@@ -87,13 +87,13 @@ static void become_idle(worker *self)
     changes_announce(TOPIC_WORK); /* the room that it frees may fit several jobs */
 }
 
-/* The cores, shared among the jobs that are running or about to. */
+/* The threads, shared among the jobs that are running or about to. */
 static int threads_for_job(const workers *self)
 {
     failure why;
     json_int_t waiting = queue_count(&self->owner->queue, "queued", &why);
     int sharers = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
-    return MAX(1, self->cores / sharers);
+    return MAX(1, self->owner->config->threads / sharers);
 }
 
 static void *work(void *context)
@@ -119,7 +119,6 @@ workers *workers_start(service *owner)
     int count = owner->config->workers ? owner->config->workers + 1 : 0;
     workers *self = g_malloc0(sizeof *self + count * sizeof(worker));
     self->owner = owner;
-    self->cores = system_cores();
     self->count = count;
     pthread_mutex_init(&self->claiming, NULL);
     for (int i = 0; i < count; i++) {

@@ -152,7 +152,7 @@ store *s3_store_open(const s3_settings *settings, failure *why)
     }
     g_auto(GStrv) parts = g_strsplit(settings->url + strlen("s3://"), "/", 2);
     s3_store *self = g_new0(s3_store, 1);
-    self->base = (store){put, fetch, read_range, remove_folder, close_store, READ_SIZE};
+    self->base = (store){put, fetch, read_range, remove_folder, close_store, READ_SIZE, false};
     self->client = s3_client_open(settings, parts[0]);
     self->prefix = g_strdup(parts[1] ? parts[1] : "");
     self->part_bytes = settings->part_bytes ? settings->part_bytes : DEFAULT_PART_BYTES;

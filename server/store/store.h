@@ -25,6 +25,7 @@ struct store {
     bool (*remove)(store *self, const char *folder, failure *why);
     void (*close)(store *self);
     size_t read_size; /* how much to ask of `read` at a time */
+    bool keeps_files; /* `put` flushes the very file that it is given, where it can */
 };
 
 store *folder_store_open(const char *path, failure *why);

@@ -21,11 +21,27 @@ def test_a_short_job_does_not_wait_behind_a_long_one(serve):
     assert [server.job(job)["status"] for job in (long, another_long)] == ["running", "queued"]
 
 
-def test_a_lone_job_gets_every_core(serve):
+def test_a_lone_job_gets_the_threads_of_every_worker(serve):
     cores = serve(workers=None).logged("listening")[0]["workers"]
-    server = serve(workers=4)
-    server.finish(server.submit())
-    assert server.logged("job_started")[0]["threads"] == cores
+    for workers, threads, expected in [(cores + 1, None, cores), (1, None, 1), (1, 3, 3)]:
+        server = serve(workers=workers, threads=threads)
+        server.finish(server.submit())
+        assert server.logged("job_started")[0]["threads"] == expected
+
+
+def test_no_process_stands_by_for_a_job_that_has_to_wait(serve):
+    server = serve(workers=2, memory_mb=1)
+    needed_mb = int(server.upload(clip(70), SLOW).json()["detail"].partition("need ")[2].split()[0])
+    server.stop()
+    server.start(memory_mb=needed_mb + 1)
+    running, waiting = (
+        server.start_slow_job(seconds=70),
+        server.submit(clip(70), {"method": "auxiva"}),
+    )
+    until(lambda: len(server.job_processes()) == 1)
+    assert server.job(waiting)["status"] == "queued"
+    server.post(f"/v1/jobs/{running}/cancel")
+    assert server.finish(waiting)["status"] == "succeeded"
 
 
 def test_jobs_run_together_only_if_their_memory_fits(serve):

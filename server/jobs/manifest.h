@@ -1,0 +1,12 @@
+/* The list of a finished job's files, as the server stores and serves them. */
+#ifndef MANIFEST_H
+#define MANIFEST_H
+
+#include "server/support/json.h"
+#include "stemd.h"
+
+/* {name: {"size", "crc"}} for the files in `folder` that `result` names, and for a JSON copy of any
+ * melody, which it writes. NULL on failure. */
+json_t *manifest_make(const char *folder, const json_t *result, stemd_error *error);
+
+#endif
