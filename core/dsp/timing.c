@@ -1,6 +1,8 @@
 #include "core/dsp/timing.h"
 
 #include "core/dsp/fft.h"
+#include "core/dsp/matrix.h"
+#include "core/dsp/tape.h"
 
 #include <math.h>
 #include <string.h>
@@ -40,7 +42,7 @@ static void cross_phase(const correlator *self, const float *first, const float 
     transform(self, second, length, self->cross);
     for (size_t k = 0; k < self->bins; k++) {
         float complex product = sd_times(self->cross[k], conjf(self->other[k]));
-        self->cross[k] = product / (cabsf(product) + 1e-30F);
+        self->cross[k] = product / (sqrtf(sd_power(product)) + 1e-30F);
     }
 }
 
@@ -61,34 +63,139 @@ static void find_offset(const correlator *self, const float *first, const float 
         timing->offset = ((double)peak - (peak < reach ? 0 : (double)self->size)) / SD_TIMING_RATE;
 }
 
-/* The room's part of the cross-phase is the same in one stretch and the next. What is left when it
- * is divided out is the delay that built up between them. */
-static void find_drift(const correlator *self, const float *first, const float *second,
-                       size_t length, sd_timing *timing, sd_arena *arena)
+/* The cross-phases of successive stretches. The room's part is the same in each; what changes is
+ * the delay that drift builds up. */
+typedef struct {
+    size_t count, bins;
+    float complex *phases;       /* count x bins */
+    float complex *turns, *sums; /* rows */
+    float *played;
+} stretches;
+
+/* Fills self->turns with what undoes one stretch's worth of drift. */
+static void fill_turns(const stretches *self, double ppm)
 {
-    enum { MOST_PPM = 250 };
-    float complex *last = sd_arena_alloc(arena, self->bins, sizeof *last),
-                  *change = sd_arena_alloc(arena, self->bins, sizeof *change);
-    if (arena->failed)
-        return;
-    for (size_t start = 0; start + self->size <= length; start += self->size) {
-        cross_phase(self, first + start, second + start, self->size);
-        for (size_t k = 0; k < self->bins; k++) {
-            change[k] += sd_times(self->cross[k], conjf(last[k]));
-            last[k] = self->cross[k];
-        }
-    }
-    double best = 6 * sqrt(sd_dot((float *)change, (float *)change, 2 * self->bins) / 2);
-    for (int ppm = -MOST_PPM; ppm <= MOST_PPM; ppm++) {
-        float complex turn = cexpf(2e-6F * (float)M_PI * (float)ppm * I), phase = 1;
-        double fit = 0;
-        for (size_t k = 0; k < self->bins; k++, phase = sd_times(phase, turn))
-            fit += crealf(sd_times(change[k], phase));
+    double complex step = cexp(2e-6 * M_PI * ppm * I), turn = 1;
+    for (size_t k = 0; k < self->bins; k++, turn = sd_product(turn, step))
+        self->turns[k] = (float complex)turn;
+}
+
+/* The drift, to within a few ppm, that best explains the change from each stretch to the next. */
+static double rough_drift(const stretches *self)
+{
+    enum { MOST_PPM = 300, STEP_PPM = 3 };
+    size_t bins = self->bins;
+    memset(self->sums, 0, bins * sizeof *self->sums);
+    for (const float complex *row = self->phases + bins; row < self->phases + self->count * bins;
+         row += bins)
+        for (size_t k = 0; k < bins; k++)
+            self->sums[k] += sd_times(row[k - bins], conjf(row[k]));
+    double drift = 0,
+           best = 6 * sqrt(sd_dot((float *)self->sums, (float *)self->sums, 2 * bins) / 2);
+    for (int ppm = -MOST_PPM; ppm <= MOST_PPM; ppm += STEP_PPM) {
+        fill_turns(self, ppm);
+        double fit = sd_dot((float *)self->sums, (float *)self->turns, 2 * bins);
         if (fit > best) {
             best = fit;
-            timing->drift_ppm = ppm;
+            drift = ppm;
         }
     }
+    return drift;
+}
+
+/* How well all the stretches add up once that drift is undone. */
+static double steadiness(const stretches *self, double ppm)
+{
+    fill_turns(self, ppm);
+    memset(self->sums, 0, self->bins * sizeof *self->sums);
+    for (size_t j = self->count; j-- > 0;)
+        for (size_t k = 0; k < self->bins; k++)
+            self->sums[k] =
+                sd_times(self->sums[k], self->turns[k]) + self->phases[j * self->bins + k];
+    return sd_dot((float *)self->sums, (float *)self->sums, 2 * self->bins);
+}
+
+/* Cancelling bleed for a minute needs the drift to about a twentieth of a ppm. */
+static double exact_drift(const stretches *self)
+{
+    double drift = 0, best = steadiness(self, 0);
+    for (int round = 0; round < 4; round++) {
+        double centre = drift, step = 2 / pow(5, round);
+        for (int i = -4; i <= 4; i++) {
+            double fit = i ? steadiness(self, centre + i * step) : best;
+            if (fit > best) {
+                best = fit;
+                drift = centre + i * step;
+            }
+        }
+    }
+    return drift;
+}
+
+/* How alike stretches j and j + lag are, after the drift in self->turns. */
+static double likeness(const stretches *self, size_t j, size_t lag)
+{
+    const float complex *early = self->phases + j * self->bins, *late = early + lag * self->bins;
+    for (size_t k = 0; k < self->bins; k++)
+        self->sums[k] = sd_times(late[k], self->turns[k]);
+    return sd_dot((const float *)early, (const float *)self->sums, 2 * self->bins);
+}
+
+/* The delay also changes when a talker moves or another takes over, but only a clock changes it all
+ * the time. So nearby pairs of stretches vote, each by how alike it is. */
+static bool holds_throughout(const stretches *self, double ppm, double rival_ppm)
+{
+    size_t lag = SD_MAX(self->count / 6, 1);
+    double in_favour = 0, against = 0;
+    for (size_t j = 0; j + lag < self->count; j++) {
+        fill_turns(self, ppm * (double)lag);
+        double fit = likeness(self, j, lag);
+        fill_turns(self, rival_ppm * (double)lag);
+        double rival = likeness(self, j, lag);
+        *(fit > rival ? &in_favour : &against) += fmax(fmax(fit, rival), 0);
+    }
+    return in_favour > 4 * against;
+}
+
+/* Takes the cross-phases with `ppm` of drift undone, since it also blurs each stretch. */
+static void take_stretches(const correlator *self, const float *first, const sd_tape *second,
+                           double start, double ppm, const stretches *all)
+{
+    double speed = 1 + 1e-6 * ppm;
+    for (size_t j = 0; j < all->count; j++) {
+        sd_tape_play(second, start + (double)(j * self->size) * speed, speed, all->played,
+                     self->size);
+        cross_phase(self, first + j * self->size, all->played, self->size);
+        memcpy(all->phases + j * all->bins, self->cross, all->bins * sizeof *all->phases);
+    }
+}
+
+/* The sound of `first` begins `start` samples into `second`. */
+static double find_drift(const correlator *self, const float *first, const sd_tape *second,
+                         double start, size_t length, sd_arena *arena)
+{
+    size_t count = length / self->size, bins = self->bins;
+    stretches all = {count,
+                     bins,
+                     sd_arena_alloc(arena, count * bins, sizeof(float complex)),
+                     sd_arena_alloc(arena, bins, sizeof(float complex)),
+                     sd_arena_alloc(arena, bins, sizeof(float complex)),
+                     sd_arena_buffer(arena, self->size)};
+    if (arena->failed || count < 3)
+        return 0;
+    /* The estimate's own error falls with this power of the length. */
+    double least_ppm = 150 / pow((double)length / SD_TIMING_RATE, 1.5);
+    take_stretches(self, first, second, start, 0, &all);
+    double drift = 0;
+    for (int round = 0; round < 3; round++) {
+        double further = rough_drift(&all);
+        if (further == 0)
+            break;
+        take_stretches(self, first, second, start, drift += further, &all);
+    }
+    double rest = exact_drift(&all);
+    return fabs(drift + rest) >= least_ppm && holds_throughout(&all, rest, -drift) ? drift + rest
+                                                                                   : 0;
 }
 
 bool sd_compare_timing(const float *first, const float *second, size_t length, sd_timing *timing)
@@ -103,8 +210,10 @@ bool sd_compare_timing(const float *first, const float *second, size_t length, s
         find_offset(&whole, first, second, length, timing);
     size_t shift = (size_t)lround(fabs(timing->offset) * SD_TIMING_RATE);
     if (ready && timing->related)
-        find_drift(&stretch, first + (timing->offset < 0 ? shift : 0),
-                   second + (timing->offset > 0 ? shift : 0), length - shift, timing, &arena);
+        timing->drift_ppm =
+            find_drift(&stretch, first + (timing->offset < 0 ? shift : 0),
+                       &(sd_tape){(float *)second, .end = (int64_t)length},
+                       timing->offset > 0 ? (double)shift : 0, length - shift, &arena);
     ready = ready && !arena.failed;
     sd_fft_destroy(whole.fft);
     sd_fft_destroy(stretch.fft);

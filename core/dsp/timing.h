@@ -9,7 +9,7 @@ enum { SD_TIMING_RATE = 8000, SD_LONGEST_OFFSET_SECONDS = 20 };
 typedef struct {
     bool related;     /* whether they share any sound; the rest is zero if not */
     double offset;    /* seconds by which that sound comes later in the second recording */
-    double drift_ppm; /* how much faster the second recorder's clock runs */
+    double drift_ppm; /* how much faster the second recorder's clock runs; zero unless clear */
 } sd_timing;
 
 /* Both are at SD_TIMING_RATE. False when out of memory. */

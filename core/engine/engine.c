@@ -1,8 +1,8 @@
 /* stemd_separate: reads overlapping blocks, runs the method on each, and writes the stems. */
+#include "core/engine/aligner.h"
 #include "core/engine/faults.h"
 #include "core/engine/identity.h"
 #include "core/engine/output.h"
-#include "core/engine/recorders.h"
 #include "core/engine/size.h"
 #include "core/methods/method.h"
 #include "core/nn/model.h"
@@ -23,6 +23,7 @@ typedef struct {
     size_t longest, overlap;
     int64_t position; /* of input's first sample */
     bool at_end;
+    sd_aligner aligner;
     sd_output output;
     sd_memory memory;
 } engine;
@@ -182,9 +183,9 @@ static stemd_status run_job(engine *run)
         return sd_out_of_memory(job->error);
 
     stemd_writer *writer = run->output.writer;
-    size_t added = 0;
     if (job->one_file_per_channel)
-        SD_TRY(sd_align_recorders(job, run->longest, &run->reader, &run->output.writer, &added));
+        SD_TRY(
+            sd_aligner_start(&run->aligner, job, run->longest, &run->reader, &run->output.writer));
 
     do {
         SD_TRY(fill_input(run));
@@ -194,7 +195,7 @@ static stemd_status run_job(engine *run)
     if (!run->heard_sound)
         sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
     result->channels = job->channels;
-    result->frames = run->position - (int64_t)added;
+    result->frames = job->one_file_per_channel ? run->aligner.frames : run->position;
     job->block_start = job->reported_fraction;
     job->block_share = 1 - job->block_start;
     for (double fraction = 0; writer->encode && fraction < 1;) {
@@ -224,6 +225,7 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
     stemd_status status = run_job(&run);
     if (run.method_state && run.method->stop)
         run.method->stop(run.method_state);
+    sd_aligner_free(&run.aligner);
     sd_model_destroy(run.job.model);
     sd_pool_destroy(run.job.pool);
     sd_arena_free(&run.job.arena);

@@ -1,15 +1,17 @@
-/* Allows for separate recorders that were not started together. A reader in front of the real one
- * delays each channel into line, and a writer behind gives each its own timing back. */
+/* How separate recorders differ: in when they started and stopped, and in their clocks. */
 #ifndef SD_RECORDERS_H
 #define SD_RECORDERS_H
 
 #include "core/job/job.h"
 
-/* Reads the first `length` samples, and warns of offsets, clock drift and unrelated files. Replaces
- * *reader and *writer with ones that belong to job->arena, and sets *added to the samples by which
- * the new reader runs longer. */
-stemd_status sd_align_recorders(sd_job *job, size_t length, stemd_reader **reader,
-                                stemd_writer **writer, size_t *added);
+/* Sample t on the common clock is at start + t * speed in the recorder's file. `start` is whole,
+ * and never positive. */
+typedef struct {
+    double start, speed;
+} sd_clock;
+
+/* Fills a clock for each channel, and warns of offsets, drift and unrelated files. */
+stemd_status sd_compare_recorders(sd_job *job, const sd_signal *opening, sd_clock *clocks);
 
 /* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
  * be demixed there, and it would mislead the method about the rest. */

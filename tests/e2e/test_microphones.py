@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 from rooms import RATE, close_microphones, sdr, separate, talker, warnings_of
-from scipy.signal import resample
+from scipy.signal import fftconvolve, firwin, resample
 
 pytestmark = pytest.mark.release_only
 
@@ -38,12 +38,37 @@ def test_a_recorder_that_started_late_keeps_its_own_timing(tmp_path, late):
     assert sdr(tracks[1 - late][alone], stems[f"source{2 - late}"][alone]) > 60
 
 
-def test_clock_drift_is_measured(tmp_path):
-    mix = conversation(25).sum(axis=0)
-    tracks = [mix[:, 0], resample(mix[:, 1], len(mix) + 8)]  # 40 ppm
-    result, _ = separate(tmp_path, tracks, method="auxiva", iterations=1)
-    ppm = re.search(r"file 2 runs about (\d+) ppm faster", warnings_of(result)["clock_drift"])
-    assert 34 <= int(ppm[1]) <= 46
+def on_another_clock(samples, ppm):
+    return resample(samples, round(len(samples) * (1 + 1e-6 * ppm)))
+
+
+def muffled(images):
+    """As a recorder's own filter leaves them: with nothing just below half the rate."""
+    return fftconvolve(images, firwin(101, 0.85)[None, :, None], "same", axes=1)
+
+
+@pytest.mark.parametrize(("seconds", "ppm", "missed"), [(25, 5, 0), (25, -200, 0), (125, 40, 9000)])
+def test_a_recorder_whose_clock_drifts_keeps_its_own_timing(tmp_path, seconds, ppm, missed):
+    images = muffled(conversation(seconds))
+    mix = images.sum(axis=0)
+    own = [images[0, :, 0], on_another_clock(images[1, :, 1], ppm)[missed:]]
+    tracks = [mix[:, 0], on_another_clock(mix[:, 1], ppm)[missed:]]
+    result, stems = separate(tmp_path, tracks)
+    said = re.search(r"runs ([\d.]+) ppm (\w+)", warnings_of(result)["clock_drift"])
+    assert abs(float(said[1]) - abs(ppm)) < 0.6
+    assert said[2] == ("faster" if ppm > 0 else "slower")
+    assert sdr(own[0][missed:], stems["source1"][missed:]) > 25
+    assert sdr(own[1], stems["source2"]) > 25
+    assert {len(stem) for stem in stems.values()} == {max(map(len, tracks))}
+
+
+def test_images_from_drifting_recorders_still_add_up(tmp_path):
+    mix = conversation(75).sum(axis=0)
+    tracks = [mix[5000:, 0], on_another_clock(mix[:, 1], 100)]
+    result, stems = separate(tmp_path, tracks, method="auxiva", iterations=2, output="images")
+    assert {"clock_drift", "start_offset"} <= set(warnings_of(result))
+    for channel, track in enumerate(tracks):
+        assert sdr(track, sum(stems.values())[:, channel]) > 90
 
 
 def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):

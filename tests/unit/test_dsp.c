@@ -1,8 +1,10 @@
 #include "core/dsp/stft.h"
+#include "core/dsp/tape.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/in_memory.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 static void the_fft_is_the_dft(void **state)
 {
@@ -51,11 +53,39 @@ static void any_window_hop_and_length_inverts_exactly(void **state)
     sd_pool_destroy(pool);
 }
 
+static double tone(double position)
+{
+    return sin(2.6 * position) + cos(0.01 * position);
+}
+
+static void a_tape_plays_between_its_samples(void **state)
+{
+    (void)state;
+    enum { LENGTH = 4000, PLAYED = 1001 };
+    sd_random random = {5};
+    for (int trial = 0; trial < 50; trial++) {
+        sd_tape tape = {0};
+        for (int t = 0; t < LENGTH; t++)
+            assert_true(sd_tape_append(&tape, &(float){(float)tone(t)}, 1));
+        double position = sd_random_uniform(&random, 100, 2000),
+               speed = 1 + sd_random_uniform(&random, -1e-4, 1e-4);
+        float out[PLAYED];
+        sd_tape_forget(&tape, position);
+        sd_tape_play(&tape, position, speed, out, PLAYED);
+        for (int t = 0; t < PLAYED; t++)
+            assert_true(fabs(out[t] - tone(position + t * speed)) < 3e-3);
+        sd_tape_play(&tape, LENGTH - 1, 1, out, 2);
+        assert_true(out[0] == (float)tone(LENGTH - 1) && out[1] == 0);
+        free(tape.samples);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_fft_is_the_dft),
         cmocka_unit_test(any_window_hop_and_length_inverts_exactly),
+        cmocka_unit_test(a_tape_plays_between_its_samples),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,185 @@
+/* Resampling there and back is not exact. So of a channel whose clock drifts, only what its own
+ * stem lacks is brought back, and that is taken from the original: the talker is never resampled,
+ * and the stems still add up. */
+#include "core/engine/aligner.h"
+
+#include "core/kernels/kernels.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum { RUN = 1 << 16 };
+
+static double own_position(const sd_clock *clock, int64_t common)
+{
+    return clock->start + (double)common * clock->speed;
+}
+
+static double common_position(const sd_clock *clock, int64_t own)
+{
+    return ((double)own - clock->start) / clock->speed;
+}
+
+static double reach(const sd_clock *clock)
+{
+    return clock->speed == 1 ? 0 : SD_TAPE_REACH + 1;
+}
+
+/* The stem that is found from the original of this channel, or -1. */
+static int owner_of(const sd_aligner *self, int channel)
+{
+    if (self->clocks[channel].speed == 1)
+        return -1;
+    if (!self->layout)
+        return channel; /* one may yet need it */
+    if (channel < self->layout->count)
+        return channel;
+    return self->layout->stems[0].microphone < 0 ? self->layout->count - 1 : -1;
+}
+
+static stemd_status read_run(sd_aligner *self, stemd_warnings *warnings, stemd_error *error)
+{
+    size_t got;
+    SD_TRY(self->real_reader->read(self->real_reader->state, self->run.channel, RUN, &got, warnings,
+                                   error));
+    self->frames += (int64_t)got;
+    self->at_end = got < RUN;
+    for (int c = 0; c < self->run.channels; c++)
+        if (!sd_tape_append(&self->original[c], self->run.channel[c], got))
+            return sd_out_of_memory(error);
+    return STEMD_OK;
+}
+
+static stemd_status read_aligned(void *state, float *const *channels, size_t frames, size_t *got,
+                                 stemd_warnings *warnings, stemd_error *error)
+{
+    sd_aligner *self = state;
+    int64_t wanted = self->passed_on + (int64_t)frames;
+    double end = 0;
+    for (const sd_clock *clock = self->clocks; clock < self->clocks + self->run.channels; clock++)
+        while (!self->at_end && (double)self->frames < own_position(clock, wanted) + reach(clock))
+            SD_TRY(read_run(self, warnings, error));
+    for (const sd_clock *clock = self->clocks; clock < self->clocks + self->run.channels; clock++)
+        end = fmax(end, common_position(clock, self->frames) + 2 * reach(clock));
+    *got = self->at_end ? (size_t)(SD_MIN(wanted, (int64_t)end) - self->passed_on) : frames;
+    for (int c = 0; c < self->run.channels; c++) {
+        const sd_clock *clock = &self->clocks[c];
+        sd_tape_play(&self->original[c], own_position(clock, self->passed_on), clock->speed,
+                     channels[c], *got);
+        if (owner_of(self, c) < 0)
+            sd_tape_forget(&self->original[c], own_position(clock, wanted));
+        else if (!sd_tape_append(&self->aligned[c], channels[c], *got))
+            return sd_out_of_memory(error);
+    }
+    self->passed_on += (int64_t)*got;
+    return STEMD_OK;
+}
+
+static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
+{
+    sd_aligner *self = state;
+    self->layout = layout;
+    return self->real_writer->begin(self->real_writer->state, layout, error);
+}
+
+static int recorder_of(const sd_aligner *self, int stem, int channel)
+{
+    int microphone = self->layout->stems[stem].microphone;
+    return microphone < 0 ? channel : microphone;
+}
+
+/* Writes a run of one stem, as far as all its channels have come. *count is 0 if there is none. */
+static stemd_status restore_run(sd_aligner *self, int stem, size_t *count, stemd_error *error)
+{
+    int64_t first = self->restored[stem], end = SD_MIN(self->frames, first + RUN);
+    int channels = self->layout->stems[stem].channels;
+    for (int c = 0; c < channels; c++) {
+        const sd_clock *clock = &self->clocks[recorder_of(self, stem, c)];
+        end = SD_MIN(end, (int64_t)(own_position(clock, self->stems[stem][c].end) - reach(clock)));
+    }
+    *count = (size_t)SD_MAX(end - first, 0);
+    if (!*count)
+        return STEMD_OK;
+    for (int c = 0; c < channels; c++) {
+        int recorder = recorder_of(self, stem, c);
+        const sd_clock *clock = &self->clocks[recorder];
+        sd_tape_play(&self->stems[stem][c], common_position(clock, first), 1 / clock->speed,
+                     self->run.channel[c], *count);
+        if (owner_of(self, recorder) == stem) {
+            sd_tape_play(&self->original[recorder], (double)first, 1, self->spare, *count);
+            sd_kernels()->blend(self->run.channel[c], 1, self->spare, 1, *count);
+        }
+    }
+    self->restored[stem] = end;
+    return self->real_writer->write(self->real_writer->state, stem,
+                                    (const float *const *)self->run.channel, *count, error);
+}
+
+static bool take_run(sd_aligner *self, int stem, int channel, const float *samples, size_t count)
+{
+    int recorder = recorder_of(self, stem, channel);
+    sd_tape *tape = &self->stems[stem][channel];
+    sd_tape_forget(tape, common_position(&self->clocks[recorder], self->restored[stem]));
+    if (owner_of(self, recorder) != stem)
+        return sd_tape_append(tape, samples, count);
+    sd_tape_play(&self->aligned[recorder], (double)tape->end, 1, self->spare, count);
+    sd_kernels()->blend(self->spare, -1, samples, 1, count);
+    return sd_tape_append(tape, self->spare, count);
+}
+
+static stemd_status write_restored(void *state, int stem, const float *const *channels,
+                                   size_t frames, stemd_error *error)
+{
+    sd_aligner *self = state;
+    for (size_t start = 0; start < frames; start += RUN) {
+        for (int c = 0; c < self->layout->stems[stem].channels; c++)
+            if (!take_run(self, stem, c, channels[c] + start, SD_MIN(RUN, frames - start)))
+                return sd_out_of_memory(error);
+        for (size_t count = RUN; count == RUN;)
+            SD_TRY(restore_run(self, stem, &count, error));
+    }
+    for (int c = 0; c < self->run.channels; c++)
+        if (owner_of(self, c) == stem) {
+            sd_tape_forget(&self->aligned[c], (double)self->stems[stem][0].end);
+            sd_tape_forget(&self->original[c], (double)self->restored[stem]);
+        }
+    return STEMD_OK;
+}
+
+stemd_status sd_aligner_start(sd_aligner *self, sd_job *job, size_t length, stemd_reader **reader,
+                              stemd_writer **writer)
+{
+    self->reader = **reader;
+    self->reader.state = self;
+    self->reader.read = read_aligned;
+    self->real_reader = *reader;
+    self->writer = (stemd_writer){.state = self, .begin = begin, .write = write_restored};
+    self->real_writer = *writer;
+    self->run = sd_signal_buffer(&job->arena, job->channels, RUN);
+    self->spare = sd_arena_buffer(&job->arena, RUN);
+    if (job->arena.failed)
+        return sd_out_of_memory(job->error);
+    while (!self->at_end && self->frames < (int64_t)length) {
+        SD_TRY(sd_job_progress(job, "decode", 0));
+        SD_TRY(read_run(self, &job->result->warnings, job->error));
+    }
+    sd_signal opening = {.channels = job->channels, .length = (size_t)self->frames};
+    for (int c = 0; c < job->channels; c++)
+        opening.channel[c] = self->original[c].samples;
+    SD_TRY(sd_compare_recorders(job, &opening, self->clocks));
+    *reader = &self->reader;
+    for (int c = 0; c < job->channels; c++)
+        if (self->clocks[c].start != 0 || self->clocks[c].speed != 1)
+            *writer = &self->writer;
+    return STEMD_OK;
+}
+
+void sd_aligner_free(sd_aligner *self)
+{
+    for (int c = 0; c < STEMD_MAX_CHANNELS; c++) {
+        free(self->original[c].samples);
+        free(self->aligned[c].samples);
+        for (int stem = 0; stem < STEMD_MAX_STEMS; stem++)
+            free(self->stems[stem][c].samples);
+    }
+}
