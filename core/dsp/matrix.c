@@ -23,6 +23,13 @@ void sd_matrix_multiply(int size, const sd_complex *a, const sd_complex *b, sd_c
     memcpy(out, product, (size_t)size * size * sizeof *out);
 }
 
+void sd_matrix_adjoint(int size, const sd_complex *matrix, sd_complex *out)
+{
+    for (int row = 0; row < size; row++)
+        for (int column = 0; column < size; column++)
+            out[row * size + column] = conj(matrix[column * size + row]);
+}
+
 static double invert_two(const sd_complex *m, sd_complex *inverse)
 {
     sd_complex determinant = sd_product(m[0], m[3]) - sd_product(m[1], m[2]);
@@ -90,17 +97,42 @@ void sd_matrix_eigen(int size, const sd_complex *hermitian, double *values, sd_c
         values[i] = -values[i];
 }
 
-void sd_matrix_power(int size, const sd_complex *hermitian, double exponent, double least,
-                     sd_complex *out)
+static const double LEAST_SHARE = 1e-14, LEAST = 1e-60;
+
+void sd_matrix_root(int size, const sd_complex *hermitian, sd_complex *out)
 {
     double values[STEMD_MAX_CHANNELS];
     sd_complex rows[SD_MATRIX_SIZE];
     sd_matrix_eigen(size, hermitian, values, rows);
     memset(out, 0, (size_t)size * size * sizeof *out);
     for (int k = 0; k < size; k++) {
-        double weight = pow(fmax(values[k], fmax(least * values[0], 1e-60)), exponent);
+        double weight = sqrt(fmax(values[k], fmax(LEAST_SHARE * values[0], LEAST)));
         for (int a = 0; a < size; a++)
             for (int b = 0; b < size; b++)
                 out[a * size + b] += weight * sd_inner(rows[k * size + b], rows[k * size + a]);
+    }
+}
+
+void sd_matrix_cholesky(int size, const sd_complex *hermitian, sd_complex *lower,
+                        sd_complex *inverse)
+{
+    double least = LEAST;
+    for (int a = 0; a < size; a++)
+        least = SD_MAX(least, LEAST_SHARE * creal(hermitian[a * size + a]));
+    memset(lower, 0, (size_t)size * size * sizeof *lower);
+    sd_matrix_identity(size, inverse);
+    for (int a = 0; a < size; a++) {
+        for (int b = 0; b <= a; b++) {
+            sd_complex rest = hermitian[a * size + b];
+            for (int k = 0; k < b; k++)
+                rest -= sd_inner(lower[a * size + k], lower[b * size + k]);
+            lower[a * size + b] =
+                b < a ? rest / creal(lower[b * size + b]) : sqrt(SD_MAX(creal(rest), least));
+        }
+        for (int b = 0; b <= a; b++) {
+            for (int k = b; k < a; k++)
+                inverse[a * size + b] -= sd_product(lower[a * size + k], inverse[k * size + b]);
+            inverse[a * size + b] /= creal(lower[a * size + a]);
+        }
     }
 }

@@ -31,15 +31,18 @@ void sd_matrix_identity(int size, sd_complex *out);
 /* out = a b. `out` may be either input. */
 void sd_matrix_multiply(int size, const sd_complex *a, const sd_complex *b, sd_complex *out);
 
+void sd_matrix_adjoint(int size, const sd_complex *matrix, sd_complex *out);
 /* Returns |det|; when that is zero, `inverse` is the identity. */
 double sd_matrix_invert(int size, const sd_complex *matrix, sd_complex *inverse);
 
 /* For a Hermitian matrix: eigenvalues, largest first, and the conjugated eigenvectors as rows. */
 void sd_matrix_eigen(int size, const sd_complex *hermitian, double *values, sd_complex *rows);
 
-/* A power of a positive semi-definite matrix. Eigenvalues are kept above `least` times the largest.
- * `out` may be the input. */
-void sd_matrix_power(int size, const sd_complex *hermitian, double exponent, double least,
-                     sd_complex *out);
+/* For positive semi-definite matrices, whose eigenvalues or pivots are kept above 1e-14 of the
+ * largest. The Hermitian square root; `out` may be the input. */
+void sd_matrix_root(int size, const sd_complex *hermitian, sd_complex *out);
+/* The lower triangular L of hermitian = L L^H, and its inverse. */
+void sd_matrix_cholesky(int size, const sd_complex *hermitian, sd_complex *lower,
+                        sd_complex *inverse);
 
 #endif

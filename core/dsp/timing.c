@@ -103,7 +103,7 @@ static double rough_drift(const stretches *self)
     return drift;
 }
 
-/* How well all the stretches add up once that drift is undone. */
+/* How well all the stretches add up once that drift is undone, beyond what chance gives. */
 static double steadiness(const stretches *self, double ppm)
 {
     fill_turns(self, ppm);
@@ -112,7 +112,8 @@ static double steadiness(const stretches *self, double ppm)
         for (size_t k = 0; k < self->bins; k++)
             self->sums[k] =
                 sd_times(self->sums[k], self->turns[k]) + self->phases[j * self->bins + k];
-    return sd_dot((float *)self->sums, (float *)self->sums, 2 * self->bins);
+    return sd_dot((float *)self->sums, (float *)self->sums, 2 * self->bins) -
+           (double)(self->count * self->bins);
 }
 
 /* Cancelling bleed for a minute needs the drift to about a twentieth of a ppm. */
@@ -142,7 +143,7 @@ static double likeness(const stretches *self, size_t j, size_t lag)
 }
 
 /* The delay also changes when a talker moves or another takes over, but only a clock changes it all
- * the time. So nearby pairs of stretches vote, each by how alike it is. */
+ * the time. So on a slight drift, nearby pairs of stretches vote, each by how alike it is. */
 static bool holds_throughout(const stretches *self, double ppm, double rival_ppm)
 {
     size_t lag = SD_MAX(self->count / 6, 1);
@@ -186,7 +187,7 @@ static double find_drift(const correlator *self, const float *first, const sd_ta
     /* The estimate's own error falls with this power of the length. */
     double least_ppm = 150 / pow((double)length / SD_TIMING_RATE, 1.5);
     take_stretches(self, first, second, start, 0, &all);
-    double drift = 0;
+    double without = steadiness(&all, 0), drift = 0;
     for (int round = 0; round < 3; round++) {
         double further = rough_drift(&all);
         if (further == 0)
@@ -194,8 +195,9 @@ static double find_drift(const correlator *self, const float *first, const sd_ta
         take_stretches(self, first, second, start, drift += further, &all);
     }
     double rest = exact_drift(&all);
-    return fabs(drift + rest) >= least_ppm && holds_throughout(&all, rest, -drift) ? drift + rest
-                                                                                   : 0;
+    bool clear =
+        steadiness(&all, rest) > 1.15 * fabs(without) || holds_throughout(&all, rest, -drift);
+    return clear && fabs(drift + rest) >= least_ppm ? drift + rest : 0;
 }
 
 bool sd_compare_timing(const float *first, const float *second, size_t length, sd_timing *timing)

@@ -26,7 +26,8 @@ static stemd_status separate(sd_demixing *run)
 
 static stemd_status start(sd_job *job, const sd_block *first, void **state)
 {
-    SD_TRY(sd_room_start(job, first, (sd_room_method){sizeof(mnmf), 40, 512, .separate = separate},
+    bool determined = sd_sources_asked(job) == job->channels;
+    SD_TRY(sd_room_start(job, first, (sd_room_method){sizeof(mnmf), 40, 512, determined, separate},
                          state));
     mnmf *self = *state;
     self->bases = (size_t)sd_job_number(job, STEMD_OPT_BASES, job->paper ? 20 : 8);

@@ -75,9 +75,12 @@ static sd_full_rank_bin describe_bin(const sd_full_rank *model, size_t bin)
     return described;
 }
 
+/* filling = bread^H filling bread */
 static void sandwich(int size, const sd_complex *bread, sd_complex *filling)
 {
-    sd_matrix_multiply(size, bread, filling, filling);
+    sd_complex adjoint[SD_MATRIX_SIZE];
+    sd_matrix_adjoint(size, bread, adjoint);
+    sd_matrix_multiply(size, adjoint, filling, filling);
     sd_matrix_multiply(size, filling, bread, filling);
 }
 
@@ -92,16 +95,16 @@ static void update_by_em(int size, sd_complex *r, sd_complex *pull, const sd_com
         pull[i] += r[i];
 }
 
-/* Solves the Riccati equation R' push R' = R pull R. */
+/* Solves the Riccati equation R' push R' = R pull R. With push = L L^H, L^H R' L is the square root
+ * of (R L)^H pull R L. */
 static void update_by_riccati(int size, sd_complex *r, sd_complex *pull, const sd_complex *push)
 {
-    sd_complex root[SD_MATRIX_SIZE], inverse_root[SD_MATRIX_SIZE];
-    sd_matrix_power(size, push, 0.5, 1e-14, root);
-    sd_matrix_invert(size, root, inverse_root);
-    sandwich(size, r, pull);
-    sandwich(size, root, pull);
-    sd_matrix_power(size, pull, 0.5, 1e-14, pull);
-    sandwich(size, inverse_root, pull);
+    sd_complex factor[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE];
+    sd_matrix_cholesky(size, push, factor, inverse);
+    sd_matrix_multiply(size, r, factor, factor);
+    sandwich(size, factor, pull);
+    sd_matrix_root(size, pull, pull);
+    sandwich(size, inverse, pull);
 }
 
 static void update_covariances(sd_full_rank *model, sd_full_rank_bin described, size_t bin,

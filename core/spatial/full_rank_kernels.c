@@ -44,117 +44,166 @@ INLINE wide spread(sd_complex value)
     return (wide){creal(value) - (vdouble){0}, cimag(value) - (vdouble){0}};
 }
 
-/* Gauss-Jordan elimination of a positive definite matrix, in place. Returns log2 det. */
-INLINE vdouble invert(int size, wide matrix[MAX][MAX], double least_pivot)
+INLINE wide conjugate(wide value)
 {
-    vdouble log_determinant = {0};
-    for (int p = 0; p < size; p++) {
-        float pivots[WIDTH] = {0};
-        vdouble pivot = matrix[p][p].re, inverse = 1 / pivot;
-        narrow(pivots, pivot);
-        store(pivots, vlog2(vmax(load(pivots), splat((float)least_pivot))));
-        log_determinant += widen(pivots);
-        matrix[p][p] = spread(1);
-        EACH (b, size)
-            matrix[p][b] = (wide){matrix[p][b].re * inverse, matrix[p][b].im * inverse};
-        for (int a = 0; a < size; a++) {
-            if (a == p)
-                continue;
-            wide factor = {-matrix[a][p].re, -matrix[a][p].im};
-            matrix[a][p] = spread(0);
-            EACH (b, size)
-                matrix[a][b] = add_product(matrix[a][b], factor, matrix[p][b]);
+    return (wide){value.re, -value.im};
+}
+
+/* Hermitian matrices keep only their upper triangle. */
+typedef wide hermitian[MAX][MAX];
+
+#define EACH_UPPER(a, b, size)                                                                     \
+    EACH (a, size)                                                                                 \
+        EACH (b, size)                                                                             \
+            if ((b) >= (a))
+
+INLINE wide entry(hermitian matrix, int a, int b)
+{
+    return a <= b ? matrix[a][b] : conjugate(matrix[b][a]);
+}
+
+/* Sweeping a positive definite matrix on every pivot leaves minus its inverse, and keeps it
+ * Hermitian on the way. Returns log2 det. */
+INLINE vdouble negate_and_invert(int size, hermitian matrix, double least_pivot)
+{
+    float pivots[MAX * HALF] = {0};
+    EACH (p, size) {
+        vdouble inverse = 1 / matrix[p][p].re;
+        narrow(pivots + p * HALF, matrix[p][p].re);
+        wide column[MAX], scaled[MAX];
+        EACH (a, size) {
+            column[a] = entry(matrix, a, p);
+            scaled[a] = (wide){column[a].re * inverse, column[a].im * inverse};
+        }
+        EACH_UPPER (a, b, size) {
+            if (a != p && b != p)
+                matrix[a][b] =
+                    add_product(matrix[a][b], scaled[a], (wide){-column[b].re, column[b].im});
+            else
+                matrix[a][b] = a == b   ? (wide){-inverse, {0}}
+                               : b == p ? scaled[a]
+                                        : conjugate(scaled[b]);
         }
     }
+    for (int i = 0; i < size * HALF; i += WIDTH)
+        store(pivots + i, vlog2(vmax(load(pivots + i), splat((float)least_pivot))));
+    vdouble log_determinant = {0};
+    EACH (p, size)
+        log_determinant += widen(pivots + p * HALF);
     return log_determinant;
 }
 
 /* A few frames at once. */
 typedef struct {
     vdouble valid, variance[STEMD_MAX_SOURCES];
-    wide inverse[MAX][MAX], z[MAX];
+    hermitian minus_inverse, outer; /* -X^-1, and z z^H */
+    wide z[MAX];
 } frames;
 
 INLINE vdouble solve(int size, const sd_full_rank_bin *bin, size_t j, frames *at)
 {
     at->valid = widen(bin->shape.valid + j);
-    for (int a = 0; a < size; a++)
-        EACH (b, size)
-            at->inverse[a][b] = spread(a == b ? bin->noise : 0);
+    EACH_UPPER (a, b, size)
+        at->minus_inverse[a][b] = spread(a == b ? bin->noise : 0);
     for (int n = 0; n < bin->sources; n++) {
         const sd_complex *r = bin->covariances + n * size * size;
-        at->variance[n] = at->valid * widen(bin->variances + n * bin->shape.pitch + j);
-        for (int a = 0; a < size; a++)
-            EACH (b, size) {
-                at->inverse[a][b].re += at->variance[n] * creal(r[a * size + b]);
-                at->inverse[a][b].im += at->variance[n] * cimag(r[a * size + b]);
-            }
+        vdouble variance = at->variance[n] =
+            at->valid * widen(bin->variances + n * bin->shape.pitch + j);
+        EACH_UPPER (a, b, size) {
+            at->minus_inverse[a][b].re += variance * creal(r[a * size + b]);
+            if (a != b)
+                at->minus_inverse[a][b].im += variance * cimag(r[a * size + b]);
+        }
     }
-    vdouble cost = M_LN2 * at->valid * invert(size, at->inverse, bin->noise);
-    wide x[MAX];
+    vdouble cost = M_LN2 * at->valid * negate_and_invert(size, at->minus_inverse, bin->noise);
+    wide minus_x[MAX];
     EACH (a, size)
-        x[a] = (wide){widen(bin->x + 2 * a * bin->shape.stride + j),
-                      widen(bin->x + (2 * a + 1) * bin->shape.stride + j)};
-    for (int a = 0; a < size; a++) {
+        minus_x[a] = (wide){-widen(bin->x + 2 * a * bin->shape.stride + j),
+                            -widen(bin->x + (2 * a + 1) * bin->shape.stride + j)};
+    EACH (a, size) {
+        at->minus_inverse[a][a].im = (vdouble){0};
         at->z[a] = spread(0);
         EACH (b, size)
-            at->z[a] = add_product(at->z[a], at->inverse[a][b], x[b]);
-        cost += x[a].re * at->z[a].re + x[a].im * at->z[a].im;
+            at->z[a] = add_product(at->z[a], entry(at->minus_inverse, a, b), minus_x[b]);
+        cost -= minus_x[a].re * at->z[a].re + minus_x[a].im * at->z[a].im;
     }
+    EACH_UPPER (a, b, size)
+        at->outer[a][b] = add_product(spread(0), at->z[a], conjugate(at->z[b]));
     return cost;
 }
 
-INLINE void give_source(int size, const sd_full_rank_bin *bin, size_t j, const frames *at, int n)
+/* tr(R M), for two Hermitian matrices. */
+INLINE vdouble trace_with(int size, const sd_complex *r, hermitian matrix)
 {
-    const sd_complex *r = bin->covariances + n * size * size;
-    vdouble numerator = {0}, denominator = {0};
+    vdouble on_diagonal = {0}, real = {0}, imaginary = {0};
+    EACH_UPPER (a, b, size) {
+        *(a == b ? &on_diagonal : &real) += creal(r[a * size + b]) * matrix[a][b].re;
+        if (a != b)
+            imaginary += cimag(r[a * size + b]) * matrix[a][b].im;
+    }
+    return on_diagonal + 2 * (real + imaginary);
+}
+
+INLINE void give_image(int size, const sd_full_rank_bin *bin, size_t j, const frames *at)
+{
+    const sd_complex *r = bin->covariances + bin->imaged * size * size;
+    vdouble variance = at->variance[bin->imaged];
     for (int a = 0; a < size; a++) {
         wide filtered = spread(0);
-        EACH (b, size) {
+        EACH (b, size)
             filtered = add_product(filtered, spread(r[a * size + b]), at->z[b]);
-            denominator += creal(r[a * size + b]) * at->inverse[a][b].re +
-                           cimag(r[a * size + b]) * at->inverse[a][b].im;
-        }
-        numerator += at->z[a].re * filtered.re + at->z[a].im * filtered.im;
-        if (bin->image && n == bin->imaged) {
-            narrow(bin->image + 2 * a * bin->shape.stride + j, at->variance[n] * filtered.re);
-            narrow(bin->image + (2 * a + 1) * bin->shape.stride + j, at->variance[n] * filtered.im);
-        }
+        narrow(bin->image + 2 * a * bin->shape.stride + j, variance * filtered.re);
+        narrow(bin->image + (2 * a + 1) * bin->shape.stride + j, variance * filtered.im);
     }
-    if (bin->numerator) {
-        narrow(bin->numerator + n * bin->shape.pitch + j, numerator);
-        narrow(bin->denominator + n * bin->shape.pitch + j, at->valid * denominator);
+}
+
+/* A Hermitian matrix has as many real numbers as entries: the imaginary parts go below the
+ * diagonal. */
+INLINE void accumulate(int size, vdouble *sums, vdouble weight, hermitian matrix)
+{
+    EACH_UPPER (a, b, size) {
+        sums[a * size + b] += weight * matrix[a][b].re;
+        if (a != b)
+            sums[b * size + a] += weight * matrix[a][b].im;
     }
+}
+
+INLINE void unpack(int size, const vdouble *sums, sd_complex *out)
+{
+    for (int a = 0; a < size; a++)
+        for (int b = a; b < size; b++) {
+            out[a * size + b] = __builtin_complex(total(sums[a * size + b]),
+                                                  a == b ? 0 : total(sums[b * size + a]));
+            out[b * size + a] = conj(out[a * size + b]);
+        }
 }
 
 INLINE double evaluate_sized(int size, const sd_full_rank_bin *bin)
 {
-    wide sums[STEMD_MAX_SOURCES * SD_MATRIX_SIZE][2];
-    int entries = bin->pull ? bin->sources * size * size : 0;
-    memset(sums, 0, entries * sizeof *sums);
+    vdouble pulls[STEMD_MAX_SOURCES * SD_MATRIX_SIZE], pushes[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
+    int summed = bin->pull ? bin->sources : 0, area = size * size;
+    memset(pulls, 0, summed * area * sizeof *pulls);
+    memset(pushes, 0, summed * area * sizeof *pushes);
     vdouble cost = {0};
     for (size_t j = 0; j < bin->shape.stride; j += HALF) {
         frames at;
         cost += solve(size, bin, j, &at);
-        for (int n = 0; n < bin->sources; n++)
-            if (bin->numerator || (bin->image && n == bin->imaged))
-                give_source(size, bin, j, &at, n);
-        for (int a = 0; entries && a < size; a++)
-            for (int b = a; b < size; b++) {
-                wide terms[] = {add_product(spread(0), at.z[a], (wide){at.z[b].re, -at.z[b].im}),
-                                at.inverse[a][b]};
-                for (int n = 0; n < bin->sources; n++)
-                    EACH (k, 2) {
-                        sums[(n * size + a) * size + b][k].re += at.variance[n] * terms[k].re;
-                        sums[(n * size + a) * size + b][k].im += at.variance[n] * terms[k].im;
-                    }
-            }
+        for (int n = 0; bin->numerator && n < bin->sources; n++) {
+            const sd_complex *r = bin->covariances + n * area;
+            narrow(bin->numerator + n * bin->shape.pitch + j, trace_with(size, r, at.outer));
+            narrow(bin->denominator + n * bin->shape.pitch + j,
+                   -at.valid * trace_with(size, r, at.minus_inverse));
+        }
+        if (bin->image)
+            give_image(size, bin, j, &at);
+        for (int n = 0; n < summed; n++) {
+            accumulate(size, pulls + n * area, at.variance[n], at.outer);
+            accumulate(size, pushes + n * area, -at.variance[n], at.minus_inverse);
+        }
     }
-    for (int i = 0; i < entries; i++) {
-        int a = i / size % size, b = i % size, upper = a > b ? i + (b - a) * (size - 1) : i;
-        double sign = (a < b) - (a > b);
-        bin->pull[i] = __builtin_complex(total(sums[upper][0].re), sign * total(sums[upper][0].im));
-        bin->push[i] = __builtin_complex(total(sums[upper][1].re), sign * total(sums[upper][1].im));
+    for (int n = 0; n < summed; n++) {
+        unpack(size, pulls + n * area, bin->pull + n * area);
+        unpack(size, pushes + n * area, bin->push + n * area);
     }
     return total(cost);
 }
