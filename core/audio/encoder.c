@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { POLL_MILLISECONDS = 50 };
-
 stemd_status sd_write_failed(stemd_error *error)
 {
     return stemd_fail(error, STEMD_ERR_IO, "cannot write a stem: %m");
@@ -82,7 +80,7 @@ static stemd_status await_ffmpeg(sd_encoder *encoder, stemd_error *error)
     /* It reads through our descriptor, so the offset shows how far it is. */
     encoder->fraction =
         (double)lseek(encoder->source, 0, SEEK_CUR) / (double)encoder->source_file.size;
-    if (!sd_ffmpeg_poll(&encoder->ffmpeg, POLL_MILLISECONDS))
+    if (!sd_ffmpeg_poll(&encoder->ffmpeg, 0))
         return STEMD_OK;
     SD_TRY(sd_ffmpeg_wait(&encoder->ffmpeg, error));
     if (encoder->ffmpeg.log.write_failed)

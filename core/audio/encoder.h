@@ -30,6 +30,7 @@ typedef struct {
     sd_decoder check;
 } sd_encoder;
 
+/* Returns at once while the stage is SD_ENCODER_RUNNING; sd_ffmpeg_poll waits for that. */
 stemd_status sd_encoder_step(sd_encoder *encoder, float *buffer, stemd_error *error);
 
 /* Stops any work and zeroes the encoder. */

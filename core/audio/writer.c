@@ -11,6 +11,8 @@
 /* Room for a lossy codec's usual overshoot, so that a second pass is rare. */
 #define LOSSY_CEILING 0.89
 
+enum { POLL_MILLISECONDS = 10 };
+
 typedef struct {
     char file[STEMD_NAME_SIZE + 8];
     char hidden_file[STEMD_NAME_SIZE + 16]; /* its name until finished; then empty */
@@ -21,6 +23,7 @@ typedef struct {
     float *buffer; /* SD_ENCODER_BUFFER samples */
     int floats;    /* the float WAV file, or -1 */
     int encoded;   /* the file in any other format, or -1 */
+    sd_encoder encoder;
 } stem_file;
 
 typedef struct {
@@ -33,7 +36,6 @@ typedef struct {
     double gain;
     int order[STEMD_MAX_STEMS]; /* loudest first, since it is the one that may lower the gain */
     int encoded_count;
-    sd_encoder encoder;
     double fraction;
     sd_arena arena;
 } folder_writer;
@@ -162,47 +164,77 @@ static stemd_status seal(folder_writer *writer, stemd_error *error)
     return STEMD_OK;
 }
 
-static stemd_status encode_next(folder_writer *writer, stemd_error *error)
+static stemd_status start_encoder(folder_writer *writer, stem_file *stem, stemd_error *error)
 {
-    stem_file *stem = &writer->stems[writer->order[writer->encoded_count]];
-    sd_encoder *encoder = &writer->encoder;
-    if (!encoder->format) {
-        sd_close(&stem->encoded);
-        stem->encoded = create_file(writer, stem->hidden_file);
-        if (stem->encoded < 0)
-            return sd_write_failed(error);
-        *encoder = (sd_encoder){.format = writer->format,
-                                .audio = stem->audio,
-                                .frames = stem->frames,
-                                .source = stem->floats,
-                                .target = stem->encoded,
-                                .gain = writer->gain};
-    }
-    SD_TRY(sd_encoder_step(encoder, stem->buffer, error));
-    if (!encoder->done)
-        return STEMD_OK;
-    writer->encoded_count++;
-    if (encoder->decoded_peak >= 1) {
-        writer->gain *= LOSSY_CEILING / encoder->decoded_peak;
-        writer->encoded_count = 0;
-    }
-    sd_encoder_reset(encoder);
+    sd_close(&stem->encoded);
+    stem->encoded = create_file(writer, stem->hidden_file);
+    if (stem->encoded < 0)
+        return sd_write_failed(error);
+    stem->encoder = (sd_encoder){.format = writer->format,
+                                 .audio = stem->audio,
+                                 .frames = stem->frames,
+                                 .source = stem->floats,
+                                 .target = stem->encoded,
+                                 .gain = writer->gain};
     return STEMD_OK;
 }
 
-static stemd_status encode(void *state, double *fraction, stemd_error *error)
+/* Takes a step on each of the first `at_once` stems that are unfinished. */
+static stemd_status step_encoders(folder_writer *writer, int at_once, stemd_error *error)
+{
+    bool all_waiting = true;
+    sd_encoder *last = NULL;
+    for (int i = 0; i < writer->count && at_once > 0; i++) {
+        stem_file *stem = &writer->stems[writer->order[i]];
+        if (stem->encoder.done)
+            continue;
+        if (!stem->encoder.format)
+            SD_TRY(start_encoder(writer, stem, error));
+        at_once--;
+        last = &stem->encoder;
+        SD_TRY(sd_encoder_step(last, stem->buffer, error));
+        all_waiting &= last->stage == SD_ENCODER_RUNNING && !last->done;
+    }
+    if (last && all_waiting)
+        sd_ffmpeg_poll(&last->ffmpeg, POLL_MILLISECONDS);
+    return STEMD_OK;
+}
+
+static void reset_encoders(folder_writer *writer)
+{
+    for (int i = 0; i < writer->count; i++)
+        sd_encoder_reset(&writer->stems[i].encoder);
+}
+
+/* Stems are judged in one order, so that the gain does not depend on which finishes first. */
+static void accept_finished(folder_writer *writer)
+{
+    while (writer->encoded_count < writer->count) {
+        const sd_encoder *next = &writer->stems[writer->order[writer->encoded_count]].encoder;
+        if (!next->done)
+            return;
+        writer->encoded_count++;
+        if (next->decoded_peak >= 1) {
+            writer->gain *= LOSSY_CEILING / next->decoded_peak;
+            writer->encoded_count = 0;
+            reset_encoders(writer);
+        }
+    }
+}
+
+static stemd_status encode(void *state, int threads, double *fraction, stemd_error *error)
 {
     folder_writer *writer = state;
     if (!writer->sealed)
         SD_TRY(seal(writer, error));
     if (writer->encoded_count < writer->count)
-        SD_TRY(encode_next(writer, error));
-    if (writer->encoded_count == writer->count) {
-        *fraction = 1;
-        return STEMD_OK;
-    }
-    double reached = (writer->encoded_count + writer->encoder.fraction) / writer->count;
-    *fraction = writer->fraction = fmax(writer->fraction, 0.99 * reached);
+        SD_TRY(step_encoders(writer, threads, error));
+    accept_finished(writer);
+    double reached = 0;
+    for (int i = 0; i < writer->count; i++)
+        reached += writer->stems[i].encoder.fraction / writer->count;
+    writer->fraction = fmax(writer->fraction, 0.99 * reached);
+    *fraction = writer->encoded_count == writer->count ? 1 : writer->fraction;
     return STEMD_OK;
 }
 
@@ -223,7 +255,7 @@ static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, 
 {
     folder_writer *writer = state;
     for (double fraction = 0; fraction < 1;)
-        SD_TRY(encode(writer, &fraction, error));
+        SD_TRY(encode(writer, 1, &fraction, error));
     for (int i = 0; i < writer->count; i++) {
         stem_file *stem = &writer->stems[i];
         /* Network file systems report a full disk only now. */
@@ -244,7 +276,7 @@ static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, 
 static void close_writer(void *state)
 {
     folder_writer *writer = state;
-    sd_encoder_reset(&writer->encoder);
+    reset_encoders(writer);
     for (int i = 0; i < writer->count; i++) {
         stem_file *stem = &writer->stems[i];
         sd_close(&stem->floats);

@@ -4,6 +4,7 @@
 #include "core/dsp/matrix.h"
 #include "core/dsp/tape.h"
 
+#include <cblas.h>
 #include <math.h>
 #include <string.h>
 
@@ -53,10 +54,9 @@ static void find_offset(const correlator *self, const float *first, const float 
     /* Drift would smear the peak at high frequencies. */
     memset(self->cross + self->bins / 4, 0, (self->bins - self->bins / 4) * sizeof *self->cross);
     sd_fft_inverse(self->fft, self->cross, self->samples);
-    size_t reach = self->size - length, peak = 0;
-    for (size_t lag = 0; lag < self->size; lag++)
-        if ((lag < reach || lag > length) && fabsf(self->samples[lag]) > fabsf(self->samples[peak]))
-            peak = lag;
+    size_t reach = self->size - length, late = cblas_isamax((int)reach, self->samples, 1),
+           early = length + cblas_isamax((int)reach, self->samples + length, 1);
+    size_t peak = fabsf(self->samples[early]) > fabsf(self->samples[late]) ? early : late;
     double usual = sqrt(sd_dot(self->samples, self->samples, self->size) / (double)self->size);
     timing->related = fabsf(self->samples[peak]) > 9 * usual;
     if (timing->related)
@@ -75,9 +75,12 @@ typedef struct {
 /* Fills self->turns with what undoes one stretch's worth of drift. */
 static void fill_turns(const stretches *self, double ppm)
 {
+    enum { RUN = 64 };
     double complex step = cexp(2e-6 * M_PI * ppm * I), turn = 1;
-    for (size_t k = 0; k < self->bins; k++, turn = sd_product(turn, step))
+    for (size_t k = 0; k < RUN; k++, turn = sd_product(turn, step))
         self->turns[k] = (float complex)turn;
+    for (size_t k = RUN; k < self->bins; k++)
+        self->turns[k] = sd_times(self->turns[k - RUN], (float complex)turn);
 }
 
 /* The drift, to within a few ppm, that best explains the change from each stretch to the next. */
@@ -121,8 +124,8 @@ static double exact_drift(const stretches *self)
 {
     double drift = 0, best = steadiness(self, 0);
     for (int round = 0; round < 4; round++) {
-        double centre = drift, step = 2 / pow(5, round);
-        for (int i = -4; i <= 4; i++) {
+        double centre = drift, step = 2 / pow(4, round);
+        for (int reach = round ? 2 : 4, i = -reach; i <= reach; i++) {
             double fit = i ? steadiness(self, centre + i * step) : best;
             if (fit > best) {
                 best = fit;
@@ -195,9 +198,11 @@ static double find_drift(const correlator *self, const float *first, const sd_ta
         take_stretches(self, first, second, start, drift += further, &all);
     }
     double rest = exact_drift(&all);
+    if (fabs(drift + rest) < least_ppm)
+        return 0;
     bool clear =
         steadiness(&all, rest) > 1.15 * fabs(without) || holds_throughout(&all, rest, -drift);
-    return clear && fabs(drift + rest) >= least_ppm ? drift + rest : 0;
+    return clear ? drift + rest : 0;
 }
 
 bool sd_compare_timing(const float *first, const float *second, size_t length, sd_timing *timing)

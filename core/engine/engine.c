@@ -200,7 +200,7 @@ static stemd_status run_job(engine *run)
     job->block_share = 1 - job->block_start;
     for (double fraction = 0; writer->encode && fraction < 1;) {
         SD_TRY(sd_job_progress(job, "encode", fraction));
-        SD_TRY(writer->encode(writer->state, &fraction, job->error));
+        SD_TRY(writer->encode(writer->state, sd_pool_threads(job->pool), &fraction, job->error));
     }
     SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, job->error));
     /* Too late to cancel: the stems are whole. */

@@ -216,8 +216,9 @@ typedef struct {
     stemd_status (*finish)(void *state, double *gain, stemd_warnings *warnings, stemd_error *error);
     void (*close)(void *state);
     /* May be NULL. After the last write, does a short slice of the work that `finish` would
-     * otherwise do. Call it until *fraction is 1, to report progress and cancel in between. */
-    stemd_status (*encode)(void *state, double *fraction, stemd_error *error);
+     * otherwise do, on up to `threads` cores. Call it until *fraction is 1, to report progress and
+     * cancel in between. */
+    stemd_status (*encode)(void *state, int threads, double *fraction, stemd_error *error);
     bool concurrent; /* `write` may run for different stems at once, on any thread */
 } stemd_writer;
 

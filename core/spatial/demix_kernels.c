@@ -47,11 +47,25 @@ INLINE void demix_sized(int size, const sd_bin_shape *shape, const sd_complex *w
 static void demix(const sd_bin_shape *shape, const sd_complex *w, double noise, const float *x,
                   float *y, float *power)
 {
-#define DEMIX(size) demix_sized(size, shape, w, noise, x, y, power)
+/* The two calls of each sweep get loops of their own, with no tests in them. */
+#define DEMIX(size)                                                                                \
+    (!y       ? demix_sized(size, shape, w, noise, x, NULL, power)                                 \
+     : !power ? demix_sized(size, shape, w, noise, x, y, NULL)                                     \
+              : demix_sized(size, shape, w, noise, x, y, power))
     WITH_CONSTANT_SIZE(shape->channels, DEMIX);
 }
 
 typedef sd_complex matrix[SD_MATRIX_SIZE];
+
+/* Fetches the piece of shape->upcoming that matches frames j of two of its rows. */
+INLINE void prefetch(const sd_bin_shape *shape, int channel, size_t j)
+{
+    if (!shape->upcoming)
+        return;
+    const float *piece = shape->upcoming + 2 * (channel * shape->stride + j);
+    __builtin_prefetch(piece, 0, 2);
+    __builtin_prefetch(piece + WIDTH, 0, 2);
+}
 
 /* Entry (a, b) of the covariance of y under each output's weights. */
 INLINE void weigh_pair(int size, const sd_bin_shape *shape, const float *y, int a, int b,
@@ -65,6 +79,8 @@ INLINE void weigh_pair(int size, const sd_bin_shape *shape, const float *y, int 
     for (size_t j = 0; j < stride; j += WIDTH) {
         vfloat a_re = load(first + j), a_im = load(first + stride + j);
         vfloat b_re = load(second + j), b_im = load(second + stride + j);
+        if (a == 0 || (a == 1 && b == 2))
+            prefetch(shape, a ? 0 : b, j);
         vfloat re = a_re * b_re + a_im * b_im, im = a_im * b_re - a_re * b_im;
         EACH (n, size) {
             vfloat weight = load(weights + n * shape->pitch + j);
@@ -120,6 +136,8 @@ INLINE void weigh_two(const sd_bin_shape *shape, const float *y, const float *we
     for (size_t j = 0; j < stride; j += WIDTH) {
         vfloat a_re = load(y + j), a_im = load(y + stride + j);
         vfloat b_re = load(y + 2 * stride + j), b_im = load(y + 3 * stride + j);
+        EACH (channel, 2)
+            prefetch(shape, channel, j);
         vfloat terms[] = {a_re * a_re + a_im * a_im, b_re * b_re + b_im * b_im,
                           a_re * b_re + a_im * b_im, a_im * b_re - a_re * b_im, splat(1)};
         EACH (n, 2)

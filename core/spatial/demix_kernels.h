@@ -11,6 +11,9 @@ typedef struct {
     size_t frames, stride;
     size_t pitch;       /* from one output's row of powers or weights to the next output's */
     const float *valid; /* a row that is one, and zero in its padding */
+    /* A bin of x that will be needed soon, for `project` to fetch while it calculates; may be NULL.
+     */
+    const float *upcoming;
 } sd_bin_shape;
 
 typedef struct {

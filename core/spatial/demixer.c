@@ -33,7 +33,7 @@ void sd_demixer_init(sd_demixer *demixer, const sd_spectrogram *x, sd_pool *pool
     float *valid = sd_arena_floats(arena, x->stride);
     *demixer = (sd_demixer){
         .x = *x,
-        .shape = {x->channels, x->frames, x->stride, rows, valid},
+        .shape = {x->channels, x->frames, x->stride, rows, .valid = valid},
         .w = sd_arena_alloc(arena, x->bins * x->channels * x->channels, sizeof(sd_complex)),
         .noise = sd_arena_alloc(arena, x->bins, sizeof(double)),
         .log_determinant = sd_arena_alloc(arena, x->bins, sizeof(double)),
@@ -220,10 +220,15 @@ static void sweep_tile(sweep *run, const sd_tile *tile, float *outputs)
     if (!run->updates)
         run->costs[tile->chunk][0] += tile_cost(run, tile);
     for (int update = 0; update < run->updates; update++) {
-        for (size_t b = 0, bin = tile->first_bin; b < tile->bins; b++, bin++)
+        sd_bin_shape shape = demixer->shape;
+        for (size_t b = 0, bin = tile->first_bin; b < tile->bins; b++, bin++) {
+            bool fetches = update == 0 && bin + SD_TILE_BINS < demixer->x.bins;
+            shape.upcoming =
+                fetches ? sd_spectrogram_row(&demixer->x, bin + SD_TILE_BINS, 0) : NULL;
             demixer->log_determinant[bin] += log(sd_demix_kernels()->project(
-                &demixer->shape, sd_demixer_matrix(demixer, bin), demixer->noise[bin],
+                &shape, sd_demixer_matrix(demixer, bin), demixer->noise[bin],
                 outputs + b * bin_floats(demixer), tile->weights + b * tile->stride));
+        }
         demix_tile(demixer, tile, update + 1 < run->updates ? outputs : NULL, true);
         run->costs[tile->chunk][update] += tile_cost(run, tile);
     }

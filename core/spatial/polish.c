@@ -299,7 +299,7 @@ static stemd_status iterate(polisher *run, sd_job *job, int iterations, double s
     double volume = 0, earlier[2] = {INFINITY, INFINITY};
     sd_job_new_phase(job);
     for (int done = 0; done < iterations; done++) {
-        float steps[STEMD_MAX_CHANNELS];
+        float steps[STEMD_MAX_CHANNELS] = {0};
         plan_steps(run, steps);
         if (!descend(run, steps, &volume))
             break;

@@ -1,12 +1,10 @@
-"""What the service adds to a job, and how it scales. `make bench-service [ONLY=polls]` runs this.
+"""How the service bears load, and how replicas scale. `make bench-service [ONLY=polls]` runs this.
 
 The replica benchmarks need two cores and SeaweedFS's `weed` on the PATH.
 """
 
 import http.client
 import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,7 +16,7 @@ from typing import Any
 import numpy as np
 import soundfile
 from dependencies import Postgres, SeaweedFS
-from harness import BINARY, ROOT, Server, children_of, clip
+from harness import ROOT, Server, children_of
 from scipy.signal import resample_poly
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -66,31 +64,6 @@ def polls(stack: ExitStack, folder: Path) -> None:
         times = 1000 * np.concatenate([run.result() for run in runs])
         median, p99 = np.percentile(times, [50, 99])
         print(f"polls on {name}: {len(times)}, median {median:.1f} ms, p99 {p99:.1f} ms")
-
-
-def seconds_taken(*command: str | Path) -> float:
-    started = time.monotonic()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return time.monotonic() - started
-
-
-def overhead(stack: ExitStack, folder: Path) -> None:
-    """A default job through curl, upload and ZIP included, against `stemd separate`."""
-    server = serve(stack, folder)
-    write_song(folder / "song.wav")
-    (folder / "clip.wav").write_bytes(clip(1))
-    curl = ["curl", "-fsS", "--noproxy", "*", "-o", "/dev/null", "-w", "%{time_total}"]
-    for path in (folder / "clip.wav", ROOT / "demo/duo.flac", folder / "song.wav"):
-        shell, web = [], []
-        for run in range(7):
-            shell.append(
-                seconds_taken(BINARY, "separate", "-q", path, "-o", folder / f"{path.name}{run}")
-            )
-            os.sync()  # or the server's flush would pay for those files too
-            command = [*curl, "-F", f"file=@{path}", f"{server.url}/v1/separate"]
-            web.append(float(subprocess.check_output(command)))
-        cli_ms, http_ms = 1000 * statistics.median(shell), 1000 * statistics.median(web)
-        print(f"{path.name}: command line {cli_ms:.0f} ms, HTTP {http_ms:.0f} ms")
 
 
 def cpu_seconds(pid: int) -> float:
@@ -145,7 +118,7 @@ def replicas_on_folder(stack: ExitStack, folder: Path) -> None:
     replicas(stack, folder, str(folder / "store"))
 
 
-BENCHMARKS = {run.__name__: run for run in (polls, overhead, replicas, replicas_on_folder)}
+BENCHMARKS = {run.__name__: run for run in (polls, replicas, replicas_on_folder)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

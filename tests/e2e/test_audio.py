@@ -151,3 +151,17 @@ def test_the_length_limit_holds_while_decoding(serve, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["long.flac"]
     reply = serve(max_seconds=4).upload(flac, path="/v1/separate")
     assert reply.json()["code"] == "limit_exceeded"
+
+
+@pytest.mark.release_only
+def test_encoding_several_stems_at_once_gives_the_same_bytes(tmp_path):
+    (tmp_path / "in.wav").write_bytes(clip(1))
+    for threads in (1, 3):
+        flags = ["--method=wiener", "--format=opus", f"--threads={threads}"]
+        assert (
+            run("separate", tmp_path / "in.wav", "-o", tmp_path / str(threads), *flags).returncode
+            == 0
+        )
+    stems = sorted((tmp_path / "1").glob("*.opus"))
+    assert len(stems) == 4
+    assert all(stem.read_bytes() == (tmp_path / "3" / stem.name).read_bytes() for stem in stems)

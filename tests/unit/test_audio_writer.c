@@ -187,7 +187,7 @@ static void an_abandoned_writer_leaves_nothing(void **state)
         stemd_error error;
         double fraction = 0;
         if (start(&stem, formats[i].name, &writer, &error) ||
-            writer.encode(writer.state, &fraction, &error))
+            writer.encode(writer.state, 2, &fraction, &error))
             fail_msg("%s", error.message);
         assert_int_equal(fraction == 1, i == WAV);
         assert_nothing_is_left(&writer);

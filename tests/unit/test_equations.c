@@ -77,7 +77,7 @@ static void check_projection(sd_cpu level, int size, double beta)
     for (int n = 0; n < size; n++)
         expected_cost += plain_projection(size, n, beta, x, variances + n * STRIDE, expected);
 
-    sd_bin_shape shape = {size, FRAMES, STRIDE, STRIDE, valid};
+    sd_bin_shape shape = {size, FRAMES, STRIDE, STRIDE, .valid = valid};
     sd_demix_kernels_at(level)->demix(&shape, w, 0, x, y, power);
     sd_source_kernels_at(level)->ggd_terms((sd_rows){size, STRIDE, valid}, (sd_ggd){(float)beta, 2},
                                            power, variances,
@@ -192,7 +192,7 @@ static void check_full_rank(sd_cpu level, int size)
             covariances[n * size * size + i] =
                 direction[i / size] * conj(direction[i % size]) + (i % (size + 1) ? 0 : 0.1);
     }
-    sd_full_rank_bin bin = {{size, FRAMES, STRIDE, STRIDE, valid},
+    sd_full_rank_bin bin = {{size, FRAMES, STRIDE, STRIDE, .valid = valid},
                             SOURCES,
                             1e-3,
                             x,
