@@ -102,6 +102,14 @@ void sd_signal_blend(sd_pool *pool, const sd_signal *out, float keep, const sd_s
     sd_pool_run(pool, SD_CHUNKS, blend_chunk, &(blending){out, in, keep, factor});
 }
 
+void sd_signal_remainder(sd_pool *pool, const sd_signal *out, const sd_signal *whole,
+                         const sd_signal *parts, int count)
+{
+    sd_signal_blend(pool, out, 0, whole, 1);
+    for (int n = 0; n < count; n++)
+        sd_signal_blend(pool, out, 1, &parts[n], -1);
+}
+
 bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
                  double out_rate)
 {

@@ -318,8 +318,7 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
 
     SD_TRY(sd_imm_wiener_gains(job, &model, energy));
     sd_imm_views_filter(&views, s->stft, &s->design.bands, model.power, lead);
-    sd_signal_blend(job->pool, accompaniment, 0, &block->mix, 1);
-    sd_signal_blend(job->pool, accompaniment, 1, lead, -1);
+    sd_signal_remainder(job->pool, accompaniment, &block->mix, lead, 1);
     return report_melody(job, s, block, &track, energy);
 }
 

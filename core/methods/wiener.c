@@ -61,11 +61,8 @@ static stemd_status separate(sd_job *job, void *state, const sd_block *block, sd
         SD_TRY(sd_job_advance(job, "synthesis", 0.25 / mix->channels));
     }
     /* The last stem of a complete set is what the others leave, which is quicker to find. */
-    if (job->leaves_a_rest)
-        return STEMD_OK;
-    sd_signal_blend(job->pool, &images[filtered], 0, mix, 1);
-    for (int n = 0; n < filtered; n++)
-        sd_signal_blend(job->pool, &images[filtered], 1, &images[n], -1);
+    if (!job->leaves_a_rest)
+        sd_signal_remainder(job->pool, &images[filtered], mix, images, filtered);
     return STEMD_OK;
 }
 

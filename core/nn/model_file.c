@@ -116,11 +116,12 @@ static stemd_status read_tensor(const container *file, const sd_tensor *tensor, 
     if ((size_t)end > file->data_size)
         return stemd_fail(error, STEMD_ERR_MODEL, "the file is cut short");
     memcpy(values, file->data + start, count * sizeof(float));
+    int finite = 1;
     for (size_t i = 0; i < count; i++)
-        if (!isfinite(values[i]))
-            return stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is damaged: it is not finite",
-                              tensor->name);
-    return STEMD_OK;
+        finite &= fabsf(values[i]) < INFINITY;
+    return finite ? STEMD_OK
+                  : stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is damaged: it is not finite",
+                               tensor->name);
 }
 
 static stemd_status read_model(const container *file, sd_model **model, sd_checkpoint *checkpoint,

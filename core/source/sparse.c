@@ -7,45 +7,44 @@
 
 static const float FLOOR_SHARE = 1e-3F;
 
-/* One pass over every source's frames, with a task for each source and chunk. */
+/* One pass over every source's frames. */
 typedef struct pass {
     sd_sparse *sparse;
     void (*visit)(const struct pass *run, int source, size_t frame, float *totals, double sums[2],
                   int thread);
     const sd_signal *signal;
     const float *steps;
-    double sums[STEMD_MAX_CHANNELS][SD_CHUNKS][2];
+    double sums[SD_CHUNKS][STEMD_MAX_CHANNELS][2];
 } pass;
 
-static void run_chunk(void *context, size_t index, int thread)
+static void run_chunk(void *context, size_t chunk, int thread)
 {
     pass *run = context;
     const sd_sparse *sparse = run->sparse;
-    int source = (int)(index % sparse->count);
-    size_t chunk = index / sparse->count, frame, end;
-    float *totals = sparse->sources[source].totals + chunk * sparse->pitch;
-    double sums[2] = {0, 0};
-    memset(totals, 0, sparse->pitch * sizeof *totals);
+    size_t floats = sparse->count * sparse->pitch, frame, end;
+    for (int n = 0; n < sparse->count; n++)
+        memset(sparse->sources[n].totals + chunk * floats, 0, floats * sizeof(float));
     for (sd_chunk_range(sparse->frames, chunk, &frame, &end); frame < end; frame++)
-        run->visit(run, source, frame, totals, sums, thread);
-    memcpy(run->sums[source][chunk], sums, sizeof sums);
+        for (int n = 0; n < sparse->count; n++)
+            run->visit(run, n, frame, sparse->sources[n].totals + chunk * floats,
+                       run->sums[chunk][n], thread);
 }
 
 /* Leaves each source's sums in its first chunk. */
 static void run_pass(pass *run)
 {
-    sd_pool_run(run->sparse->stft->pool, (size_t)run->sparse->count * SD_CHUNKS, run_chunk, run);
+    sd_pool_run(run->sparse->stft->pool, SD_CHUNKS, run_chunk, run);
     for (int n = 0; n < run->sparse->count; n++)
         for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
             for (int k = 0; k < 2; k++)
-                run->sums[n][0][k] += run->sums[n][chunk][k];
+                run->sums[0][n][k] += run->sums[chunk][n][k];
 }
 
-/* The mean over frames of what the last pass added to `totals`. */
-static void mean_of_totals(const sd_sparse *sparse, const sd_sparse_source *source, float *mean)
+/* `gain` times the sum over all frames of one row of a source's totals. */
+static void add_totals(const sd_sparse *sparse, int source, int row, float gain, float *out)
 {
-    float gain = 1 / (float)sparse->frames;
-    sd_kernels()->combine(source->totals, sparse->pitch, &gain, 0, SD_CHUNKS, sparse->pitch, mean);
+    sd_kernels()->combine(sparse->sources[source].totals + row * sparse->pitch,
+                          sparse->count * sparse->pitch, &gain, 0, SD_CHUNKS, sparse->pitch, out);
 }
 
 static void analyse(const pass *run, int source, size_t frame, float *spectra, int thread)
@@ -68,7 +67,7 @@ static void move_frame(const pass *run, int source, size_t frame, float *totals,
         analyse(run, source, frame, self->spectrum, thread);
     const float *change = run->signal ? self->spectrum : self->change;
     sd_sparse_kernels()->move(self->spectrum + 2 * at, change + 2 * at, run->steps[source],
-                              self->power + at, totals, pitch);
+                              self->power + at, totals + source * pitch, pitch);
 }
 
 static void weigh_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
@@ -79,16 +78,21 @@ static void weigh_frame(const pass *run, int source, size_t frame, float *totals
     size_t pitch = sparse->pitch, at = frame * pitch;
     float *inverse = sparse->scratch + thread * (pitch + SD_LANES);
     sums[0] += sd_sparse_kernels()->invert_variance(self->power + at, self->floor, sparse->valid,
-                                                    inverse, totals, pitch);
+                                                    inverse, totals + source * pitch, pitch);
     sd_sparse_kernels()->spread(inverse, sparse->valid, self->weight + at, pitch);
+    for (int other = 0; other < sparse->count; other++)
+        if (other != source)
+            sd_kernels()->multiply_add(totals + other * pitch, sparse->sources[other].power + at,
+                                       self->weight + at, pitch);
 }
 
 /* With `signal`, starts afresh from it. */
 static void move(sd_sparse *sparse, const sd_signal *signal, const float *steps)
 {
     run_pass(&(pass){sparse, move_frame, signal, .steps = steps});
-    for (sd_sparse_source *self = sparse->sources; self < sparse->sources + sparse->count; self++) {
-        mean_of_totals(sparse, self, self->mean_power);
+    for (int n = 0; n < sparse->count; n++) {
+        sd_sparse_source *self = &sparse->sources[n];
+        add_totals(sparse, n, n, 1 / (float)sparse->frames, self->mean_power);
         for (size_t k = 0; k < sparse->pitch; k++)
             self->floor[k] = FLOOR_SHARE * self->mean_power[k] + 1e-9F;
     }
@@ -97,9 +101,9 @@ static void move(sd_sparse *sparse, const sd_signal *signal, const float *steps)
     sparse->cost = 0;
     for (int n = 0; n < sparse->count; n++) {
         sd_sparse_source *self = &sparse->sources[n];
-        mean_of_totals(sparse, self, self->mean_weight);
+        add_totals(sparse, n, n, 1 / (float)sparse->frames, self->mean_weight);
         sd_kernels()->blend(self->offset, 0, self->mean_weight, FLOOR_SHARE, sparse->pitch);
-        sparse->cost += weighing.sums[n][0][0];
+        sparse->cost += weighing.sums[0][n][0];
     }
 }
 
@@ -139,7 +143,7 @@ bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, s
             .mean_power = sd_arena_floats(arena, pitch),
             .mean_weight = sd_arena_floats(arena, pitch),
             .floor = sd_arena_floats(arena, pitch),
-            .totals = sd_arena_floats(arena, SD_CHUNKS * pitch),
+            .totals = sd_arena_buffer(arena, SD_CHUNKS * sparse->count * pitch),
         };
     sparse->valid = sd_arena_floats(arena, pitch);
     sparse->scratch = sd_arena_floats(arena, SD_LANES + sd_pool_threads(pool) * (pitch + SD_LANES));
@@ -177,13 +181,12 @@ void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *
     if (source == other) {
         /* Overstated, because a source's own filter mostly whitens it, which is not the aim. */
         sd_kernels()->multiply(row, own->mean_power, own->mean_weight, pitch);
-        sd_kernels()->blend(row, 0, row, 2.5F * (float)sparse->frames, pitch);
-        return;
+        sd_kernels()->blend(row, 0, row, 2.5F, pitch);
+    } else {
+        add_totals(sparse, source, other, 1 / (float)sparse->frames, row);
+        sd_kernels()->multiply_add(row, added->mean_power, own->offset, pitch);
     }
-    sd_kernels()->multiply(row, added->mean_power, own->offset, pitch);
     sd_kernels()->blend(row, 0, row, (float)sparse->frames, pitch);
-    for (size_t at = 0; at < sparse->frames * pitch; at += pitch)
-        sd_kernels()->multiply_add(row, added->power + at, own->weight + at, pitch);
 }
 
 static void aim_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
@@ -203,5 +206,5 @@ void sd_sparse_aim(sd_sparse *sparse, const sd_signal *change, double *steps)
     pass run = {sparse, aim_frame, .signal = change};
     run_pass(&run);
     for (int n = 0; n < sparse->count; n++)
-        steps[n] = run.sums[n][0][0] / run.sums[n][0][1];
+        steps[n] = run.sums[0][n][0] / run.sums[0][n][1];
 }

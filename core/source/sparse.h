@@ -14,7 +14,9 @@ typedef struct {
     /* The cost's slope with respect to a power is its weight plus its bin's offset. */
     float *weight, *offset;
     float *mean_power, *mean_weight, *floor; /* rows */
-    float *totals;                           /* a row for each chunk of frames */
+    /* For each chunk of frames, a row for each source: sums of this one's weights times that one's
+     * powers, but for itself a plain sum of powers or weights. */
+    float *totals;
 } sd_sparse_source;
 
 typedef struct {
@@ -33,7 +35,8 @@ bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, s
 
 /* Half the cost's slope with respect to each sample. */
 void sd_sparse_slope(sd_sparse *sparse, sd_signal *slope);
-/* In each bin, half the cost's curvature with respect to adding some of `other` to `source`. */
+/* In each bin, half the cost's curvature with respect to adding some of `other` to `source`.
+ * Not between an aim and a move. */
 void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *row);
 /* Takes a direction to move each source in, and gives the step against it that minimises a bound
  * on the cost; that is not finite if there is none. */

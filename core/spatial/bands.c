@@ -78,12 +78,17 @@ static void follow_low_band(const sd_bands *bands, const sd_split *split, sd_spe
     sd_variances_raise(variances, 1e-4F);
 }
 
-static stemd_status join(const sd_bands *bands, sd_job *job, const sd_split *split, int sources,
-                         sd_signal *images, sd_arena *arena)
+static stemd_status join(const sd_bands *bands, sd_job *job, const sd_signal *mix,
+                         const sd_split *split, int sources, sd_signal *images, sd_arena *arena)
 {
     const sd_spectrogram *wide = &split->wide;
     sd_spectrogram x = some_bins(*wide, LOW_BINS, wide->bins);
-    sd_spectrogram image = sd_spectrogram_alloc(arena, wide->bins, wide->frames, wide->channels);
+    /* The last of a complete set of images is what the others leave. A lone one can be made in
+     * place. */
+    int synthesised = sources - (sources == wide->channels);
+    sd_spectrogram image =
+        synthesised == 1 ? *wide
+                         : sd_spectrogram_alloc(arena, wide->bins, wide->frames, wide->channels);
     sd_variances variances = sd_variances_alloc(&x, sources, job->pool, arena);
     sd_demixer demixer;
     sd_demixer_init(&demixer, &x, job->pool, arena);
@@ -100,12 +105,14 @@ static stemd_status join(const sd_bands *bands, sd_job *job, const sd_split *spl
     if (!sd_order_bins(&demixer, sources, &variances, SD_GUIDE_ALONE))
         return sd_out_of_memory(job->error);
 
-    for (int n = 0; n < sources; n++) {
+    for (int n = 0; n < synthesised; n++) {
         SD_TRY(sd_job_advance(job, "synthesis", 0.005));
         sd_stft_forward(bands->narrow, &split->images[n], &low);
         sd_demixer_image(&demixer, n, &high);
         sd_stft_inverse(bands->wide, &image, &images[n]);
     }
+    if (synthesised < sources)
+        sd_signal_remainder(job->pool, &images[synthesised], mix, images, synthesised);
     return STEMD_OK;
 }
 
@@ -118,7 +125,7 @@ stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_signal *
     }
     SD_TRY(sd_job_images(job, mix, images, arena));
     sd_arena passing = {0};
-    stemd_status status = join(bands, job, split, sources, images, &passing);
+    stemd_status status = join(bands, job, mix, split, sources, images, &passing);
     sd_arena_free(&passing);
     return status;
 }

@@ -25,7 +25,8 @@ typedef struct {
 stemd_status sd_bands_split(const sd_bands *bands, sd_job *job, const sd_signal *mix,
                             sd_split *split, sd_arena *arena);
 
-/* Separates the high band, following split->images, and gives `images` of `mix` with both bands. */
+/* Separates the high band, following split->images, and gives `images` of `mix` with both bands.
+ * Overwrites split->wide. */
 stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_signal *mix,
                            const sd_split *split, int sources, sd_signal *images, sd_arena *arena);
 
