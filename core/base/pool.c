@@ -15,8 +15,8 @@
 /* Each thread starts on its own run of the tasks, and then helps with the others'. Successive
  * batches over the same data thus mostly find it in the right core's cache. */
 typedef struct {
-    _Alignas(64) atomic_size_t next;
-    size_t end;
+    _Alignas(64) atomic_size_t taken;
+    size_t first, count;
 } share;
 
 enum { MAX_SHARES = 16 };
@@ -24,6 +24,7 @@ enum { MAX_SHARES = 16 };
 typedef struct {
     sd_task task;
     void *context;
+    bool backwards; /* every other batch, to begin with what the last one left in the cache */
     int share_count;
     share shares[MAX_SHARES];
 } batch;
@@ -34,7 +35,7 @@ struct sd_pool {
     batch *current; /* NULL once the caller has run out of tasks, so late helpers stay out */
     atomic_int generation, busy_helpers; /* changed under the lock, and watched without it */
     int numbered_helpers, helper_count;
-    bool stopping;
+    bool stopping, backwards;
     pthread_t helpers[];
 };
 
@@ -48,8 +49,9 @@ static void drain(batch *work, int thread)
 #endif
     for (int i = 0; i < work->share_count; i++) {
         share *tasks = &work->shares[(thread + i) % work->share_count];
-        for (size_t index; (index = atomic_fetch_add(&tasks->next, 1)) < tasks->end;)
-            work->task(work->context, index, thread);
+        for (size_t n; (n = atomic_fetch_add(&tasks->taken, 1)) < tasks->count;)
+            work->task(work->context, tasks->first + (work->backwards ? tasks->count - 1 - n : n),
+                       thread);
     }
 #ifdef __x86_64__
     _mm_setcsr(control);
@@ -139,9 +141,12 @@ int sd_pool_threads(const sd_pool *pool)
 
 void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
 {
-    batch work = {task, context, .share_count = SD_MIN(sd_pool_threads(pool), MAX_SHARES)};
-    for (int i = 0; i < work.share_count; i++)
-        work.shares[i] = (share){count * i / work.share_count, count * (i + 1) / work.share_count};
+    batch work = {task, context, pool && (pool->backwards ^= true),
+                  .share_count = SD_MIN(sd_pool_threads(pool), MAX_SHARES)};
+    for (int i = 0; i < work.share_count; i++) {
+        size_t first = count * i / work.share_count;
+        work.shares[i] = (share){0, first, count * (i + 1) / work.share_count - first};
+    }
     if (sd_pool_threads(pool) == 1 || count < 2) {
         drain(&work, 0);
         return;

@@ -11,19 +11,12 @@ typedef struct {
     size_t frames, stride;
     size_t pitch;       /* from one output's row of powers or weights to the next output's */
     const float *valid; /* a row that is one, and zero in its padding */
-    /* A bin of x that will be needed soon, for `project` to fetch while it calculates; may be NULL.
-     */
-    const float *upcoming;
 } sd_bin_shape;
 
 typedef struct {
     /* y = W x; `y` may be `x`, or NULL. Unless NULL, power_n = |y_n|^2 + noise |w_n|^2. */
     void (*demix)(const sd_bin_shape *shape, const sd_complex *w, double noise, const float *x,
                   float *y, float *power);
-    /* One round of iterative projection (equations 21-23) with weights 1 / c, given y = W x.
-     * Returns the factor by which |det W|^2 changed. */
-    double (*project)(const sd_bin_shape *shape, sd_complex *w, double noise, const float *y,
-                      const float *weights);
     /* The sum over frames of x y^H. */
     void (*correlate)(const sd_bin_shape *shape, const float *x, const float *y, sd_complex *out);
     /* The work of core/spatial/reconcile.h. `images` has shape->channels of them, at the one

@@ -1,5 +1,7 @@
 #include "core/spatial/demixer.h"
 
+#include "core/spatial/projection_kernels.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -33,7 +35,7 @@ void sd_demixer_init(sd_demixer *demixer, const sd_spectrogram *x, sd_pool *pool
     float *valid = sd_arena_floats(arena, x->stride);
     *demixer = (sd_demixer){
         .x = *x,
-        .shape = {x->channels, x->frames, x->stride, rows, .valid = valid},
+        .shape = {x->channels, x->frames, x->stride, rows, valid},
         .w = sd_arena_alloc(arena, x->bins * x->channels * x->channels, sizeof(sd_complex)),
         .noise = sd_arena_alloc(arena, x->bins, sizeof(double)),
         .log_determinant = sd_arena_alloc(arena, x->bins, sizeof(double)),
@@ -194,13 +196,13 @@ typedef struct {
     double costs[SD_CHUNKS][MAX_REPEATS];
 } sweep;
 
-static void demix_tile(const sd_demixer *demixer, const sd_tile *tile, float *outputs, bool powers)
+static void demix_tile(const sd_demixer *demixer, const sd_tile *tile, float *outputs)
 {
     for (size_t b = 0, bin = tile->first_bin; b < tile->bins; b++, bin++)
         sd_demix_kernels()->demix(&demixer->shape, sd_demixer_matrix(demixer, bin),
                                   demixer->noise[bin], sd_spectrogram_row(&demixer->x, bin, 0),
                                   outputs ? outputs + b * bin_floats(demixer) : NULL,
-                                  powers ? tile->power + b * tile->stride : NULL);
+                                  tile->power + b * tile->stride);
 }
 
 static double tile_cost(const sweep *run, const sd_tile *tile)
@@ -214,22 +216,23 @@ static double tile_cost(const sweep *run, const sd_tile *tile)
 static void sweep_tile(sweep *run, const sd_tile *tile, float *outputs)
 {
     sd_demixer *demixer = run->demixer;
-    demix_tile(demixer, tile, run->updates ? outputs : NULL,
-               !run->updates || !run->model->ignores_power);
+    /* Outputs that only the projection needs are best found there, a bin at a time, in the cache.
+     */
+    bool needs_power = !run->updates || !run->model->ignores_power;
+    if (needs_power)
+        demix_tile(demixer, tile, run->updates ? outputs : NULL);
     run->model->weigh(run->model, tile);
     if (!run->updates)
         run->costs[tile->chunk][0] += tile_cost(run, tile);
     for (int update = 0; update < run->updates; update++) {
-        sd_bin_shape shape = demixer->shape;
-        for (size_t b = 0, bin = tile->first_bin; b < tile->bins; b++, bin++) {
-            bool fetches = update == 0 && bin + SD_TILE_BINS < demixer->x.bins;
-            shape.upcoming =
-                fetches ? sd_spectrogram_row(&demixer->x, bin + SD_TILE_BINS, 0) : NULL;
-            demixer->log_determinant[bin] += log(sd_demix_kernels()->project(
-                &shape, sd_demixer_matrix(demixer, bin), demixer->noise[bin],
-                outputs + b * bin_floats(demixer), tile->weights + b * tile->stride));
-        }
-        demix_tile(demixer, tile, update + 1 < run->updates ? outputs : NULL, true);
+        size_t first = tile->first_bin;
+        bool fetches = update == 0 && first + 2 * SD_TILE_BINS <= demixer->x.bins;
+        sd_projection_kernels()->project(&(sd_projection){
+            demixer->shape, tile->bins, demixer->noise + first, outputs, tile->weights,
+            fetches ? sd_spectrogram_row(&demixer->x, first + SD_TILE_BINS, 0) : NULL,
+            sd_demixer_matrix(demixer, first), demixer->log_determinant + first,
+            needs_power || update ? NULL : sd_spectrogram_row(&demixer->x, first, 0)});
+        demix_tile(demixer, tile, update + 1 < run->updates ? outputs : NULL);
         run->costs[tile->chunk][update] += tile_cost(run, tile);
     }
 }

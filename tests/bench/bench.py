@@ -19,7 +19,6 @@ from runners import (
     medians,
     peer_iteration,
     peer_job,
-    peer_job_extrapolated,
     seconds_of,
     serving,
 )
@@ -88,7 +87,7 @@ def iteration(_: argparse.Namespace) -> None:
         spectra = np.random.default_rng(0).standard_normal((472, 2049, channels, 2)) @ [1, 1j]
         options = {"method": method, "preset": "paper", "window_ms": 128, "iterations": 100}
         options |= {"refresh_every": 100} if method == "idlma" else {"bases": bases}
-        ours = Job([path], options).stage_seconds("demix") / 100
+        ours = Job([path], options).seconds_in("demix") / 100
         peer = "auxiva" if method == "idlma" else method
         theirs = peer_iteration(peer, spectra, bases, runs=3)
         name = f"{channels} channels, {method}" + (f", {bases} bases" if bases else "")
@@ -110,7 +109,7 @@ def beside_peer(job: Job, seconds: int) -> str:
     if method not in PEERS or seconds > MEDIUM:
         return ""
     if seconds > SHORT:
-        return f"; peer about {peer_job_extrapolated(job.files, method):.0f} s"
+        return f"; peer {peer_job(job.files, method, 10):.1f} s for a tenth of its iterations"
     return f"; peer {peer_job(job.files, method):.2f} s"
 
 
@@ -137,7 +136,7 @@ def kernels(_: argparse.Namespace) -> None:
     # The shipped model's multiply-adds a frame, at 1000 / 30 frames a second, without tile margins.
     operations = 2 * 5.95e6 * 1000 / 30 * 30
     song = Job([recording("song", 30, 16000)], {"method": "wiener", "stems": "vocals"})
-    rate = operations / song.stage_seconds("network")
+    rate = operations / song.seconds_in("network")
     print(
         f"  The network {rate / 1e9:.0f} GFLOP/s: {rate / sgemm:.0%} of sgemm's {sgemm / 1e9:.0f}"
     )

@@ -12,6 +12,7 @@
 #include "core/source/sparse_kernels.h"
 #include "core/spatial/full_rank_kernels.h"
 #include "core/spatial/polish_kernels.h"
+#include "core/spatial/projection_kernels.h"
 #include "tests/bench/limit_kernels.h"
 
 #include <math.h>
@@ -51,7 +52,7 @@ static void transpose(float *in)
 
 static sd_bin_shape shape_of(int channels)
 {
-    return (sd_bin_shape){channels, ROW, ROW, ROW, .valid = ones};
+    return (sd_bin_shape){channels, ROW, ROW, ROW, ones};
 }
 
 static void demix(float *in)
@@ -60,12 +61,16 @@ static void demix(float *in)
     sd_demix_kernels()->demix(&shape, identities[0], 1e-9, in, out, out + 4 * ROW);
 }
 
-static void project(int channels, const float *in)
+static void project(int channels, float *in)
 {
     sd_bin_shape shape = shape_of(channels);
-    sd_complex w[SD_MATRIX_SIZE];
-    sd_matrix_identity(channels, w);
-    sd_demix_kernels()->project(&shape, w, 1e-9, in, in + 2 * channels * ROW);
+    sd_complex w[SD_TILE_BINS * SD_MATRIX_SIZE];
+    double noise[SD_TILE_BINS] = {0}, log_determinant[SD_TILE_BINS] = {0};
+    for (int bin = 0; bin < SD_TILE_BINS; bin++)
+        sd_matrix_identity(channels, w + bin * channels * channels);
+    shape.pitch = TILE;
+    sd_projection_kernels()->project(&(sd_projection){
+        shape, SD_TILE_BINS, noise, in, in + 2 * channels * TILE, NULL, w, log_determinant, NULL});
 }
 
 static void project_two(float *in)
@@ -128,8 +133,8 @@ static const struct kernel {
     {"FFT of 71680 (FFTW)", fft_long, 2.5 * LONG_FFT * 16.13, 2 * LONG_FFT, 0},
     {"STFT: transposition", transpose, 0, 4 * SD_LANES *SHORT_BINS, 2 * SD_LANES *SHORT_BINS},
     {"demixing, 2 channels", demix, 38 * ROW, 10 * ROW, 4 * ROW},
-    {"projection, 2 channels", project_two, 30 * ROW, 6 * ROW, 0},
-    {"projection, 4 channels", project_four, 180 * ROW, 12 * ROW, 0},
+    {"projection, 2 channels", project_two, 30 * TILE, 6 * TILE, 0},
+    {"projection, 4 channels", project_four, 180 * TILE, 12 * TILE, 0},
     {"GGD weights and cost", ggd, 52 * TILE, 3 * TILE, 0},
     {"NMF: bases", nmf_match, 2 * BASES *TILE, TILE + BASES *ROW, 0},
     {"NMF: activations", nmf_gather, 2 * BASES *TILE, TILE + 2 * BASES *ROW, 0},

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,9 +44,9 @@ def medians(*timers: Callable[[], float], runs: int, budget: float) -> list[floa
 class Job:
     files: list[Path]
     options: dict[str, Any]
-    # Of the latest run on the command line with one thread.
+    # Of the runs on the command line with one thread.
     megabytes: float = 0
-    result: Any = None
+    results: list[Any] = field(default_factory=list)
 
     def on_command_line(self, threads: int = 1) -> float:
         folder = SCRATCH / "out"
@@ -58,7 +58,7 @@ class Job:
         seconds = time.perf_counter() - started
         if threads == 1:
             self.megabytes = int(done.stderr.split()[-1]) / 1024
-            self.result = json.loads((folder / "result.json").read_text())
+            self.results.append(json.loads((folder / "result.json").read_text()))
         shutil.rmtree(folder)
         return seconds
 
@@ -73,17 +73,15 @@ class Job:
         server.request("DELETE", location)
         return float(seconds)
 
-    def stage_seconds(self, stage: str) -> float:
-        def once() -> float:
-            self.on_command_line()
-            return self.result["timings"][stage]
-
-        return medians(once, runs=5, budget=3)[0]
+    def seconds_in(self, stage: str) -> float:
+        if not self.results:
+            medians(self.on_command_line, runs=5, budget=3)
+        return statistics.median(result["timings"][stage] for result in self.results)
 
     def __str__(self) -> str:
-        timings = self.result["timings"].items()
-        stages = ", ".join(f"{name} {t:.2f}" for name, t in timings if t >= 0.005)
-        return f"{self.megabytes:.0f} MB, {self.result['method']}: {stages}"
+        timings = {stage: self.seconds_in(stage) for stage in self.results[0]["timings"]}
+        stages = ", ".join(f"{name} {t:.2f}" for name, t in timings.items() if t >= 0.005)
+        return f"{self.megabytes:.0f} MB, {self.results[0]['method']}: {stages}"
 
 
 @contextlib.contextmanager
@@ -119,9 +117,3 @@ def peer_job(files: list[Path], method: str = "ilrma", iterations: int = 100) ->
         return seconds_of(work)
     except np.linalg.LinAlgError:
         return float("nan")
-
-
-def peer_job_extrapolated(files: list[Path], method: str) -> float:
-    """To 100 iterations, from one and from four."""
-    one, four = (peer_job(files, method, count) for count in (1, 4))
-    return one + 99 * (four - one) / 3

@@ -7,14 +7,13 @@ import pytest
 from rooms import RATE, close_microphones, sdr, separate, talker, warnings_of
 from scipy.signal import fftconvolve, firwin, resample
 
-pytestmark = pytest.mark.release_only
-
 
 def conversation(seconds, seed=0):
     random = np.random.default_rng(seed)
     return close_microphones(random, [talker(random, seconds) for _ in range(2)])
 
 
+@pytest.mark.release_only
 def test_each_track_keeps_only_its_own_talker(tmp_path):
     images = conversation(20)
     result, stems = separate(tmp_path, images.sum(axis=0).T, method="ilrma")
@@ -24,6 +23,7 @@ def test_each_track_keeps_only_its_own_talker(tmp_path):
         assert sdr(images[k, :, k], stems[f"source{k + 1}"]) > 25
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("late", [0, 1])
 def test_a_recorder_that_started_late_keeps_its_own_timing(tmp_path, late):
     images, missed = conversation(22), int(4.37 * RATE)
@@ -47,6 +47,7 @@ def muffled(images):
     return fftconvolve(images, firwin(101, 0.85)[None, :, None], "same", axes=1)
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize(("seconds", "ppm", "missed"), [(25, 5, 0), (25, -200, 0), (125, 40, 9000)])
 def test_a_recorder_whose_clock_drifts_keeps_its_own_timing(tmp_path, seconds, ppm, missed):
     images = muffled(conversation(seconds))
@@ -62,6 +63,7 @@ def test_a_recorder_whose_clock_drifts_keeps_its_own_timing(tmp_path, seconds, p
     assert {len(stem) for stem in stems.values()} == {max(map(len, tracks))}
 
 
+@pytest.mark.threaded
 def test_images_from_drifting_recorders_still_add_up(tmp_path):
     mix = conversation(75).sum(axis=0)
     tracks = [mix[5000:, 0], on_another_clock(mix[:, 1], 100)]
@@ -71,6 +73,7 @@ def test_images_from_drifting_recorders_still_add_up(tmp_path):
         assert sdr(track, sum(stems.values())[:, channel]) > 90
 
 
+@pytest.mark.release_only
 def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
     image = conversation(20)[1]
     noise = 1e-5 * np.random.default_rng(1).standard_normal(image.shape)
@@ -79,6 +82,7 @@ def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
     assert np.sum(stems["source1"] ** 2) < 0.01 * np.sum(image[:, 0] ** 2)
 
 
+@pytest.mark.release_only
 def test_stems_keep_their_talkers_through_minutes_of_silence(tmp_path):
     random = np.random.default_rng(2)
     dry = [talker(random, 300) for _ in range(2)]
@@ -96,6 +100,7 @@ def test_stems_keep_their_talkers_through_minutes_of_silence(tmp_path):
         assert sdr(images[1, span], stems["source2"][span]) > 15, start / RATE
 
 
+@pytest.mark.release_only
 @pytest.mark.parametrize("entries", [(0, 70, 130), (130, 0, 70), (70, 130, 0), (130, 70, 0)])
 def test_talkers_who_join_late_get_their_own_tracks(tmp_path, entries):
     random = np.random.default_rng(3)

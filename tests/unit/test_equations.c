@@ -3,6 +3,7 @@
 #include "core/source/source_model.h"
 #include "core/spatial/full_rank_kernels.h"
 #include "core/spatial/polish_kernels.h"
+#include "core/spatial/projection_kernels.h"
 #include "tests/support/audio_files.h"
 
 #include <math.h>
@@ -77,16 +78,18 @@ static void check_projection(sd_cpu level, int size, double beta)
     for (int n = 0; n < size; n++)
         expected_cost += plain_projection(size, n, beta, x, variances + n * STRIDE, expected);
 
-    sd_bin_shape shape = {size, FRAMES, STRIDE, STRIDE, .valid = valid};
+    sd_bin_shape shape = {size, FRAMES, STRIDE, STRIDE, valid};
     sd_demix_kernels_at(level)->demix(&shape, w, 0, x, y, power);
     sd_source_kernels_at(level)->ggd_terms((sd_rows){size, STRIDE, valid}, (sd_ggd){(float)beta, 2},
                                            power, variances,
                                            (sd_ggd_terms){.weights = weights, .cost = &cost});
-    double growth = sd_demix_kernels_at(level)->project(&shape, w, 0, y, weights);
+    double growth = 0;
+    sd_projection_kernels_at(level)->project(
+        &(sd_projection){shape, 1, &(double){0}, y, weights, NULL, w, &growth, NULL});
     for (int i = 0; i < size * size; i++)
         assert_close(w[i], expected[i], 1e-4);
     assert_close(cost, expected_cost, 1e-5);
-    assert_close(log(growth), 2 * log(sd_matrix_invert(size, expected, ignored) / before), 1e-4);
+    assert_close(growth, 2 * log(sd_matrix_invert(size, expected, ignored) / before), 1e-4);
 }
 
 static void iterative_projection_follows_equations_15_and_20_to_23(void **state)
@@ -143,6 +146,50 @@ static void nmf_kernels_are_the_matrix_products(void **state)
     }
 }
 
+static void the_product_kernel_takes_any_rows_and_every_width(void **state)
+{
+    (void)state;
+    enum { MOST_ROWS = 9, MOST_COLUMNS = 8 * SD_LANES, INNER = 5 };
+    float a[MOST_ROWS * INNER], b[INNER * MOST_COLUMNS], out[MOST_ROWS * MOST_COLUMNS];
+    for (size_t i = 0; i < SD_COUNT(b); i++)
+        a[i % SD_COUNT(a)] = b[i] = (float)sd_random_normal(&random_numbers);
+    for (sd_cpu level = 0; level <= sd_cpu_level(); level++)
+        for (size_t columns = SD_LANES, rows = MOST_ROWS; columns <= MOST_COLUMNS;
+             columns += SD_LANES, rows--) {
+            sd_kernels_at(level)->product(rows, columns, INNER, a, b, out);
+            for (size_t i = 0; i < rows * columns; i++) {
+                double expected = 0;
+                for (size_t k = 0; k < INNER; k++)
+                    expected += (double)a[i / columns * INNER + k] * b[k * columns + i % columns];
+                assert_close(out[i], expected, 1e-5);
+            }
+        }
+}
+
+static void cholesky_factors_and_square_roots_multiply_back(void **state)
+{
+    (void)state;
+    for (int size = 1; size <= MAX; size++) {
+        sd_complex any[SD_MATRIX_SIZE], adjoint[SD_MATRIX_SIZE], hermitian[SD_MATRIX_SIZE],
+            lower[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE], root[SD_MATRIX_SIZE];
+        for (int i = 0; i < size * size; i++)
+            any[i] = random_complex();
+        sd_matrix_adjoint(size, any, adjoint);
+        sd_matrix_multiply(size, any, adjoint, hermitian);
+        sd_matrix_cholesky(size, hermitian, lower, inverse);
+        sd_matrix_root(size, hermitian, root);
+        sd_matrix_multiply(size, root, root, root);
+        sd_matrix_multiply(size, inverse, lower, inverse);
+        sd_matrix_adjoint(size, lower, adjoint);
+        sd_matrix_multiply(size, lower, adjoint, lower);
+        for (int i = 0; i < size * size; i++) {
+            assert_close(lower[i], hermitian[i], 1e-9);
+            assert_close(root[i], hermitian[i], 1e-9);
+            assert_close(inverse[i], i % (size + 1) == 0, 1e-9);
+        }
+    }
+}
+
 enum { SOURCES = 3 };
 
 /* Checks one frame's outputs, adds to the sums for source 0, and returns the frame's cost. */
@@ -192,7 +239,7 @@ static void check_full_rank(sd_cpu level, int size)
             covariances[n * size * size + i] =
                 direction[i / size] * conj(direction[i % size]) + (i % (size + 1) ? 0 : 0.1);
     }
-    sd_full_rank_bin bin = {{size, FRAMES, STRIDE, STRIDE, .valid = valid},
+    sd_full_rank_bin bin = {{size, FRAMES, STRIDE, STRIDE, valid},
                             SOURCES,
                             1e-3,
                             x,
@@ -252,6 +299,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(iterative_projection_follows_equations_15_and_20_to_23),
         cmocka_unit_test(nmf_kernels_are_the_matrix_products),
+        cmocka_unit_test(the_product_kernel_takes_any_rows_and_every_width),
+        cmocka_unit_test(cholesky_factors_and_square_roots_multiply_back),
         cmocka_unit_test(the_full_rank_kernel_follows_its_definitions),
         cmocka_unit_test(polishing_finds_the_determinant_of_its_filters),
     };
