@@ -40,7 +40,7 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
     /* Filters much over a tenth of the recording would fit its accidents rather than the room. */
     double seconds = (double)mix->length / run->room->bands.low_rate;
     /* These avoid long powers of two, whose FFTs thrash the cache and take twice the time. */
-    double filter_seconds = seconds < 7 ? 0.56 : seconds < 12 ? 1.12 : 2.24;
+    double filter_seconds = seconds < 7 ? 0.56 : seconds < 12 ? 1.12 : seconds < 25 ? 2 : 2.24;
     double refit_seconds = seconds < 7 ? 0.5 : seconds < 25 ? 1 : 2;
     int iterations = sd_starts_nearly_separated(run->job) ? SD_MIN(5 * (sources - 1), 16) : 16;
     /* A user who asks for a short window is saying that the room is dry. */
