@@ -37,9 +37,9 @@ static stemd_status polish(sd_demixing *run, sd_signal *outputs, double share)
 {
     const sd_signal *mix = &run->split.low;
     int sources = run->room->sources;
-    /* Filters much over a tenth of the recording would fit its accidents rather than the room. */
     double seconds = (double)mix->length / run->room->bands.low_rate;
-    /* These avoid long powers of two, whose FFTs thrash the cache and take twice the time. */
+    /* Filters much over a tenth of the recording would fit its accidents rather than the room. None
+     * is a long power of two, whose FFT would thrash the cache and take twice the time. */
     double filter_seconds = seconds < 7 ? 0.56 : seconds < 12 ? 1.12 : seconds < 25 ? 2 : 2.24;
     double refit_seconds = seconds < 7 ? 0.5 : seconds < 25 ? 1 : 2;
     int iterations = sd_starts_nearly_separated(run->job) ? SD_MIN(5 * (sources - 1), 16) : 16;

@@ -1,4 +1,5 @@
 /* stemd train */
+#include <glib.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,8 +31,9 @@ int command_train(int argc, char **argv)
     const flag flags[] = {
         {"data", "DIR", "A folder that holds the recipe's recordings; may be repeated",
          .list = &data},
-        {"out", "FILE", "The model to write, such as piano.safetensors", .letter = 'o',
-         .text = &training.model_path},
+        {"out", "FILE",
+         "The model to write, such as piano.safetensors; its folder is created if missing",
+         .letter = 'o', .text = &training.model_path},
         {"resume", NULL, "Go on from FILE.checkpoint", .on = &training.resume},
         {"steps", "N", "Train for this many steps instead of the recipe's",
          .integer = &training.steps, .min = 1, .max = 1e9},
@@ -50,6 +52,9 @@ int command_train(int argc, char **argv)
     training.data_dir_count = data.count;
     if (!training.threads)
         training.threads = system_cores();
+
+    g_autofree char *folder = g_path_get_dirname(training.model_path);
+    g_mkdir_with_parents(folder, 0777); /* a failure shows when the first checkpoint is written */
 
     stemd_error error;
     terminal_catch_interrupts();

@@ -75,7 +75,7 @@ def workers(_: argparse.Namespace) -> None:
 
             return seconds_of(drain) / (12 * count)
 
-    one, two = medians(partial(seconds_a_job, 1), partial(seconds_a_job, 2), runs=3, budget=9)
+    one, two = medians(partial(seconds_a_job, 1), partial(seconds_a_job, 2), runs=5, budget=9)
     print(f"  one worker {1 / one:.2f}, two {1 / two:.2f}: {one / two:.2f}x")
 
 

@@ -46,13 +46,14 @@ def write_recipe(folder, model=DUAL_PATH, **training):
 )
 def test_a_trained_model_separates_new_audio(tmp_path, model, training):
     command = write_recipe(tmp_path, model, frames=32, checkpoint_every=100, **training)
-    done = run(*command, "-o", tmp_path / "mine.safetensors")
+    models = tmp_path / "new" / "models"
+    done = run(*command, "-o", models / "mine.safetensors")
     assert done.returncode == 0 and "validation" in done.stdout, done.stderr
     random = np.random.default_rng(1)
     images = close_microphones(random, [shaker(random, 10), talker(random, 10)])
     mix = images.sum(axis=0)
     for method in ["wiener", "idlma", "duong"]:
-        options = {"model": "mine", "models_dir": tmp_path, "method": method, "preset": "paper"}
+        options = {"model": "mine", "models_dir": models, "method": method, "preset": "paper"}
         _, stems = separate(tmp_path, [mix], **options)
         assert sdr(images[1], stems["buzz"]) > sdr(images[1], mix) + 3, method
 
