@@ -39,7 +39,7 @@ bool access_configure(api *self, failure *why)
     const settings *config = self->config;
     self->keys = split_list(config->api_keys);
     if (!self->keys[0] && !self->loopback && !config->open)
-        return fail_as(why, "invalid_setting",
+        return fail_as(why, FAIL_INVALID_SETTING,
                        "%s can be reached from other machines, and there are no API keys; set "
                        "STEMD_API_KEYS, or pass --open to let anyone in",
                        config->listen);
@@ -47,7 +47,7 @@ bool access_configure(api *self, failure *why)
     for (char **origin = origins; *origin; origin++)
         if (!g_regex_match_simple("^([*]|[a-z][a-z0-9+.-]*://[^/*]+/?)$", *origin, G_REGEX_CASELESS,
                                   0))
-            return fail_as(why, "invalid_setting",
+            return fail_as(why, FAIL_INVALID_SETTING,
                            "--cors-origins takes origins such as https://app.example.com, not '%s'",
                            *origin);
     return true;
@@ -77,13 +77,13 @@ bool access_check_site(request *self)
 {
     const char *host = request_header(self, "Host"), *origin = request_header(self, "Origin");
     if (!self->api->keys[0] && host && !host_is_trusted(self->api, host))
-        return fail_as(&self->problem, "forbidden_host",
+        return fail_as(&self->problem, FAIL_FORBIDDEN_HOST,
                        "this server has no API keys, so it answers to the name %.100s only if "
                        "--allowed-hosts lists it",
                        host);
     if (origin && !is_own_page(self, origin, host) &&
         !list_has(self->api->config->cors_origins, origin))
-        return fail_as(&self->problem, "forbidden_origin",
+        return fail_as(&self->problem, FAIL_FORBIDDEN_ORIGIN,
                        "pages from %.100s may use this server only if --cors-origins lists them",
                        origin);
     return true;
@@ -110,9 +110,9 @@ static bool check_signature(request *self, const char *signature)
     int64_t expires = text ? strtoll(text, NULL, 10) : 0;
     token expected = sign_url(self->api, self->path, expires);
     if (!token_matches(&expected, signature))
-        return fail_as(&self->problem, "invalid_signature", "this URL's signature is wrong");
+        return fail_as(&self->problem, FAIL_INVALID_SIGNATURE, "this URL's signature is wrong");
     if (expires < g_get_real_time() / G_USEC_PER_SEC)
-        return fail_as(&self->problem, "invalid_signature",
+        return fail_as(&self->problem, FAIL_INVALID_SIGNATURE,
                        "this URL has expired; get the job again for a fresh one");
     self->signed_url = true;
     return true;
@@ -122,7 +122,7 @@ static bool check_key(request *self, const char *authorization)
 {
     const char *secret = self->api->jobs->secret.text;
     if (!header_is(authorization, "Bearer"))
-        return fail_as(&self->problem, "unauthorized",
+        return fail_as(&self->problem, FAIL_UNAUTHORIZED,
                        "send an API key as Authorization: Bearer KEY");
     g_autofree char *given = g_strdup_printf("%s", strcasestr(authorization, "Bearer") + 6);
     self->owner = token_sign(secret, "key %s", g_strstrip(given));
@@ -131,7 +131,7 @@ static bool check_key(request *self, const char *authorization)
         token expected = token_sign(secret, "key %s", *key);
         known |= token_matches(&expected, self->owner.text);
     }
-    return known || fail_as(&self->problem, "unauthorized", "this API key is not known here");
+    return known || fail_as(&self->problem, FAIL_UNAUTHORIZED, "this API key is not known here");
 }
 
 bool access_check_caller(request *self)

@@ -16,7 +16,7 @@ bool get_asset(request *self)
     while (file->path && strcmp(file->path, path) != 0)
         file++;
     if (!file->path)
-        return fail_as(&self->problem, "not_found", "no such file");
+        return fail_as(&self->problem, FAIL_NOT_FOUND, "no such file");
     if (!reply_with(self, MHD_HTTP_OK, header_type_of(path),
                     MHD_create_response_from_buffer(file->end - file->start, (void *)file->start,
                                                     MHD_RESPMEM_PERSISTENT)))

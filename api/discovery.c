@@ -107,9 +107,9 @@ bool get_health(request *self)
 bool get_readiness(request *self)
 {
     if (self->api->jobs->draining)
-        return fail_as(&self->problem, "shutting_down", "the server is stopping");
+        return fail_as(&self->problem, FAIL_SHUTTING_DOWN, "the server is stopping");
     if (!self->api->jobs->database_is_up)
-        return fail_as(&self->problem, "database_unavailable", "not ready without the database");
+        return fail_as(&self->problem, FAIL_DATABASE_UNAVAILABLE, "not ready without the database");
     return get_health(self);
 }
 

@@ -130,7 +130,8 @@ static unsigned choose_status(download *self, const char *etag)
 
 static bool refuse_range(request *origin, int64_t size)
 {
-    failure_set(&origin->problem, "range_not_satisfiable", "the file has %" PRId64 " bytes", size);
+    failure_set(&origin->problem, FAIL_RANGE_NOT_SATISFIABLE, "the file has %" PRId64 " bytes",
+                size);
     bool replied = reply_problem(origin);
     reply_header(origin, "Content-Range", "bytes */%" PRId64, size);
     return replied;

@@ -46,7 +46,7 @@ static request *new_request(api *server, struct MHD_Connection *connection, cons
 static bool accept_headers(request *self)
 {
     if (request_header(self, "Content-Length") && request_header(self, "Transfer-Encoding"))
-        return fail_as(&self->problem, "malformed_request",
+        return fail_as(&self->problem, FAIL_MALFORMED_REQUEST,
                        "a request has Content-Length or Transfer-Encoding, not both");
     if (!route_request(self))
         return false;
@@ -146,8 +146,8 @@ static void account(const request *self, bool completed)
         return;
     log_event("info", "request", "{s:s, s:s*, s:s, s:i, s:s*, s:b, s:f}", "request_id", self->id,
               "job_id", self->job ? self->job_id : NULL, "route", route_name, "status", status,
-              "code", self->status >= 400 ? self->problem.code : NULL, "completed", completed,
-              "seconds", seconds);
+              "code", self->status >= 400 ? failure_name(self->problem.code) : NULL, "completed",
+              completed, "seconds", seconds);
 }
 
 void exchange_ended(void *context, struct MHD_Connection *connection, void **state,

@@ -69,9 +69,10 @@ json_t *job_to_json(const api *server, const json_t *job)
                                   "events", access_job_url(server, id, "events"), "costs",
                                   access_job_url(server, id, "costs"), "archive",
                                   access_job_url(server, id, "archive")));
-    json_object_set_new(view, "error",
-                        code ? problem_to_json(code, json_text_at(job, "error_message"))
-                             : json_null());
+    json_object_set_new(
+        view, "error",
+        code ? problem_to_json(failure_named(code), json_text_at(job, "error_message"))
+             : json_null());
     json_object_set_new(view, "result", result_with_urls(server, job));
     return view;
 }

@@ -70,12 +70,12 @@ static bool reply_outcome(request *self)
     const json_t *job = self->job;
     const char *accept = request_header(self, "Accept");
     if (job_is(job, "failed"))
-        return fail_as(&self->problem, json_text_at(job, "error_code"), "%s",
+        return fail_as(&self->problem, failure_named(json_text_at(job, "error_code")), "%s",
                        json_text_at(job, "error_message"));
     if (job_is(job, "cancelled"))
-        return fail_as(&self->problem, "cancelled", "the job was cancelled");
+        return fail_as(&self->problem, FAIL_CANCELLED, "the job was cancelled");
     if (!job_is(job, "succeeded"))
-        return fail_as(&self->problem, "shutting_down",
+        return fail_as(&self->problem, FAIL_SHUTTING_DOWN,
                        "the server is stopping; the job is kept, and Location names it");
     if (header_lists(accept, "application/json") && !header_lists(accept, "application/zip"))
         return reply_job(self, MHD_HTTP_OK);
@@ -115,13 +115,13 @@ static bool check_filters(request *self, const char *status, const char *cursor,
     static const char *const statuses[] = {"queued", "running",   "succeeded",
                                            "failed", "cancelled", NULL};
     if (status && !g_strv_contains(statuses, status))
-        return fail_as(&self->problem, "invalid_option",
+        return fail_as(&self->problem, FAIL_INVALID_OPTION,
                        "status must be queued, running, succeeded, failed or cancelled");
     if (cursor &&
         (strlen(cursor) != sizeof self->job_id - 1 || cursor[strspn(cursor, "0123456789abcdef")]))
-        return fail_as(&self->problem, "invalid_option", "cursor must be a page's next_cursor");
+        return fail_as(&self->problem, FAIL_INVALID_OPTION, "cursor must be a page's next_cursor");
     return limit == floor(limit) ||
-           fail_as(&self->problem, "invalid_option", "limit must be whole");
+           fail_as(&self->problem, FAIL_INVALID_OPTION, "limit must be whole");
 }
 
 bool list_jobs(request *self)

@@ -25,7 +25,7 @@ multipart *multipart_open(const char *content_type, const multipart_handler *han
 {
     g_autofree char *boundary = header_parameter(content_type, "boundary");
     if (!boundary || !*boundary || strlen(boundary) > MAX_BOUNDARY) {
-        failure_set(why, "malformed_request",
+        failure_set(why, FAIL_MALFORMED_REQUEST,
                     "the Content-Type has no usable boundary; let your HTTP library set that "
                     "header itself");
         return NULL;
@@ -81,7 +81,7 @@ static bool begin_part(const multipart *self, const char *headers, failure *why)
     g_autofree char *name = header_parameter(disposition, "name");
     g_autofree char *file_name = header_file_name(disposition);
     if (!name)
-        return fail_as(why, "malformed_request", "a part of the form has no name");
+        return fail_as(why, FAIL_MALFORMED_REQUEST, "a part of the form has no name");
     return self->handler.begin(self->handler.context, name, file_name, why);
 }
 
@@ -92,7 +92,7 @@ static step read_headers(multipart *self, const char *at, size_t size, failure *
     if (!end && size < MAX_HEADER_BYTES)
         return NEEDS_MORE;
     if (!end) {
-        failure_set(why, "malformed_request", "the headers of a part of the form are too long");
+        failure_set(why, FAIL_MALFORMED_REQUEST, "the headers of a part of the form are too long");
         return FAILED;
     }
     g_autofree char *headers = g_strdup_printf("%.*s", (int)(end - at), at);
@@ -116,7 +116,7 @@ bool multipart_feed(multipart *self, const char *bytes, size_t size, failure *wh
 bool multipart_finish(const multipart *self, failure *why)
 {
     return self->section == EPILOGUE ||
-           fail_as(why, "malformed_request",
+           fail_as(why, FAIL_MALFORMED_REQUEST,
                    self->section == PREAMBLE
                        ? "the form never has the boundary that its Content-Type names"
                        : "the form ends before its closing boundary; the upload was cut short");

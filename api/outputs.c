@@ -8,7 +8,7 @@
 static bool has_result(request *self)
 {
     return job_is(self->job, "succeeded") ||
-           fail_as(&self->problem, "no_result", "the job's status is %s, so it has no result",
+           fail_as(&self->problem, FAIL_NO_RESULT, "the job's status is %s, so it has no result",
                    json_text_at(self->job, "status"));
 }
 
@@ -45,7 +45,7 @@ bool get_stem(request *self)
         }
         g_string_append_printf(names, "%s%s", index ? ", " : "", name);
     }
-    return fail_as(&self->problem, "not_found", "no such stem; this job has %s", names->str);
+    return fail_as(&self->problem, FAIL_NOT_FOUND, "no such stem; this job has %s", names->str);
 }
 
 bool get_archive(request *self)
@@ -75,7 +75,8 @@ static bool has_melody(request *self)
 {
     return has_result(self) &&
            (json_object_get(json_object_get(self->job, "result_json"), "melody") ||
-            fail_as(&self->problem, "not_found", "this job has no melody; method=imm tracks one"));
+            fail_as(&self->problem, FAIL_NOT_FOUND,
+                    "this job has no melody; method=imm tracks one"));
 }
 
 bool get_melody_csv(request *self)

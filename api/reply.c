@@ -4,55 +4,18 @@
 
 enum { RETRY_AFTER_SECONDS = 5 };
 
-static unsigned status_for(const char *code)
+json_t *problem_to_json(failure_code code, const char *detail)
 {
-    static const struct {
-        const char *code;
-        unsigned status;
-    } statuses[] = {
-        {"invalid_option", 400},
-        {"malformed_request", 400},
-        {"missing_file", 400},
-        {"unauthorized", 401},
-        {"forbidden_origin", 403},
-        {"forbidden_host", 403},
-        {"invalid_signature", 403},
-        {"not_found", 404},
-        {"method_not_allowed", 405},
-        {"no_result", 409},
-        {"cancelled", 409},
-        {"limit_exceeded", 413},
-        {"range_not_satisfiable", 416},
-        {"invalid_input", 422},
-        {"unsuitable_audio", 422},
-        {"invalid_model", 422},
-        {"idempotency_key_reused", 422},
-        {"queue_full", 429},
-        {"too_many_waiting", 429},
-        {"shutting_down", 503},
-        {"database_unavailable", 503},
-        {"storage_unavailable", 503},
-        {"launch_failed", 503},
-        {"disk_full", 507},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(statuses); i++)
-        if (strcmp(statuses[i].code, code) == 0)
-            return statuses[i].status;
-    return MHD_HTTP_INTERNAL_SERVER_ERROR;
-}
-
-json_t *problem_to_json(const char *code, const char *detail)
-{
-    unsigned status = status_for(code);
+    unsigned status = failure_http_status(code);
     return json_pack("{s:s, s:s, s:i, s:s, s:o}", "type", "about:blank", "title",
-                     MHD_get_reason_phrase_for(status), "status", status, "code", code, "detail",
-                     json_from_bytes(detail));
+                     MHD_get_reason_phrase_for(status), "status", status, "code",
+                     failure_name(code), "detail", json_from_bytes(detail));
 }
 
 bool reply_with(request *self, unsigned status, const char *type, struct MHD_Response *response)
 {
     if (!response)
-        return fail_as(&self->problem, "out_of_memory", "out of memory");
+        return fail_as(&self->problem, FAIL_OUT_OF_MEMORY, "out of memory");
     self->status = status;
     self->response = response;
     if (type)
@@ -88,12 +51,13 @@ bool reply_empty(request *self, unsigned status)
 bool reply_problem(request *self)
 {
     const failure *why = &self->problem;
-    unsigned status = status_for(why->code);
-    if (status >= 500 && !failure_is(why, "shutting_down"))
+    unsigned status = failure_http_status(why->code);
+    if (status >= 500 && why->code != FAIL_SHUTTING_DOWN)
         log_event("error", "request_failed", "{s:s, s:s, s:o}", "request_id", self->id, "code",
-                  why->code, "detail", json_from_bytes(why->message));
-    /* Those messages name hosts and paths, which are the operator's business. */
-    bool is_outage = g_str_has_suffix(why->code, "_unavailable");
+                  failure_name(why->code), "detail", json_from_bytes(why->message));
+    /* An outage's own message names hosts and paths, so only the log gets it. */
+    bool is_outage =
+        why->code == FAIL_DATABASE_UNAVAILABLE || why->code == FAIL_STORAGE_UNAVAILABLE;
     json_t *body = problem_to_json(
         why->code, is_outage ? "a service that stemd relies on is down; try again" : why->message);
     json_object_set_new(body, "request_id", json_string(self->id));

@@ -18,6 +18,6 @@ __attribute__((format(printf, 3, 4))) void reply_header(request *self, const cha
                                                         const char *format, ...);
 
 /* An RFC 9457 problem document. */
-json_t *problem_to_json(const char *code, const char *detail);
+json_t *problem_to_json(failure_code code, const char *detail);
 
 #endif

@@ -27,8 +27,8 @@ bool request_query_number(request *self, const char *name, double min, double ma
     char *end;
     *value = strtod(text, &end);
     return (end != text && !*end && *value >= min && *value <= max) ||
-           fail_as(&self->problem, "invalid_option", "%s must be a number from %g to %g", name, min,
-                   max);
+           fail_as(&self->problem, FAIL_INVALID_OPTION, "%s must be a number from %g to %g", name,
+                   min, max);
 }
 
 bool request_load_job(request *self)
@@ -38,7 +38,7 @@ bool request_load_job(request *self)
         return false;
     json_t *job = json_array_get(rows, 0);
     if (!job || !(self->signed_url || strcmp(json_text_at(job, "owner"), self->owner.text) == 0))
-        return fail_as(&self->problem, "not_found",
+        return fail_as(&self->problem, FAIL_NOT_FOUND,
                        "no such job; it may have expired or been deleted");
     json_decref(self->job);
     self->job = json_incref(job);
@@ -49,7 +49,7 @@ bool request_may_wait(request *self)
 {
     self->counted_as_waiting = true;
     return ++self->api->waiting <= self->api->config->max_connections / 2 ||
-           fail_as(&self->problem, "too_many_waiting",
+           fail_as(&self->problem, FAIL_TOO_MANY_WAITING,
                    "too many requests are waiting for jobs; poll instead, or try again later");
 }
 

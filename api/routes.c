@@ -54,7 +54,7 @@ static bool path_matches(const char *pattern, const char *path, segment *id, seg
 static bool take_segments(request *self, segment id, segment name)
 {
     if (id.length >= sizeof self->job_id || strspn(id.start, "0123456789abcdef") != id.length)
-        return fail_as(&self->problem, "not_found", "no such job");
+        return fail_as(&self->problem, FAIL_NOT_FOUND, "no such job");
     g_snprintf(self->job_id, sizeof self->job_id, "%.*s", (int)id.length, id.start);
     g_snprintf(self->name, sizeof self->name, "%.*s", (int)name.length, name.start);
     return true;
@@ -68,7 +68,7 @@ bool route_request(request *self)
         return true;
     }
     const char *method = strcmp(self->method, "HEAD") == 0 ? "GET" : self->method;
-    failure_set(&self->problem, "not_found", "no such route; /openapi.yaml lists them");
+    failure_set(&self->problem, FAIL_NOT_FOUND, "no such route; /openapi.yaml lists them");
     for (const route *entry = routes; entry < routes + G_N_ELEMENTS(routes); entry++) {
         segment id = {"", 0}, name = {"", 0};
         if (!path_matches(entry->pattern, self->path, &id, &name))
@@ -77,7 +77,8 @@ bool route_request(request *self)
             self->route = entry;
             return take_segments(self, id, name);
         }
-        failure_set(&self->problem, "method_not_allowed", "this route does not take %.20s", method);
+        failure_set(&self->problem, FAIL_METHOD_NOT_ALLOWED, "this route does not take %.20s",
+                    method);
     }
     return false;
 }

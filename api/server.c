@@ -29,7 +29,7 @@ static struct addrinfo *resolve(const char *address, failure *why)
                                                                : "0.0.0.0";
     if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, NULL, NULL) ||
         getaddrinfo(name, port, &hints, &found) != 0)
-        failure_set(why, "invalid_setting",
+        failure_set(why, FAIL_INVALID_SETTING,
                     "--listen takes HOST:PORT, such as 127.0.0.1:8080, not '%s'", address);
     return found;
 }
@@ -43,7 +43,7 @@ static bool is_loopback(const struct sockaddr *address)
 
 static bool fail_to_listen(const api *self, failure *why)
 {
-    return fail_as(why, "io_error", "cannot listen on %s: %s", self->config->listen,
+    return fail_as(why, FAIL_IO_ERROR, "cannot listen on %s: %s", self->config->listen,
                    strerror(errno));
 }
 
@@ -120,7 +120,7 @@ bool api_start(api *self, service *jobs, failure *why)
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         exchange_step, self, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!self->daemon)
-        return fail_as(why, "io_error", "cannot start the HTTP server");
+        return fail_as(why, FAIL_IO_ERROR, "cannot start the HTTP server");
     announce(self);
     return true;
 }

@@ -38,7 +38,7 @@ static bool set_option(upload *self, const char *name, const char *value, size_t
                        failure *why)
 {
     if (strlen(value) != length || !g_utf8_validate(value, -1, NULL))
-        return fail_as(why, "invalid_option", "the value of %.64s is not text", name);
+        return fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is not text", name);
     stemd_options alone = {0};
     stemd_error error;
     if (stemd_options_set(&alone, name, value, &error) != STEMD_OK)
@@ -49,8 +49,8 @@ static bool set_option(upload *self, const char *name, const char *value, size_t
         if (!given->set)
             continue;
         if (known->set && strcmp(known->text, given->text) != 0)
-            return fail_as(why, "invalid_option", "%s is given twice, as '%.64s' and '%.64s'", name,
-                           known->text, given->text);
+            return fail_as(why, FAIL_INVALID_OPTION, "%s is given twice, as '%.64s' and '%.64s'",
+                           name, known->text, given->text);
         self->options.values[option] = *given;
         if (!is_one_methods_default(option, given->text))
             json_object_set_new(json_object_get(self->job.request, "options"),
@@ -75,10 +75,10 @@ static bool open_file(upload *self, failure *why)
     size_t index = json_array_size(names);
     if (part_is(self, "melody")) {
         if (json_is_true(json_object_get(asked, "melody")))
-            return fail_as(why, "invalid_option", "melody is given twice");
+            return fail_as(why, FAIL_INVALID_OPTION, "melody is given twice");
         json_object_set_new(asked, "melody", json_true());
     } else if (index == STEMD_MAX_CHANNELS) {
-        return fail_as(why, "invalid_option", "at most %d files, one for each microphone",
+        return fail_as(why, FAIL_INVALID_OPTION, "at most %d files, one for each microphone",
                        STEMD_MAX_CHANNELS);
     } else {
         g_autofree char *name =
@@ -104,7 +104,7 @@ static bool begin_part(void *context, const char *name, const char *file_name, f
     /* Some clients give every field a file name, so that alone does not make one a file. */
     if (part_is_file(self) || set_option(self, name, "", 0, why))
         return true;
-    return file_name && fail_as(why, "invalid_option",
+    return file_name && fail_as(why, FAIL_INVALID_OPTION,
                                 "unknown field '%.64s'; audio goes in a field named 'file'", name);
 }
 
@@ -114,7 +114,7 @@ static bool take_bytes(void *context, const char *bytes, size_t size, failure *w
     if (!part_is_file(self)) {
         g_string_append_len(self->text, bytes, (gssize)size);
         return self->text->len < sizeof self->options.values[0].text ||
-               fail_as(why, "invalid_option", "the value of %.64s is too long", self->name);
+               fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is too long", self->name);
     }
     if (self->fd < 0 && !open_file(self, why))
         return false;
@@ -152,7 +152,7 @@ static bool check_size(request *self, double bytes)
 {
     double limit = self->api->config->max_upload_mb;
     return bytes <= limit * MEGABYTE ||
-           fail_as(&self->problem, "limit_exceeded",
+           fail_as(&self->problem, FAIL_LIMIT_EXCEEDED,
                    "the upload is larger than the limit of %.10g MB", limit);
 }
 
@@ -161,7 +161,7 @@ static bool check_headers(request *self)
     const submission *job = &self->upload->job;
     const char *key = job->idempotency_key, *length = request_header(self, "Content-Length");
     if (key && (!*key || strlen(key) > MAX_KEY_LENGTH || !g_str_is_ascii(key)))
-        return fail_as(&self->problem, "malformed_request",
+        return fail_as(&self->problem, FAIL_MALFORMED_REQUEST,
                        "an Idempotency-Key is 1 to %d ASCII characters", MAX_KEY_LENGTH);
     double bytes = length ? strtod(length, NULL) : 0;
     return check_size(self, bytes) &&
@@ -225,11 +225,11 @@ bool upload_submit(request *self, bool *repeated)
         return false;
     if (json_array_size(json_object_get(body->job.request, "files")) == 0)
         return fail_as(
-            &self->problem, "missing_file",
+            &self->problem, FAIL_MISSING_FILE,
             "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
             "whole body");
     self->job = submit_job(self->api->jobs, &body->job, repeated, &self->problem);
-    if (!self->job && body->has_nameless_file && failure_is(&self->problem, "invalid_input"))
+    if (!self->job && body->has_nameless_file && self->problem.code == FAIL_INVALID_INPUT)
         g_strlcat(self->problem.message, "; with curl, a file's name needs an @: file=@song.wav",
                   sizeof self->problem.message);
     upload_end(self);

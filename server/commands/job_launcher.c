@@ -33,20 +33,16 @@ static _Noreturn void become_job(channel *link)
     _exit(EXIT_SUCCESS);
 }
 
-static void report(const channel *link, const char *code, json_t *message)
-{
-    write_all(link->fd, "\n", 1);
-    channel_send(link, json_pack("{s:s, s:o}", "code", code, "message", message));
-}
-
 static void report_crash(const channel *link, int status)
 {
     const char *hint = WTERMSIG(status) == SIGKILL ? ", perhaps for lack of memory" : "";
-    report(link, "worker_crashed",
-           WIFSIGNALED(status)
-               ? json_sprintf("the job's process was ended by signal %d (%s)%s", WTERMSIG(status),
+    g_autofree char *message =
+        WIFSIGNALED(status)
+            ? g_strdup_printf("the job's process was ended by signal %d (%s)%s", WTERMSIG(status),
                               strsignal(WTERMSIG(status)), hint)
-               : json_sprintf("the job's process exited with status %d", WEXITSTATUS(status)));
+            : g_strdup_printf("the job's process exited with status %d", WEXITSTATUS(status));
+    write_all(link->fd, "\n", 1); /* it may have died in the middle of a line */
+    job_send_failure(link, FAIL_WORKER_CRASHED, message);
 }
 
 static void monitor(channel *link)
@@ -59,7 +55,7 @@ static void monitor(channel *link)
     if (job == 0)
         become_job(link);
     if (job < 0) {
-        report(link, "launch_failed", json_string("cannot start a process"));
+        job_send_failure(link, FAIL_LAUNCH_FAILED, "cannot start a process");
         return;
     }
     setpgid(job, job);
@@ -97,7 +93,7 @@ int command_job_launcher(int argc, char **argv)
             _exit(EXIT_SUCCESS);
         }
         if (child < 0)
-            report(&link, "launch_failed", json_string("cannot start a process"));
+            job_send_failure(&link, FAIL_LAUNCH_FAILED, "cannot start a process");
         channel_close(&link);
     }
 }

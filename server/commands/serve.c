@@ -144,7 +144,7 @@ static double drain(service *jobs, const api *http, const sigset_t *stop_signals
 static int fail_to_start(const failure *why)
 {
     fprintf(stderr, "stemd: %s\n", why->message);
-    return failure_is(why, "invalid_setting") ? EXIT_USAGE : EXIT_FAILURE;
+    return why->code == FAIL_INVALID_SETTING ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int command_serve(int argc, char **argv)

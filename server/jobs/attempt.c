@@ -33,7 +33,7 @@ static bool transfer_patiently(attempt *self, transfer move, store_key key, cons
 {
     double deadline = monotonic_seconds() + STORE_OUTAGE_SECONDS;
     while (!move(self->owner->store, key.text, path, &self->pulse.stop, &self->cause)) {
-        if (!failure_is(&self->cause, "storage_unavailable") || self->pulse.stop ||
+        if (self->cause.code != FAIL_STORAGE_UNAVAILABLE || self->pulse.stop ||
             monotonic_seconds() > deadline)
             return false;
         sleep_seconds(RETRY_PAUSE_SECONDS);
@@ -49,8 +49,8 @@ static bool fetch_inputs(attempt *self)
         g_autofree char *path = g_build_filename(self->folder, name, NULL);
         if (!transfer_patiently(self, self->owner->store->fetch,
                                 job_key(self->held.id, ATTEMPT_INPUTS, name), path))
-            return failure_is(&self->cause, "not_found") &&
-                   fail_as(&self->cause, "io_error", "the upload is no longer in the store");
+            return self->cause.code == FAIL_NOT_FOUND &&
+                   fail_as(&self->cause, FAIL_IO_ERROR, "the upload is no longer in the store");
     }
     return true;
 }
@@ -93,7 +93,7 @@ static bool store_outputs(attempt *self)
     json_object_foreach (json_object_get(self->answer, "files"), name, file) {
         g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, NULL);
         if (strchr(name, '/'))
-            return fail_as(&self->cause, "worker_crashed",
+            return fail_as(&self->cause, FAIL_WORKER_CRASHED,
                            "the job's process gave a garbled answer");
         if (!transfer_patiently(self, self->owner->store->put,
                                 job_key(self->held.id, self->held.attempt, name), path))
@@ -114,9 +114,9 @@ static void discard_outputs(const attempt *self)
 static void settle_cause(attempt *self)
 {
     if (self->pulse.disk_is_full)
-        failure_set(&self->cause, "disk_full", "the server's disk filled up");
+        failure_set(&self->cause, FAIL_DISK_FULL, "the server's disk filled up");
     else if (self->pulse.stop)
-        failure_set(&self->cause, "shutting_down", "the server is shutting down");
+        failure_set(&self->cause, FAIL_SHUTTING_DOWN, "the server is shutting down");
 }
 
 static json_t *write_outcome(const attempt *self, bool succeeded, failure *why)
@@ -126,11 +126,11 @@ static json_t *write_outcome(const attempt *self, bool succeeded, failure *why)
     if (succeeded)
         return queue_succeed(queue, self->held, json_object_get(self->answer, "result"),
                              json_object_get(self->answer, "files"), why);
-    if (failure_is(cause, "shutting_down"))
+    if (cause->code == FAIL_SHUTTING_DOWN)
         return queue_release(queue, self->held, 0, why);
-    if (failure_is(cause, "storage_unavailable") || failure_is(cause, "launch_failed"))
+    if (cause->code == FAIL_STORAGE_UNAVAILABLE || cause->code == FAIL_LAUNCH_FAILED)
         return queue_release(queue, self->held, RETRY_DELAY_MS, why);
-    if (!failure_is(cause, "worker_crashed"))
+    if (cause->code != FAIL_WORKER_CRASHED)
         return queue_fail(queue, self->held, cause, why);
     if (json_integer_at(self->job, "crashes") + 1 < QUEUE_MAX_CRASHES)
         return queue_record_crash(queue, self->held, why);
@@ -156,10 +156,11 @@ static void account_success(const attempt *self)
 
 static void account_failure(const attempt *self, bool for_good)
 {
+    const char *code = failure_name(self->cause.code);
     log_event("warning", for_good ? "job_failed" : "job_requeued", "{s:s, s:i, s:s, s:o}", "job_id",
-              self->held.id, "attempt", self->held.attempt, "code", self->cause.code, "detail",
+              self->held.id, "attempt", self->held.attempt, "code", code, "detail",
               json_from_bytes(self->cause.message));
-    metrics_record(for_good ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, self->cause.code, 1);
+    metrics_record(for_good ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, code, 1);
     if (for_good)
         metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
 }

@@ -21,13 +21,14 @@ struct janitor {
 static bool rescue(const service *owner, failure *why)
 {
     json_auto_t *jobs = queue_rescue(&owner->queue, why);
+    const char *code = failure_name(FAIL_WORKER_LOST);
     size_t index;
     const json_t *job;
     json_array_foreach (jobs, index, job) {
         bool failed = job_has_ended(job);
         log_event("warning", failed ? "job_failed" : "job_requeued", "{s:s, s:s}", "job_id",
-                  json_text_at(job, "id"), "code", "worker_lost");
-        metrics_record(failed ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, "worker_lost", 1);
+                  json_text_at(job, "id"), "code", code);
+        metrics_record(failed ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, code, 1);
         if (failed)
             metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
     }

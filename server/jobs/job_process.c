@@ -6,7 +6,6 @@
 #include "server/jobs/manifest.h"
 #include "server/jobs/result.h"
 #include "server/jobs/separation.h"
-#include "server/support/failure.h"
 #include "server/support/system.h"
 
 #define REPORT_SECONDS 0.05
@@ -84,6 +83,12 @@ static void report_cost(void *context, const stemd_cost *cost)
     channel_send(((reporter *)context)->link, json_pack("{s:o}", "cost", cost_to_json(cost)));
 }
 
+void job_send_failure(const channel *link, failure_code code, const char *message)
+{
+    channel_send(link, json_pack("{s:s, s:o}", "code", failure_name(code), "message",
+                                 json_from_bytes(message)));
+}
+
 /* Sends `answer`, which it takes, or if that is NULL the error. Returns whether it was the answer.
  */
 static bool conclude(const channel *link, json_t *answer, const stemd_error *error,
@@ -97,8 +102,7 @@ static bool conclude(const channel *link, json_t *answer, const stemd_error *err
     g_autofree char *prefix = g_strconcat(folder, "/", NULL);
     g_autoptr(GString) message = g_string_new(why.message);
     g_string_replace(message, prefix, "", 0);
-    channel_send(
-        link, json_pack("{s:s, s:o}", "code", why.code, "message", json_from_bytes(message->str)));
+    job_send_failure(link, why.code, message->str);
     return false;
 }
 

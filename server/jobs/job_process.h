@@ -13,6 +13,7 @@
 
 #include "server/jobs/channel.h"
 #include "server/settings.h"
+#include "server/support/failure.h"
 
 #define JOB_OUTPUT_FOLDER "out"
 
@@ -20,6 +21,7 @@ json_t *job_order_to_open(const settings *config, json_t *request, const char *f
 /* `will_sync` says that the stems will be flushed where they lie. */
 json_t *job_order_to_separate(const char *folder, int threads, bool will_sync);
 void job_process_run(channel *link);
+void job_send_failure(const channel *link, failure_code code, const char *message);
 
 /* The audio files, then the melody if there is one. */
 size_t job_input_count(const json_t *request);

@@ -114,17 +114,18 @@ static bool hand_over(launcher *self, int fd)
 
 static json_t *await_answer(channel *link, const launch *what, failure *why)
 {
-    failure_set(why, "worker_crashed", "the job's process ended without an answer");
+    failure_set(why, FAIL_WORKER_CRASHED, "the job's process ended without an answer");
     for (double heard = monotonic_seconds(); !link->ended;) {
         if (what->stop && *what->stop) {
-            failure_set(why, "cancelled", "stopped");
+            failure_set(why, FAIL_CANCELLED, "stopped");
             break;
         }
         json_auto_t *message = channel_receive(link, STOP_CHECK_SECONDS);
         if (json_object_get(message, "answer"))
             return json_incref(json_object_get(message, "answer"));
         if (json_text_at(message, "code") && json_text_at(message, "message")) {
-            failure_set(why, json_text_at(message, "code"), "%s", json_text_at(message, "message"));
+            failure_set(why, failure_named(json_text_at(message, "code")), "%s",
+                        json_text_at(message, "message"));
             break;
         }
         if (message && what->on_report)
@@ -132,7 +133,7 @@ static json_t *await_answer(channel *link, const launch *what, failure *why)
         if (message)
             heard = monotonic_seconds();
         if (monotonic_seconds() - heard > what->patience_seconds) {
-            failure_set(why, "worker_crashed", "the job's process stopped responding");
+            failure_set(why, FAIL_WORKER_CRASHED, "the job's process stopped responding");
             break;
         }
     }
@@ -153,7 +154,7 @@ static bool start_process(launcher *self, channel *process, failure *why)
     bool started =
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0 && hand_over(self, pair[1]);
     if (!started)
-        failure_set(why, "launch_failed", "cannot start a process: %s", strerror(errno));
+        failure_set(why, FAIL_LAUNCH_FAILED, "cannot start a process: %s", strerror(errno));
     close(pair[1]);
     process->fd = pair[0];
     return started;

@@ -32,8 +32,8 @@ typedef struct {
 
 /* Gives an order to *process, which it first starts if that is closed. Returns the answer once
  * the process has stopped writing files; closing the channel then ends it. On failure the process
- * is gone and the channel closed; besides the process's own codes, that is worker_crashed,
- * cancelled, or launch_failed. Safe to call from many threads. */
+ * is gone and the channel closed; besides the process's own codes, that is FAIL_WORKER_CRASHED,
+ * FAIL_CANCELLED or FAIL_LAUNCH_FAILED. Safe to call from many threads. */
 json_t *launcher_run(launcher *self, channel *process, const launch *what, failure *why);
 
 /* A message that carries one descriptor; shared with the launcher's side. */

@@ -212,8 +212,8 @@ json_t *queue_fail(const job_queue *queue, lease held, const failure *cause, fai
                                "UPDATE stemd_jobs SET status = 'failed', " SET_ENDED ","
                                "  error_code = $4, error_message = $5"
                                " WHERE id = $2 AND attempt = $3 AND status = 'running'" CHANGED,
-                               "[Isiso]", queue->retention_ms, held.id, held.attempt, cause->code,
-                               json_from_bytes(cause->message)));
+                               "[Isiso]", queue->retention_ms, held.id, held.attempt,
+                               failure_name(cause->code), json_from_bytes(cause->message)));
 }
 
 json_t *queue_release(const job_queue *queue, lease held, int delay_ms, failure *why)
@@ -252,10 +252,11 @@ json_t *queue_rescue(const job_queue *queue, failure *why)
     json_auto_t *failed = announced(
         queue, sql_query(queue->db, why,
                          "UPDATE stemd_jobs SET status = 'failed', " SET_ENDED ","
-                         "  error_code = 'worker_lost', error_message = 'the server went down'"
+                         "  error_code = $3, error_message = 'the server went down'"
                          "   || ' every time it ran this job, so it will not be tried again'"
                          " WHERE " LEASE_RAN_OUT " AND lost_leases + 1 >= $2" CHANGED,
-                         "[Ii]", queue->retention_ms, QUEUE_MAX_LOST_LEASES));
+                         "[Iis]", queue->retention_ms, QUEUE_MAX_LOST_LEASES,
+                         failure_name(FAIL_WORKER_LOST)));
     if (!failed)
         return NULL;
     json_t *rescued = announced(queue, sql_query(queue->db, why,

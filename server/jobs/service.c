@@ -42,7 +42,7 @@ bool service_check_memory(const service *self, int64_t bytes, failure *why)
 {
     double needed_mb = (double)bytes / MEGABYTE;
     return needed_mb <= self->config->memory_mb ||
-           fail_as(why, "limit_exceeded",
+           fail_as(why, FAIL_LIMIT_EXCEEDED,
                    "this job may need %.0f MB of memory, and the server has %.0f MB for jobs",
                    needed_mb, self->config->memory_mb);
 }
@@ -55,10 +55,10 @@ static bool take_data_folder(service *self, failure *why)
     if (g_mkdir_with_parents(folder, 0777) != 0 ||
         (self->lock_fd = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0 ||
         fstat(self->lock_fd, &lock) != 0)
-        return fail_as(why, "invalid_setting", "cannot use the data folder %s: %s", folder,
+        return fail_as(why, FAIL_INVALID_SETTING, "cannot use the data folder %s: %s", folder,
                        strerror(errno));
     if (flock(self->lock_fd, LOCK_EX | LOCK_NB) != 0)
-        return fail_as(why, "invalid_setting",
+        return fail_as(why, FAIL_INVALID_SETTING,
                        "another stemd is using the data folder %s; give each its own --data-dir",
                        folder);
     self->queue.replica =
@@ -98,7 +98,8 @@ static store *open_named_store(const settings *config, failure *why)
     g_autofree char *from_url = g_filename_from_uri(url, NULL, NULL);
     if (from_url || !strstr(url, "://"))
         return folder_store_open(from_url ? from_url : url, why);
-    failure_set(why, "invalid_setting", "--storage takes s3://BUCKET, file:///FOLDER or a folder");
+    failure_set(why, FAIL_INVALID_SETTING,
+                "--storage takes s3://BUCKET, file:///FOLDER or a folder");
     return NULL;
 }
 
@@ -121,7 +122,7 @@ static bool open_store(service *self, failure *why)
 {
     if (self->queue.db->shared && !self->config->storage)
         return fail_as(
-            why, "invalid_setting",
+            why, FAIL_INVALID_SETTING,
             "--database needs --storage too: an S3 bucket, or a folder that every replica "
             "sees");
     self->store = open_named_store(self->config, why);

@@ -17,7 +17,7 @@ enum { MAX_EXAMINING = 4 };
 
 static bool fail_queue_full(const service *self, failure *why)
 {
-    return fail_as(why, "queue_full", "the queue is full (%d jobs); try again later",
+    return fail_as(why, FAIL_QUEUE_FULL, "the queue is full (%d jobs); try again later",
                    self->config->max_queue);
 }
 
@@ -34,7 +34,7 @@ static bool find_by_key(const service *self, const char *owner, const char *key,
 bool submit_check_disk(const service *self, int64_t bytes, failure *why)
 {
     return bytes <= service_spare_disk(self) - (int64_t)(self->config->min_free_mb * MEGABYTE) ||
-           fail_as(why, "disk_full", "the server has too little disk space for this job");
+           fail_as(why, FAIL_DISK_FULL, "the server has too little disk space for this job");
 }
 
 bool submit_check_room(const service *self, const char *owner, const char *idempotency_key,
@@ -166,7 +166,7 @@ json_t *submit_job(service *self, const submission *upload, bool *repeated, fail
         return created;
     if (token_matches(&fingerprint, json_text_at(earlier, "fingerprint")))
         return json_incref(earlier);
-    failure_set(why, "idempotency_key_reused",
+    failure_set(why, FAIL_IDEMPOTENCY_KEY_REUSED,
                 "this Idempotency-Key was used for other files or options");
     return NULL;
 }

@@ -98,7 +98,7 @@ static PGresult *execute(postgres_database *self, const statement *what, failure
         bool done = status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK;
         bool disconnected = PQstatus(link) != CONNECTION_OK;
         if (!done)
-            failure_set(why, "database_unavailable", "PostgreSQL: %.*s",
+            failure_set(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: %.*s",
                         (int)strcspn(PQerrorMessage(link), "\n"), PQerrorMessage(link));
         give_back(self, link);
         if (done)
@@ -206,7 +206,7 @@ database *postgres_open(const char *url, failure *why)
     /* libpq's own complaint would quote the URL, password and all. */
     PQconninfoOption *parsed = PQconninfoParse(url, NULL);
     if (!parsed) {
-        failure_set(why, "invalid_setting",
+        failure_set(why, FAIL_INVALID_SETTING,
                     "--database takes postgresql://USER:PASSWORD@HOST:PORT/NAME, with special "
                     "characters percent-encoded");
         return NULL;

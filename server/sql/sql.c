@@ -30,7 +30,7 @@ json_t *sql_query(database *db, failure *why, const char *sql, const char *types
     json_auto_t *parameters = json_vpack_ex(&error, 0, types, values);
     va_end(values);
     if (!parameters) {
-        failure_set(why, "internal_error", "bad SQL parameters: %s", error.text);
+        failure_set(why, FAIL_INTERNAL_ERROR, "bad SQL parameters: %s", error.text);
         return NULL;
     }
     encode_documents(parameters);
@@ -63,7 +63,7 @@ bool sql_migrate(database *db, const char *const *migrations, failure *why)
         version = reached > version ? reached : -1;
     }
     if (version > newest)
-        return fail_as(why, "database_unavailable",
+        return fail_as(why, FAIL_DATABASE_UNAVAILABLE,
                        "the database has schema version %d, and this stemd knows only up to %d",
                        version, newest);
     return version >= 0;

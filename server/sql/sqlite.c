@@ -19,9 +19,9 @@ typedef struct {
 
 static bool fail_sqlite(sqlite3 *handle, failure *why)
 {
-    return fail_as(why,
-                   sqlite3_errcode(handle) == SQLITE_FULL ? "disk_full" : "database_unavailable",
-                   "SQLite: %s", sqlite3_errmsg(handle));
+    return fail_as(
+        why, sqlite3_errcode(handle) == SQLITE_FULL ? FAIL_DISK_FULL : FAIL_DATABASE_UNAVAILABLE,
+        "SQLite: %s", sqlite3_errmsg(handle));
 }
 
 static void now_ms(sqlite3_context *context, int count, sqlite3_value **values)

@@ -23,8 +23,8 @@ static char *path_of(const store *self, const char *key)
 
 static bool fail_reading(failure *why)
 {
-    return errno == ENOENT ? fail_as(why, "not_found", "a stored file is missing")
-                           : fail_as(why, "storage_unavailable", "cannot read a stored file: %s",
+    return errno == ENOENT ? fail_as(why, FAIL_NOT_FOUND, "a stored file is missing")
+                           : fail_as(why, FAIL_STORAGE_UNAVAILABLE, "cannot read a stored file: %s",
                                      strerror(errno));
 }
 
@@ -66,8 +66,8 @@ static bool put(store *self, const char *key, const char *path, const atomic_boo
         sync_up_to_root(self, target))
         return true;
     fail_errno(why, "store a file");
-    if (!failure_is(why, "disk_full"))
-        g_strlcpy(why->code, "storage_unavailable", sizeof why->code);
+    if (why->code != FAIL_DISK_FULL)
+        why->code = FAIL_STORAGE_UNAVAILABLE;
     return false;
 }
 
@@ -100,7 +100,7 @@ static bool remove_folder(store *self, const char *folder, failure *why)
 {
     g_autofree char *path = path_of(self, folder);
     if (!remove_tree(path))
-        return fail_as(why, "storage_unavailable", "cannot remove stored files: %s",
+        return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "cannot remove stored files: %s",
                        strerror(errno));
     /* Keys have no folders of their own, so one that is now empty goes too. */
     if (strchr(folder, '/')) {
@@ -119,7 +119,7 @@ static void close_store(store *self)
 store *folder_store_open(const char *path, failure *why)
 {
     if (g_mkdir_with_parents(path, 0777) != 0) {
-        failure_set(why, "invalid_setting", "cannot create %s: %s", path, strerror(errno));
+        failure_set(why, FAIL_INVALID_SETTING, "cannot create %s: %s", path, strerror(errno));
         return NULL;
     }
     folder_store *self = g_new0(folder_store, 1);

@@ -46,7 +46,7 @@ static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
     const char *xml = reply->str;
     g_autofree char *id = s3_next_element(&xml, "UploadId");
     if (!id)
-        return fail_as(why, "storage_unavailable", "S3 did not start a multipart upload");
+        return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "S3 did not start a multipart upload");
     g_autofree char *escaped = g_uri_escape_string(id, NULL, FALSE);
     g_autofree char *upload = g_strconcat("uploadId=", escaped, NULL);
     if (send_parts(self, whole, upload, why))
@@ -96,7 +96,7 @@ static bool read_range(store *base, const char *key, int64_t offset, void *buffe
     if (!s3_send(self->client, &range, why))
         return false;
     if (reply->len != size)
-        return fail_as(why, "storage_unavailable", "S3 sent %zu bytes of %zu", reply->len, size);
+        return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "S3 sent %zu bytes of %zu", reply->len, size);
     memcpy(buffer, reply->str, size);
     return true;
 }
@@ -140,13 +140,13 @@ static void close_store(store *base)
 store *s3_store_open(const s3_settings *settings, failure *why)
 {
     if (!g_regex_match_simple("^s3://[A-Za-z0-9._-]+(/[A-Za-z0-9._-]+)*/?$", settings->url, 0, 0)) {
-        failure_set(why, "invalid_setting",
+        failure_set(why, FAIL_INVALID_SETTING,
                     "--storage takes s3://BUCKET or s3://BUCKET/PREFIX, written with letters, "
                     "digits and ._- only");
         return NULL;
     }
     if (!settings->access_key || !settings->secret_key) {
-        failure_set(why, "invalid_setting",
+        failure_set(why, FAIL_INVALID_SETTING,
                     "S3 storage needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
         return NULL;
     }

@@ -171,7 +171,7 @@ static bool judge(const transfer *state, CURLcode code)
     if (state->write_failed)
         return false;
     if (code != CURLE_OK)
-        return fail_as(state->why, "storage_unavailable", "S3: %s", curl_easy_strerror(code));
+        return fail_as(state->why, FAIL_STORAGE_UNAVAILABLE, "S3: %s", curl_easy_strerror(code));
     /* Completing a multipart upload can fail after its 200 has gone out. */
     long status = status_of(state);
     if (status / 100 == 2 && !(state->request->body && strstr(state->text->str, "<Error>")))
@@ -179,7 +179,7 @@ static bool judge(const transfer *state, CURLcode code)
     const char *xml = state->text->str;
     g_autofree char *name = s3_next_element(&xml, "Code");
     return fail_as(state->why,
-                   g_strcmp0(name, "NoSuchKey") == 0 ? "not_found" : "storage_unavailable",
+                   g_strcmp0(name, "NoSuchKey") == 0 ? FAIL_NOT_FOUND : FAIL_STORAGE_UNAVAILABLE,
                    "S3 answered %ld %s", status, name ? name : "");
 }
 
@@ -189,7 +189,7 @@ static bool send_once(s3_client *client, s3_request *request, bool *may_pass, fa
     transfer state = {request, borrow(client), .why = why,
                       .text = request->reply ? g_string_truncate(request->reply, 0) : own_text};
     if (!state.handle)
-        return fail_as(why, "out_of_memory", "out of memory");
+        return fail_as(why, FAIL_OUT_OF_MEMORY, "out of memory");
     CURLcode code = perform(client, &state);
     bool done = judge(&state, code);
     *may_pass = !state.write_failed && status_of(&state) / 100 != 4 &&

@@ -1,7 +1,7 @@
 /* Where uploads and stems are kept: a folder or an S3 bucket. Safe to use from any thread.
  *
- * Keys are paths of letters, digits and ./_- only. A missing key fails as not_found, and an outage
- * that is worth waiting out as storage_unavailable. `stop` may be NULL; once it is true, a long
+ * Keys are paths of letters, digits and ./_- only. A missing key is FAIL_NOT_FOUND, and an outage
+ * that is worth waiting out FAIL_STORAGE_UNAVAILABLE. `stop` may be NULL; once it is true, a long
  * transfer gives up. */
 #ifndef STORE_H
 #define STORE_H

@@ -4,20 +4,59 @@
 
 #include "stemd.h"
 
+/* failure.c gives each its public name and HTTP status. */
+typedef enum {
+    FAIL_INTERNAL_ERROR,
+    FAIL_INVALID_OPTION,
+    FAIL_MALFORMED_REQUEST,
+    FAIL_MISSING_FILE,
+    FAIL_UNAUTHORIZED,
+    FAIL_FORBIDDEN_ORIGIN,
+    FAIL_FORBIDDEN_HOST,
+    FAIL_INVALID_SIGNATURE,
+    FAIL_NOT_FOUND,
+    FAIL_METHOD_NOT_ALLOWED,
+    FAIL_NO_RESULT,
+    FAIL_CANCELLED,
+    FAIL_LIMIT_EXCEEDED,
+    FAIL_RANGE_NOT_SATISFIABLE,
+    FAIL_INVALID_INPUT,
+    FAIL_UNSUITABLE_AUDIO,
+    FAIL_INVALID_MODEL,
+    FAIL_IDEMPOTENCY_KEY_REUSED,
+    FAIL_QUEUE_FULL,
+    FAIL_TOO_MANY_WAITING,
+    FAIL_WORKER_CRASHED,
+    FAIL_WORKER_LOST,
+    FAIL_OUT_OF_MEMORY,
+    FAIL_IO_ERROR,
+    FAIL_INVALID_SETTING, /* at start-up only */
+    FAIL_SHUTTING_DOWN,
+    FAIL_DATABASE_UNAVAILABLE,
+    FAIL_STORAGE_UNAVAILABLE,
+    FAIL_LAUNCH_FAILED,
+    FAIL_DISK_FULL,
+    FAIL_CODE_COUNT
+} failure_code;
+
 typedef struct {
-    char code[STEMD_NAME_SIZE]; /* stable; api/reply.c gives each its HTTP status */
+    failure_code code;
     char message[STEMD_MESSAGE_SIZE];
 } failure;
 
-__attribute__((format(printf, 3, 4))) void failure_set(failure *why, const char *code,
+/* Stable: clients branch on it, and the database stores it. */
+const char *failure_name(failure_code code);
+/* FAIL_INTERNAL_ERROR for NULL or an unknown name. */
+failure_code failure_named(const char *name);
+unsigned failure_http_status(failure_code code);
+
+__attribute__((format(printf, 3, 4))) void failure_set(failure *why, failure_code code,
                                                        const char *format, ...);
 
 /* Each of these fills `why` and is false, to be used as `return fail_as(...)`. */
 #define fail_as(why, ...) (failure_set(why, __VA_ARGS__), false)
-/* From errno: disk_full or io_error, as "cannot <action>: <reason>". */
+/* From errno: FAIL_DISK_FULL or FAIL_IO_ERROR, as "cannot <action>: <reason>". */
 bool fail_errno(failure *why, const char *action);
 bool fail_from_core(failure *why, const stemd_error *error);
-
-bool failure_is(const failure *why, const char *code);
 
 #endif

@@ -21,6 +21,6 @@ void log_event(const char *level, const char *event, const char *fields, ...)
 
 void log_failure(const char *event, const char *job_id, const failure *why)
 {
-    log_event("error", event, "{s:s*, s:s, s:o}", "job_id", job_id, "code", why->code, "detail",
-              json_from_bytes(why->message));
+    log_event("error", event, "{s:s*, s:s, s:o}", "job_id", job_id, "code", failure_name(why->code),
+              "detail", json_from_bytes(why->message));
 }

@@ -94,7 +94,7 @@ static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
     lease current = claim("a", anything);
     for (int finished = 0; finished < 2; finished++) {
         assert_int_equal(changed(queue_renew(&queue, stale, "stale", 0.9, 1, &why)), 0);
-        assert_int_equal(changed(queue_fail(&queue, stale, &(failure){"x", "y"}, &why)), 0);
+        assert_int_equal(changed(queue_fail(&queue, stale, &(failure){0}, &why)), 0);
         assert_int_equal(changed(queue_release(&queue, stale, 0, &why)), 0);
         assert_int_equal(changed(queue_record_crash(&queue, stale, &why)), 0);
         assert_int_equal(succeed(stale), 0);

@@ -68,10 +68,10 @@ static void removal_takes_one_folder_and_no_more(void **state)
     assert_true(files->remove(files, "job/1", &why));
     for (size_t i = 0; i < SD_COUNT(doomed); i++) {
         assert_false(files->read(files, doomed[i], 0, buffer, 1, &why));
-        assert_string_equal(why.code, "not_found");
+        assert_int_equal(why.code, FAIL_NOT_FOUND);
     }
     assert_false(files->fetch(files, doomed[0], "copy", NULL, &why));
-    assert_string_equal(why.code, "not_found");
+    assert_int_equal(why.code, FAIL_NOT_FOUND);
     assert_int_not_equal(access("copy", F_OK), 0);
     assert_true(files->read(files, "job/10/a", 0, buffer, 1, &why));
 }
