@@ -9,11 +9,8 @@
 
 static json_t *list_to_json(const char *list)
 {
-    json_t *array = json_array();
     g_auto(GStrv) items = g_strsplit(list, ",", -1);
-    for (char **item = items; *item; item++)
-        json_array_append_new(array, json_string(*item));
-    return array;
+    return json_from_strings((const char *const *)items, g_strv_length(items));
 }
 
 static json_t *bound_to_json(const stemd_option_info *info, double bound)
@@ -113,7 +110,7 @@ bool get_readiness(request *self)
     return get_health(self);
 }
 
-static void count_jobs(const service *jobs, metric which, const char *status)
+static void count_jobs(const service *jobs, metric which, job_status status)
 {
     failure why;
     json_int_t count = jobs->database_is_up ? queue_count(&jobs->queue, status, &why) : -1;
@@ -124,8 +121,8 @@ static void count_jobs(const service *jobs, metric which, const char *status)
 bool get_metrics(request *self)
 {
     const service *jobs = self->api->jobs;
-    count_jobs(jobs, METRIC_QUEUE_DEPTH, "queued");
-    count_jobs(jobs, METRIC_JOBS_RUNNING, "running");
+    count_jobs(jobs, METRIC_QUEUE_DEPTH, JOB_QUEUED);
+    count_jobs(jobs, METRIC_JOBS_RUNNING, JOB_RUNNING);
     metrics_record(METRIC_WORKERS, NULL, jobs->config->workers);
     metrics_record(METRIC_WORKERS_BUSY, NULL, workers_busy(jobs->workers));
     metrics_record(METRIC_CONNECTIONS, NULL, clients_count(self->api->clients));

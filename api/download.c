@@ -52,14 +52,11 @@ void download_add_bytes(download *self, GString *bytes)
     add_piece(self, (piece){(int64_t)bytes->len, .bytes = bytes});
 }
 
-void download_add_file(download *self, const char *name)
+void download_add_file(download *self, const stored_file *file)
 {
-    const json_t *job = self->origin->job;
-    const json_t *file = json_object_get(json_object_get(job, "files_json"), name);
-    self->checksum ^= (uint32_t)json_integer_at(file, "crc");
-    add_piece(self, (piece){json_integer_at(file, "size"),
-                            .key = job_key(self->origin->job_id,
-                                           (int)json_integer_at(job, "attempt"), name)});
+    const job_record *job = self->origin->job;
+    self->checksum ^= file->crc;
+    add_piece(self, (piece){.size = file->size, .key = job_key(job->id, job->attempt, file->name)});
 }
 
 static bool fill(const download *self, int64_t offset, char *buffer, size_t size)

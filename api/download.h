@@ -11,8 +11,7 @@ typedef struct download download;
 download *download_new(request *origin);
 /* Takes `bytes`. */
 void download_add_bytes(download *self, GString *bytes);
-/* One of the job's output files. */
-void download_add_file(download *self, const char *name);
+void download_add_file(download *self, const stored_file *file);
 /* A handler's last step; takes `self`. `file_name` is UTF-8, or NULL to offer no name. */
 bool download_reply(download *self, const char *type, const char *file_name);
 

@@ -30,9 +30,9 @@ static void add_event(stream *self, const char *name, const json_t *data)
                            self->attempt, self->costs_sent);
 }
 
-static void add_progress(stream *self, const json_t *job)
+static void add_progress(stream *self, const job_record *job)
 {
-    json_auto_t *progress = json_pack("{s:s, s:i, s:o}", "status", json_text_at(job, "status"),
+    json_auto_t *progress = json_pack("{s:s, s:i, s:o}", "status", job_status_name(job->status),
                                       "attempt", self->attempt, "progress", progress_to_json(job));
     if (json_equal(progress, self->last_progress))
         return;
@@ -46,9 +46,9 @@ static bool add_news(stream *self)
     request *origin = self->request;
     if (!request_load_job(origin))
         return false;
-    if (self->attempt != json_integer_at(origin->job, "attempt"))
+    if (self->attempt != origin->job->attempt)
         self->costs_sent = 0;
-    self->attempt = (int)json_integer_at(origin->job, "attempt");
+    self->attempt = origin->job->attempt;
     json_auto_t *costs = queue_read_costs(&origin->api->jobs->queue, origin->job_id, self->attempt,
                                           self->costs_sent, &origin->problem);
     if (!costs)
@@ -60,7 +60,7 @@ static bool add_news(stream *self)
         add_event(self, "cost", json_array_get(costs, i));
     }
     add_progress(self, origin->job);
-    if (!job_has_ended(origin->job))
+    if (!job_has_ended(origin->job->status))
         return true;
     json_auto_t *job = job_to_json(origin->api, origin->job);
     add_event(self, "done", job);

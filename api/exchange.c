@@ -162,7 +162,7 @@ void exchange_ended(void *context, struct MHD_Connection *connection, void **sta
     client_enter(self->client, CLIENT_SENDING);
     self->api->waiting -= self->counted_as_waiting;
     self->api->in_flight--;
-    json_decref(self->job);
+    job_free(self->job);
     g_free(self);
     *state = NULL;
 }

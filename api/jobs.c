@@ -39,7 +39,7 @@ static bool wait_for_end(request *self, double seconds)
         if (!request_load_job(self))
             return false;
         double left = until - monotonic_seconds();
-        if (job_has_ended(self->job) || left <= 0 || !worth_waiting)
+        if (job_has_ended(self->job->status) || left <= 0 || !worth_waiting)
             return true;
         worth_waiting = request_await_job(self, version, left);
     }
@@ -47,13 +47,13 @@ static bool wait_for_end(request *self, double seconds)
 
 static bool cancel(request *self)
 {
-    json_auto_t *changed = queue_cancel(queue_of(self), self->job_id, &self->problem);
-    if (json_array_size(changed)) {
+    int changed = queue_cancel(queue_of(self), self->job_id, &self->problem);
+    if (changed > 0) {
         log_event("info", "job_cancelled", "{s:s, s:s}", "job_id", self->job_id, "request_id",
                   self->id);
         metrics_record(METRIC_JOBS_FINISHED, "cancelled", 1);
     }
-    return changed != NULL;
+    return changed >= 0;
 }
 
 bool create_job(request *self)
@@ -67,14 +67,13 @@ bool create_job(request *self)
 
 static bool reply_outcome(request *self)
 {
-    const json_t *job = self->job;
+    const job_record *job = self->job;
     const char *accept = request_header(self, "Accept");
-    if (job_is(job, "failed"))
-        return fail_as(&self->problem, failure_named(json_text_at(job, "error_code")), "%s",
-                       json_text_at(job, "error_message"));
-    if (job_is(job, "cancelled"))
+    if (job->status == JOB_FAILED)
+        return fail_as(&self->problem, job->error_code, "%s", job->error_message);
+    if (job->status == JOB_CANCELLED)
         return fail_as(&self->problem, FAIL_CANCELLED, "the job was cancelled");
-    if (!job_is(job, "succeeded"))
+    if (job->status != JOB_SUCCEEDED)
         return fail_as(&self->problem, FAIL_SHUTTING_DOWN,
                        "the server is stopping; the job is kept, and Location names it");
     if (header_lists(accept, "application/json") && !header_lists(accept, "application/zip"))
@@ -104,7 +103,7 @@ bool get_job(request *self)
     double seconds = 0;
     if (!request_query_number(self, "wait", 0, MAX_WAIT_SECONDS, &seconds))
         return false;
-    if (seconds > 0 && !job_has_ended(self->job) &&
+    if (seconds > 0 && !job_has_ended(self->job->status) &&
         !(request_may_wait(self) && wait_for_end(self, seconds)))
         return false;
     return reply_job(self, MHD_HTTP_OK);
@@ -112,9 +111,7 @@ bool get_job(request *self)
 
 static bool check_filters(request *self, const char *status, const char *cursor, double limit)
 {
-    static const char *const statuses[] = {"queued", "running",   "succeeded",
-                                           "failed", "cancelled", NULL};
-    if (status && !g_strv_contains(statuses, status))
+    if (status && job_status_named(status) < JOB_QUEUED)
         return fail_as(&self->problem, FAIL_INVALID_OPTION,
                        "status must be queued, running, succeeded, failed or cancelled");
     if (cursor &&
@@ -132,17 +129,18 @@ bool list_jobs(request *self)
         !check_filters(self, status, cursor, limit))
         return false;
     size_t page = (size_t)limit;
-    json_auto_t *rows =
-        queue_list(queue_of(self), self->owner.text, status, cursor, (int)page + 1, &self->problem);
-    if (!rows)
+    g_autoptr(GPtrArray) found =
+        queue_list(queue_of(self), self->owner.text, job_status_named(status), cursor,
+                   (int)page + 1, &self->problem);
+    if (!found)
         return false;
     json_t *jobs = json_array();
-    for (size_t i = 0; i < MIN(page, json_array_size(rows)); i++)
-        json_array_append_new(jobs, job_to_json(self->api, json_array_get(rows, i)));
-    const char *next =
-        json_array_size(rows) > page ? json_text_at(json_array_get(rows, page - 1), "id") : NULL;
-    return reply_json(self, MHD_HTTP_OK,
-                      json_pack("{s:o, s:s?}", "jobs", jobs, "next_cursor", next));
+    for (size_t i = 0; i < MIN(page, found->len); i++)
+        json_array_append_new(jobs, job_to_json(self->api, found->pdata[i]));
+    const job_record *last = found->len > page ? found->pdata[page - 1] : NULL;
+    return reply_json(
+        self, MHD_HTTP_OK,
+        json_pack("{s:o, s:s?}", "jobs", jobs, "next_cursor", last ? last->id : NULL));
 }
 
 bool cancel_job(request *self)
@@ -164,9 +162,8 @@ bool delete_job(request *self)
 bool get_costs(request *self)
 {
     json_t *costs =
-        job_is(self->job, "succeeded")
-            ? json_incref(json_object_get(self->job, "costs_json"))
-            : queue_read_costs(queue_of(self), self->job_id,
-                               (int)json_integer_at(self->job, "attempt"), 0, &self->problem);
+        self->job->status == JOB_SUCCEEDED
+            ? json_incref(self->job->costs)
+            : queue_read_costs(queue_of(self), self->job_id, self->job->attempt, 0, &self->problem);
     return costs && reply_json(self, MHD_HTTP_OK, json_pack("{s:o}", "costs", costs));
 }

@@ -7,16 +7,15 @@
 
 static bool has_result(request *self)
 {
-    return job_is(self->job, "succeeded") ||
+    return self->job->status == JOB_SUCCEEDED ||
            fail_as(&self->problem, FAIL_NO_RESULT, "the job's status is %s, so it has no result",
-                   json_text_at(self->job, "status"));
+                   job_status_name(self->job->status));
 }
 
 /* "<input without its extension> - <suffix>"; `input` may be NULL for the job's first file. */
 static char *download_name(const request *self, const char *input, const char *suffix)
 {
-    const json_t *names = json_object_get(json_object_get(self->job, "request_json"), "files");
-    input = input ? input : json_string_value(json_array_get(names, 0));
+    input = input ? input : self->job->request.files[0];
     const char *dot = strrchr(input, '.');
     int length = (int)(dot && dot != input ? (size_t)(dot - input) : strlen(input));
     return g_strdup_printf("%.*s - %s", length, input, suffix);
@@ -25,7 +24,7 @@ static char *download_name(const request *self, const char *input, const char *s
 static bool send_file(request *self, const char *file, const char *offered_as)
 {
     download *content = download_new(self);
-    download_add_file(content, file);
+    download_add_file(content, job_find_file(self->job, file));
     return download_reply(content, header_type_of(file), offered_as);
 }
 
@@ -36,8 +35,7 @@ bool get_stem(request *self)
     g_autoptr(GString) names = g_string_new(NULL);
     size_t index;
     const json_t *stem;
-    json_array_foreach (json_object_get(json_object_get(self->job, "result_json"), "stems"), index,
-                        stem) {
+    json_array_foreach (json_object_get(self->job->result, "stems"), index, stem) {
         const char *name = json_text_at(stem, "name"), *file = json_text_at(stem, "file");
         if (strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
             g_autofree char *offered_as = download_name(self, json_text_at(stem, "input"), file);
@@ -54,17 +52,18 @@ bool get_archive(request *self)
         return false;
     download *content = download_new(self);
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(zip_entry));
-    const char *name;
-    const json_t *file;
-    json_object_foreach (json_object_get(self->job, "files_json"), name, file) {
-        if (strcmp(name, MELODY_JSON_FILE) == 0) /* the archive is what `stemd separate` writes */
+    for (size_t i = 0; i < self->job->file_count; i++) {
+        const stored_file *file = &self->job->files[i];
+        if (strcmp(file->name, MELODY_JSON_FILE) ==
+            0) /* the archive is what `stemd separate` writes */
             continue;
-        zip_entry entry = {name, json_integer_at(file, "size"),
-                           (uint32_t)json_integer_at(file, "crc"),
-                           json_integer_at(self->job, "created_ms") / 1000};
+        zip_entry entry = {.name = file->name,
+                           .size = file->size,
+                           .crc = file->crc,
+                           .modified = self->job->created_ms / 1000};
         g_array_append_val(entries, entry);
         download_add_bytes(content, zip_header(&entry));
-        download_add_file(content, name);
+        download_add_file(content, file);
     }
     download_add_bytes(content, zip_directory(&g_array_index(entries, zip_entry, 0), entries->len));
     g_autofree char *offered_as = download_name(self, NULL, "stems.zip");
@@ -73,10 +72,9 @@ bool get_archive(request *self)
 
 static bool has_melody(request *self)
 {
-    return has_result(self) &&
-           (json_object_get(json_object_get(self->job, "result_json"), "melody") ||
-            fail_as(&self->problem, FAIL_NOT_FOUND,
-                    "this job has no melody; method=imm tracks one"));
+    return has_result(self) && (json_object_get(self->job->result, "melody") ||
+                                fail_as(&self->problem, FAIL_NOT_FOUND,
+                                        "this job has no melody; method=imm tracks one"));
 }
 
 bool get_melody_csv(request *self)

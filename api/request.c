@@ -33,15 +33,14 @@ bool request_query_number(request *self, const char *name, double min, double ma
 
 bool request_load_job(request *self)
 {
-    json_auto_t *rows = queue_get(&self->api->jobs->queue, self->job_id, &self->problem);
-    if (!rows)
+    g_autoptr(job_record) job = NULL;
+    if (!queue_get(&self->api->jobs->queue, self->job_id, &job, &self->problem))
         return false;
-    json_t *job = json_array_get(rows, 0);
-    if (!job || !(self->signed_url || strcmp(json_text_at(job, "owner"), self->owner.text) == 0))
+    if (!job || !(self->signed_url || strcmp(job->owner, self->owner.text) == 0))
         return fail_as(&self->problem, FAIL_NOT_FOUND,
                        "no such job; it may have expired or been deleted");
-    json_decref(self->job);
-    self->job = json_incref(job);
+    job_free(self->job);
+    self->job = g_steal_pointer(&job);
     return true;
 }
 

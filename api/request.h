@@ -50,7 +50,7 @@ struct request {
     char job_id[sizeof(token)], name[128]; /* from the path */
     token owner;                           /* stands for the caller's key */
     bool signed_url;
-    json_t *job; /* the row for job_id, loaded before the handler runs */
+    job_record *job; /* for job_id, loaded before the handler runs */
     struct upload *upload;
     bool counted_as_waiting;
 

@@ -6,7 +6,6 @@
 
 #include "api/headers.h"
 #include "api/multipart.h"
-#include "server/jobs/job_process.h"
 #include "server/jobs/submit.h"
 #include "server/support/files.h"
 
@@ -16,6 +15,7 @@ typedef struct upload {
     const service *jobs;
     submission job;
     char *folder;
+    GStringChunk *file_names; /* holds those of job.request */
     stemd_options options;
     multipart *form; /* NULL for a raw body */
     int64_t received, checked;
@@ -53,8 +53,8 @@ static bool set_option(upload *self, const char *name, const char *value, size_t
                            name, known->text, given->text);
         self->options.values[option] = *given;
         if (!is_one_methods_default(option, given->text))
-            json_object_set_new(json_object_get(self->job.request, "options"),
-                                stemd_option_describe(option)->name, json_string(given->text));
+            json_object_set_new(self->job.request.options, stemd_option_describe(option)->name,
+                                json_string(given->text));
     }
     return true;
 }
@@ -71,12 +71,12 @@ static bool part_is_file(const upload *self)
 
 static bool open_file(upload *self, failure *why)
 {
-    json_t *asked = self->job.request, *names = json_object_get(asked, "files");
-    size_t index = json_array_size(names);
+    job_request *asked = &self->job.request;
+    size_t index = asked->file_count;
     if (part_is(self, "melody")) {
-        if (json_is_true(json_object_get(asked, "melody")))
+        if (asked->has_melody)
             return fail_as(why, FAIL_INVALID_OPTION, "melody is given twice");
-        json_object_set_new(asked, "melody", json_true());
+        asked->has_melody = true;
     } else if (index == STEMD_MAX_CHANNELS) {
         return fail_as(why, FAIL_INVALID_OPTION, "at most %d files, one for each microphone",
                        STEMD_MAX_CHANNELS);
@@ -85,7 +85,7 @@ static bool open_file(upload *self, failure *why)
             g_utf8_make_valid(self->file_name && *self->file_name ? self->file_name : "upload", -1);
         if (g_utf8_strlen(name, -1) > MAX_NAME_LETTERS)
             *g_utf8_offset_to_pointer(name, MAX_NAME_LETTERS) = '\0';
-        json_array_append_new(names, json_string(name));
+        asked->files[asked->file_count++] = g_string_chunk_insert(self->file_names, name);
         self->has_nameless_file |= self->form && !self->file_name;
     }
     g_autofree char *path = g_build_filename(self->folder, job_input_name(asked, index), NULL);
@@ -190,9 +190,10 @@ bool upload_begin(request *self)
     body->jobs = self->api->jobs;
     body->fd = -1;
     body->text = g_string_new(NULL);
-    body->job = (submission){
-        self->owner.text, request_header(self, "Idempotency-Key"),
-        .request = json_pack("{s:[], s:b, s:{}}", "files", "melody", false, "options")};
+    body->file_names = g_string_chunk_new(MAX_NAME_LETTERS);
+    body->job = (submission){.owner = self->owner.text,
+                             .idempotency_key = request_header(self, "Idempotency-Key"),
+                             .request.options = json_object()};
     MHD_get_connection_values_n(self->connection, MHD_GET_ARGUMENT_KIND, take_query_option, self);
     if (self->failed || !check_headers(self) || !begin_body(self))
         return false;
@@ -223,7 +224,7 @@ bool upload_submit(request *self, bool *repeated)
     if (!(body->form ? multipart_finish(body->form, &self->problem)
                      : end_part(body, &self->problem)))
         return false;
-    if (json_array_size(json_object_get(body->job.request, "files")) == 0)
+    if (body->job.request.file_count == 0)
         return fail_as(
             &self->problem, FAIL_MISSING_FILE,
             "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
@@ -234,7 +235,7 @@ bool upload_submit(request *self, bool *repeated)
                   sizeof self->problem.message);
     upload_end(self);
     if (self->job)
-        g_strlcpy(self->job_id, json_text_at(self->job, "id"), sizeof self->job_id);
+        g_strlcpy(self->job_id, self->job->id, sizeof self->job_id);
     return self->job != NULL;
 }
 
@@ -249,7 +250,8 @@ void upload_end(request *self)
         remove_tree(body->folder);
     if (body->form)
         multipart_close(body->form);
-    json_decref(body->job.request);
+    json_decref(body->job.request.options);
+    g_string_chunk_free(body->file_names);
     g_string_free(body->text, TRUE);
     g_free(body->name);
     g_free(body->file_name);

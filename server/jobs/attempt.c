@@ -17,13 +17,14 @@ enum { RETRY_DELAY_MS = 2000 };
 
 typedef struct {
     const service *owner;
-    const json_t *job;
+    const job_record *job;
     lease held;
     heartbeat pulse;
     char *folder;
     channel process;
     json_t *answer; /* see job_process.h */
     failure cause;
+    bool requeued;
 } attempt;
 
 typedef bool (*transfer)(store *, const char *key, const char *path, const atomic_bool *stop,
@@ -43,7 +44,7 @@ static bool transfer_patiently(attempt *self, transfer move, store_key key, cons
 
 static bool fetch_inputs(attempt *self)
 {
-    const json_t *request = json_object_get(self->job, "request_json");
+    const job_request *request = &self->job->request;
     for (size_t i = 0; i < job_input_count(request); i++) {
         const char *name = job_input_name(request, i);
         g_autofree char *path = g_build_filename(self->folder, name, NULL);
@@ -71,9 +72,8 @@ static bool open_inputs(attempt *self)
         return true;
     if (!fetch_inputs(self))
         return false;
-    json_auto_t *audio = give_order(
-        self, job_order_to_open(self->owner->config, json_object_get(self->job, "request_json"),
-                                self->folder));
+    json_auto_t *audio =
+        give_order(self, job_order_to_open(self->owner->config, &self->job->request, self->folder));
     return audio != NULL;
 }
 
@@ -119,25 +119,26 @@ static void settle_cause(attempt *self)
         failure_set(&self->cause, FAIL_SHUTTING_DOWN, "the server is shutting down");
 }
 
-static json_t *write_outcome(const attempt *self, bool succeeded, failure *why)
+/* Returns as the queue's changes do. */
+static int write_outcome(attempt *self, bool succeeded, failure *why)
 {
     const job_queue *queue = &self->owner->queue;
-    const failure *cause = &self->cause;
     if (succeeded)
         return queue_succeed(queue, self->held, json_object_get(self->answer, "result"),
                              json_object_get(self->answer, "files"), why);
-    if (cause->code == FAIL_SHUTTING_DOWN)
+    failure cause = self->cause;
+    self->requeued = true;
+    if (cause.code == FAIL_SHUTTING_DOWN)
         return queue_release(queue, self->held, 0, why);
-    if (cause->code == FAIL_STORAGE_UNAVAILABLE || cause->code == FAIL_LAUNCH_FAILED)
+    if (cause.code == FAIL_STORAGE_UNAVAILABLE || cause.code == FAIL_LAUNCH_FAILED)
         return queue_release(queue, self->held, RETRY_DELAY_MS, why);
-    if (cause->code != FAIL_WORKER_CRASHED)
-        return queue_fail(queue, self->held, cause, why);
-    if (json_integer_at(self->job, "crashes") + 1 < QUEUE_MAX_CRASHES)
+    if (cause.code == FAIL_WORKER_CRASHED && self->job->crashes + 1 < QUEUE_MAX_CRASHES)
         return queue_record_crash(queue, self->held, why);
-    failure last;
-    failure_set(&last, cause->code, "given up after %d crashes; the last time, %s",
-                QUEUE_MAX_CRASHES, cause->message);
-    return queue_fail(queue, self->held, &last, why);
+    self->requeued = false;
+    if (cause.code == FAIL_WORKER_CRASHED)
+        failure_set(&cause, cause.code, "given up after %d crashes; the last time, %s",
+                    QUEUE_MAX_CRASHES, self->cause.message);
+    return queue_fail(queue, self->held, &cause, why);
 }
 
 static void account_success(const attempt *self)
@@ -154,29 +155,28 @@ static void account_success(const attempt *self)
         metrics_record(METRIC_STAGE_SECONDS, stage, json_number_value(value));
 }
 
-static void account_failure(const attempt *self, bool for_good)
+static void account_failure(const attempt *self)
 {
     const char *code = failure_name(self->cause.code);
-    log_event("warning", for_good ? "job_failed" : "job_requeued", "{s:s, s:i, s:s, s:o}", "job_id",
-              self->held.id, "attempt", self->held.attempt, "code", code, "detail",
+    log_event("warning", self->requeued ? "job_requeued" : "job_failed", "{s:s, s:i, s:s, s:o}",
+              "job_id", self->held.id, "attempt", self->held.attempt, "code", code, "detail",
               json_from_bytes(self->cause.message));
-    metrics_record(for_good ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, code, 1);
-    if (for_good)
+    metrics_record(self->requeued ? METRIC_JOB_RETRIES : METRIC_JOB_FAILURES, code, 1);
+    if (!self->requeued)
         metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
 }
 
 static void record_outcome(attempt *self, bool succeeded)
 {
     failure why;
-    json_auto_t *rows = NULL;
-    while (!(rows = write_outcome(self, succeeded, &why))) {
+    int changed;
+    while ((changed = write_outcome(self, succeeded, &why)) < 0) {
         log_failure("outcome_not_recorded", self->held.id, &why);
         if (*self->pulse.shutting_down)
             return; /* the write may have landed after all, so the stems stay */
         sleep_seconds(1);
     }
-    const json_t *job = json_array_get(rows, 0);
-    if (!job) {
+    if (!changed) {
         log_event("info", "job_abandoned", "{s:s, s:i}", "job_id", self->held.id, "attempt",
                   self->held.attempt);
         if (succeeded)
@@ -184,27 +184,27 @@ static void record_outcome(attempt *self, bool succeeded)
     } else if (succeeded) {
         account_success(self);
     } else {
-        account_failure(self, job_has_ended(job));
+        account_failure(self);
     }
 }
 
-void attempt_run(const service *owner, const json_t *job, int threads,
+void attempt_run(const service *owner, const job_record *job, int threads,
                  const atomic_bool *shutting_down)
 {
-    lease held = {json_text_at(job, "id"), (int)json_integer_at(job, "attempt")};
-    attempt self = {owner, job, held,
+    lease held = {.id = job->id, .attempt = job->attempt};
+    attempt self = {.owner = owner,
+                    .job = job,
+                    .held = held,
                     .pulse = {.owner = owner, .held = held, .shutting_down = shutting_down}};
     log_event("info", "job_started", "{s:s, s:i, s:i}", "job_id", held.id, "attempt", held.attempt,
               "threads", threads);
     if (held.attempt == 1)
         metrics_record(METRIC_QUEUE_SECONDS, NULL,
-                       (json_number_at(job, "started_ms") - json_number_at(job, "created_ms")) /
-                           1000);
+                       (double)(job->started_ms - job->created_ms) / 1000);
     heartbeat_start(&self.pulse);
-    bool succeeded =
-        service_check_memory(owner, json_integer_at(job, "memory_bytes"), &self.cause) &&
-        (self.folder = service_scratch_folder(owner, &self.cause)) && open_inputs(&self) &&
-        separate(&self, threads) && store_outputs(&self);
+    bool succeeded = service_check_memory(owner, job->needs.memory_bytes, &self.cause) &&
+                     (self.folder = service_scratch_folder(owner, &self.cause)) &&
+                     open_inputs(&self) && separate(&self, threads) && store_outputs(&self);
     /* Before the outcome, as writing that may need the space. */
     if (self.folder)
         remove_tree(self.folder);

@@ -5,8 +5,8 @@
 
 #include "server/jobs/service.h"
 
-/* `job` is a row from queue_claim. Once *shutting_down is true the job is handed back. */
-void attempt_run(const service *owner, const json_t *job, int threads,
+/* `job` is from queue_claim. Once *shutting_down is true the job is handed back. */
+void attempt_run(const service *owner, const job_record *job, int threads,
                  const atomic_bool *shutting_down);
 
 #endif

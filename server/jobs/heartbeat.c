@@ -59,10 +59,8 @@ static bool still_held(heartbeat *self)
     double fraction = self->fraction;
     pthread_mutex_unlock(&self->mutex);
     failure why;
-    json_auto_t *rows =
-        queue_renew(&self->owner->queue, self->held, stage, fraction,
-                    seconds_left(monotonic_seconds() - self->started, fraction), &why);
-    return !rows || json_array_size(rows) > 0;
+    return queue_renew(&self->owner->queue, self->held, stage, fraction,
+                       seconds_left(monotonic_seconds() - self->started, fraction), &why) != 0;
 }
 
 static void *beat(void *context)

@@ -20,14 +20,13 @@ struct janitor {
 
 static bool rescue(const service *owner, failure *why)
 {
-    json_auto_t *jobs = queue_rescue(&owner->queue, why);
+    g_autoptr(GPtrArray) jobs = queue_rescue(&owner->queue, why);
     const char *code = failure_name(FAIL_WORKER_LOST);
-    size_t index;
-    const json_t *job;
-    json_array_foreach (jobs, index, job) {
-        bool failed = job_has_ended(job);
+    for (guint i = 0; jobs && i < jobs->len; i++) {
+        const job_record *job = jobs->pdata[i];
+        bool failed = job->status == JOB_FAILED;
         log_event("warning", failed ? "job_failed" : "job_requeued", "{s:s, s:s}", "job_id",
-                  json_text_at(job, "id"), "code", code);
+                  job->id, "code", code);
         metrics_record(failed ? METRIC_JOB_FAILURES : METRIC_JOB_RETRIES, code, 1);
         if (failed)
             metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
@@ -46,7 +45,7 @@ static void *keep_rescuing(void *context)
         standby_dismiss(owner->standby, ROUND_SECONDS);
         failure why;
         double asked = monotonic_seconds();
-        bool is_up = queue_count(&owner->queue, "running", &why) >= 0;
+        bool is_up = queue_count(&owner->queue, JOB_RUNNING, &why) >= 0;
         if (atomic_exchange(&owner->database_is_up, is_up) && !is_up)
             log_failure("database_lost", NULL, &why);
         /* While the database was away nobody could renew a lease, so give live workers time to. */
@@ -59,23 +58,21 @@ static void *keep_rescuing(void *context)
     }
 }
 
-static bool remove_files(const service *owner, const json_t *job, int attempt, failure *why)
+static bool remove_files(const service *owner, const job_record *job, int attempt, failure *why)
 {
-    store_key folder = job_key(json_text_at(job, "id"), attempt, NULL);
+    store_key folder = job_key(job->id, attempt, NULL);
     return owner->store->remove(owner->store, folder.text, why);
 }
 
-static bool tidy(const service *owner, const json_t *job, failure *why)
+static bool tidy(const service *owner, const job_record *job, failure *why)
 {
-    bool expired = json_integer_at(job, "expired");
     bool done = true;
-    if (expired || !job_is(job, "succeeded"))
+    if (job->expired || job->status != JOB_SUCCEEDED)
         done = remove_files(owner, job, ATTEMPT_ALL, why);
     else
-        for (int attempt = ATTEMPT_INPUTS; done && attempt < json_integer_at(job, "attempt");
-             attempt++)
+        for (int attempt = ATTEMPT_INPUTS; done && attempt < job->attempt; attempt++)
             done = remove_files(owner, job, attempt, why);
-    return done && queue_tidied(&owner->queue, json_text_at(job, "id"), expired, why);
+    return done && queue_tidied(&owner->queue, job, why);
 }
 
 static void *keep_tidying(void *context)
@@ -86,13 +83,15 @@ static void *keep_tidying(void *context)
         if (self->stopping)
             return NULL;
         failure why;
-        json_auto_t *jobs = queue_claim_untidy(&self->owner->queue, &why);
-        size_t done = 0;
-        while (done < json_array_size(jobs) && !self->stopping &&
-               tidy(self->owner, json_array_get(jobs, done), &why))
-            done++;
-        if (done < json_array_size(jobs) && !self->stopping)
-            log_failure("tidy_failed", json_text_at(json_array_get(jobs, done), "id"), &why);
+        g_autoptr(GPtrArray) jobs = queue_claim_untidy(&self->owner->queue, &why);
+        guint done = 0;
+        for (; jobs && done < jobs->len && !self->stopping; done++) {
+            const job_record *job = jobs->pdata[done];
+            if (!tidy(self->owner, job, &why)) {
+                log_failure("tidy_failed", job->id, &why);
+                break;
+            }
+        }
         if (done == 0)
             changes_wait(TOPIC_TIDY, version, ROUND_SECONDS);
     }

@@ -22,44 +22,18 @@ static char *unescape_path(const json_t *order, const char *key)
     return g_uri_unescape_string(json_text_at(order, key), NULL);
 }
 
-json_t *job_order_to_open(const settings *config, json_t *request, const char *folder)
+json_t *job_order_to_open(const settings *config, const job_request *request, const char *folder)
 {
-    return json_pack("{s:O, s:o, s:o, s:f, s:i}", "request", request, "folder", escape_path(folder),
-                     "models_dir", escape_path(config->models_dir), "max_seconds",
-                     config->limits.max_seconds, "max_channels", config->limits.max_channels);
+    return json_pack("{s:o, s:o, s:o, s:f, s:i}", "request", job_request_to_json(request), "folder",
+                     escape_path(folder), "models_dir", escape_path(config->models_dir),
+                     "max_seconds", config->limits.max_seconds, "max_channels",
+                     config->limits.max_channels);
 }
 
 json_t *job_order_to_separate(const char *folder, int threads, bool will_sync)
 {
     return json_pack("{s:o, s:i, s:b}", "folder", escape_path(folder), "threads", threads,
                      "will_sync", will_sync);
-}
-
-static size_t audio_count(const json_t *request)
-{
-    return MIN(json_array_size(json_object_get(request, "files")), STEMD_MAX_CHANNELS);
-}
-
-size_t job_input_count(const json_t *request)
-{
-    return audio_count(request) + json_is_true(json_object_get(request, "melody"));
-}
-
-const char *job_input_name(const json_t *request, size_t index)
-{
-    static const char *const numbers[STEMD_MAX_CHANNELS] = {"1", "2", "3", "4", "5", "6", "7", "8"};
-    return index < audio_count(request) ? numbers[index] : "melody";
-}
-
-stemd_status job_options(const json_t *request, stemd_options *options, stemd_error *error)
-{
-    stemd_status status = STEMD_OK;
-    const char *name;
-    const json_t *value;
-    json_object_foreach (json_object_get(request, "options"), name, value)
-        if (stemd_options_set(options, name, json_string_value(value), error) != STEMD_OK)
-            status = error->status;
-    return status;
 }
 
 typedef struct {
@@ -142,27 +116,27 @@ void job_process_run(channel *link)
     json_auto_t *order = channel_receive(link, -1);
     if (!order)
         return;
-    const json_t *request = json_object_get(order, "request");
+    job_request request = job_request_from_json(json_object_get(order, "request"));
     g_autofree char *folder = unescape_path(order, "folder");
     g_autofree char *models_dir = unescape_path(order, "models_dir");
     char paths[STEMD_MAX_CHANNELS + 1][PATH_MAX];
     stemd_input inputs[STEMD_MAX_CHANNELS + 1] = {0}; /* the melody, if any, follows the audio */
-    for (size_t i = 0; i < job_input_count(request); i++) {
-        g_snprintf(paths[i], sizeof paths[i], "%s/%s", folder, job_input_name(request, i));
-        inputs[i] = (stemd_input){
-            paths[i], json_string_value(json_array_get(json_object_get(request, "files"), i))};
+    for (size_t i = 0; i < job_input_count(&request); i++) {
+        g_snprintf(paths[i], sizeof paths[i], "%s/%s", folder, job_input_name(&request, i));
+        inputs[i] = (stemd_input){.path = paths[i],
+                                  .name = i < request.file_count ? request.files[i] : NULL};
     }
     separation job = {
         .inputs = inputs,
-        .input_count = audio_count(request),
-        .melody_path = inputs[audio_count(request)].path,
-        .limits = {json_number_at(order, "max_seconds"),
-                   (int)json_integer_at(order, "max_channels")},
+        .input_count = request.file_count,
+        .melody_path = inputs[request.file_count].path,
+        .limits = {.max_seconds = json_number_at(order, "max_seconds"),
+                   .max_channels = (int)json_integer_at(order, "max_channels")},
         .runtime.models_dir = models_dir,
     };
     stemd_error error;
     json_t *audio = NULL;
-    if (job_options(request, &job.options, &error) == STEMD_OK &&
+    if (job_options(&request, &job.options, &error) == STEMD_OK &&
         separation_open(&job, &error) == STEMD_OK)
         audio = json_pack("{s:i, s:i, s:I}", "rate", job.reader.rate, "channels",
                           job.reader.channels, "frames", (json_int_t)job.reader.expected_frames);

@@ -7,11 +7,12 @@
  * nothing when it wakes. A row exists before the job's first file and until after its last, so no
  * crash leaves files that nothing points to.
  *
- * Functions that return json_t give an array of rows, named as in schema.c, or NULL on failure. An
- * empty array means that the change did not apply. */
+ * A change returns how many jobs it applied to, or -1 on failure. A GPtrArray owns its job_records,
+ * and is NULL on failure. The caller frees any *job. */
 #ifndef QUEUE_H
 #define QUEUE_H
 
+#include "server/jobs/job.h"
 #include "server/sql/sql.h"
 #include "server/support/tokens.h"
 
@@ -33,80 +34,67 @@ typedef struct {
 /* Brings the schema up to date, and fetches the secret that all replicas sign with. */
 bool queue_prepare(const job_queue *queue, token *secret, failure *why);
 
-bool job_is(const json_t *job, const char *status);
-bool job_has_ended(const json_t *job);
-
 /* ---- Submitting ---- */
 
-typedef struct {
-    const char *id, *owner;
-    const char *idempotency_key, *fingerprint; /* may be NULL */
-    json_t *request;
-    double seconds; /* of audio */
-    json_int_t memory_bytes, disk_bytes;
-} new_job;
-
-/* Records a job, invisibly, before its inputs go to the store. */
-bool queue_reserve(const job_queue *queue, const new_job *job, failure *why);
+/* Records a job, invisibly, before its inputs go to the store. Reads the members up to `needs`. */
+bool queue_reserve(const job_queue *queue, const job_record *job, failure *why);
 /* Does not apply if the queue is full or the idempotency key is taken. */
-json_t *queue_enqueue(const job_queue *queue, const new_job *job, failure *why);
+int queue_enqueue(const job_queue *queue, const job_record *job, failure *why);
 
 /* ---- Reading and stopping ---- */
 
-json_t *queue_get(const job_queue *queue, const char *id, failure *why);
-json_t *queue_find_key(const job_queue *queue, const char *owner, const char *key, failure *why);
-/* Newest first and without cost logs. `status` and `before_id` may be NULL. */
-json_t *queue_list(const job_queue *queue, const char *owner, const char *status,
-                   const char *before_id, int limit, failure *why);
-/* An attempt's costs so far, from the entry numbered `skip` on, as a flat array. */
+/* These two set *job to NULL if there is none. */
+bool queue_get(const job_queue *queue, const char *id, job_record **job, failure *why);
+bool queue_find_key(const job_queue *queue, const char *owner, const char *key, job_record **job,
+                    failure *why);
+/* Newest first and without cost logs. JOB_NO_STATUS lists all; `before_id` may be NULL. */
+GPtrArray *queue_list(const job_queue *queue, const char *owner, job_status status,
+                      const char *before_id, int limit, failure *why);
+/* An attempt's costs so far, from the entry numbered `skip` on, as a flat array or NULL. */
 json_t *queue_read_costs(const job_queue *queue, const char *id, int attempt, json_int_t skip,
                          failure *why);
 /* Negative on failure. */
-json_int_t queue_count(const job_queue *queue, const char *status, failure *why);
+json_int_t queue_count(const job_queue *queue, job_status status, failure *why);
 
-json_t *queue_cancel(const job_queue *queue, const char *id, failure *why);
+int queue_cancel(const job_queue *queue, const char *id, failure *why);
 /* Stops the job and makes it expire now. */
 bool queue_delete(const job_queue *queue, const char *id, failure *why);
 
 /* ---- Working ---- */
 
 typedef struct {
-    double seconds;
-    json_int_t memory_bytes, disk_bytes;
-} capacity;
-
-typedef struct {
     const char *id;
     int attempt;
 } lease;
 
-/* Takes the first job of at most room->seconds. If that one needs more memory or disk than there is
- * room for, takes none, so that small jobs cannot keep a large one out for ever. */
-json_t *queue_claim(const job_queue *queue, const capacity *room, failure *why);
+/* Takes the first job of at most room.seconds. If that one needs more memory or disk than there is
+ * room for, takes none, so that small jobs cannot starve a large one. NULL for none or a failure.
+ */
+job_record *queue_claim(const job_queue *queue, resources room, failure *why);
 /* Renews the lease and records progress; `eta_seconds` is negative when unknown. */
-json_t *queue_renew(const job_queue *queue, lease held, const char *stage, double fraction,
-                    double eta_seconds, failure *why);
+int queue_renew(const job_queue *queue, lease held, const char *stage, double fraction,
+                double eta_seconds, failure *why);
 /* `total` counts the attempt's costs up to and including these. */
 bool queue_add_costs(const job_queue *queue, lease held, json_t *costs, json_int_t total,
                      failure *why);
 /* `files` lists what the attempt put in the store. */
-json_t *queue_succeed(const job_queue *queue, lease held, const json_t *result, json_t *files,
-                      failure *why);
-json_t *queue_fail(const job_queue *queue, lease held, const failure *cause, failure *why);
+int queue_succeed(const job_queue *queue, lease held, const json_t *result, json_t *files,
+                  failure *why);
+int queue_fail(const job_queue *queue, lease held, const failure *cause, failure *why);
 /* Back to the queue, at no cost to the job, to run again after `delay_ms`. */
-json_t *queue_release(const job_queue *queue, lease held, int delay_ms, failure *why);
+int queue_release(const job_queue *queue, lease held, int delay_ms, failure *why);
 /* To the back of the queue, with the crash counted. */
-json_t *queue_record_crash(const job_queue *queue, lease held, failure *why);
+int queue_record_crash(const job_queue *queue, lease held, failure *why);
 
 /* ---- Upkeep ---- */
 
 /* At start-up: ends at once the leases and uploads that this replica's last run left. */
 bool queue_abandon_own(const job_queue *queue, failure *why);
 /* Requeues jobs whose lease ran out, and fails those to which that keeps happening. */
-json_t *queue_rescue(const job_queue *queue, failure *why);
-/* Jobs with files to remove; `expired` is 1 if nothing of them is to be kept. They come up again
- * a little later unless queue_tidied is called. */
-json_t *queue_claim_untidy(const job_queue *queue, failure *why);
-bool queue_tidied(const job_queue *queue, const char *id, bool expired, failure *why);
+GPtrArray *queue_rescue(const job_queue *queue, failure *why);
+/* Jobs with files to remove. They come up again a little later unless queue_tidied is called. */
+GPtrArray *queue_claim_untidy(const job_queue *queue, failure *why);
+/* Erases the job if it has expired. */
+bool queue_tidied(const job_queue *queue, const job_record *job, failure *why);
 
 #endif

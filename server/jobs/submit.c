@@ -21,13 +21,11 @@ static bool fail_queue_full(const service *self, failure *why)
                    self->config->max_queue);
 }
 
-/* Leaves *job NULL if there is none. */
-static bool find_by_key(const service *self, const char *owner, const char *key, json_t **job,
+/* Leaves *job alone if `key` is NULL. */
+static bool find_by_key(const service *self, const char *owner, const char *key, job_record **job,
                         failure *why)
 {
-    json_auto_t *rows = key ? queue_find_key(&self->queue, owner, key, why) : json_array();
-    *job = json_incref(json_array_get(rows, 0));
-    return rows != NULL;
+    return !key || queue_find_key(&self->queue, owner, key, job, why);
 }
 
 /* Uploads stop well before the reserve at which running jobs would be ended. */
@@ -43,8 +41,8 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
     if (!submit_check_disk(self, bytes, why))
         return false;
     /* In this order, so that a twin of this request that fills the queue is also found. */
-    json_int_t queued = queue_count(&self->queue, "queued", why);
-    json_auto_t *earlier = NULL;
+    json_int_t queued = queue_count(&self->queue, JOB_QUEUED, why);
+    g_autoptr(job_record) earlier = NULL;
     return queued >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
            (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
 }
@@ -63,7 +61,7 @@ static void wait_for_turn_to_examine(service *self)
 
 static json_t *examine(service *self, const submission *upload, channel *process, failure *why)
 {
-    json_auto_t *order = job_order_to_open(self->config, upload->request, upload->folder);
+    json_auto_t *order = job_order_to_open(self->config, &upload->request, upload->folder);
     wait_for_turn_to_examine(self);
     json_t *audio = launcher_run(self->launcher, process,
                                  &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
@@ -84,7 +82,7 @@ static json_int_t disk_estimate(const stemd_options *options, const submission *
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
 }
 
-static bool size_up(service *self, const submission *upload, channel *process, new_job *job,
+static bool size_up(service *self, const submission *upload, channel *process, resources *needs,
                     failure *why)
 {
     json_auto_t *audio = examine(self, upload, process, why);
@@ -95,22 +93,22 @@ static bool size_up(service *self, const submission *upload, channel *process, n
     json_int_t frames = json_integer_at(audio, "frames");
     stemd_options options = {0};
     stemd_error already_checked;
-    job_options(upload->request, &options, &already_checked);
-    job->seconds =
+    job_options(&upload->request, &options, &already_checked);
+    needs->seconds =
         frames ? (double)frames / rate : (double)upload->bytes / GUESSED_BYTES_PER_SECOND;
-    job->seconds = MIN(job->seconds, self->config->limits.max_seconds);
-    job->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
-    job->disk_bytes = disk_estimate(&options, upload, channels, job->seconds * rate);
+    needs->seconds = MIN(needs->seconds, self->config->limits.max_seconds);
+    needs->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
+    needs->disk_bytes = disk_estimate(&options, upload, channels, needs->seconds * rate);
     int64_t least_output = frames * channels * (int64_t)sizeof(float);
-    return self->config->workers == 0 || (service_check_memory(self, job->memory_bytes, why) &&
+    return self->config->workers == 0 || (service_check_memory(self, needs->memory_bytes, why) &&
                                           submit_check_disk(self, least_output, why));
 }
 
 static bool store_inputs(const service *self, const submission *upload, const char *id,
                          failure *why)
 {
-    for (size_t i = 0; i < job_input_count(upload->request); i++) {
-        const char *name = job_input_name(upload->request, i);
+    for (size_t i = 0; i < job_input_count(&upload->request); i++) {
+        const char *name = job_input_name(&upload->request, i);
         g_autofree char *path = g_build_filename(upload->folder, name, NULL);
         store_key key = job_key(id, ATTEMPT_INPUTS, name);
         if (!self->store->put(self->store, key.text, path, NULL, why))
@@ -120,52 +118,58 @@ static bool store_inputs(const service *self, const submission *upload, const ch
 }
 
 /* Whether the job is in the queue is read back, as a write that lost its reply may have applied. */
-static json_t *enqueue(const service *self, const new_job *job, failure *why)
+static job_record *enqueue(const service *self, const job_record *job, failure *why)
 {
     fail_queue_full(self, why);
-    json_decref(queue_enqueue(&self->queue, job, why));
-    json_auto_t *rows = queue_get(&self->queue, job->id, why);
-    return json_incref(json_array_get(rows, 0));
+    queue_enqueue(&self->queue, job, why);
+    job_record *queued;
+    queue_get(&self->queue, job->id, &queued, why);
+    return queued;
 }
 
-static json_t *create(service *self, const submission *upload, const char *fingerprint,
-                      failure *why)
+static job_record *create(service *self, const submission *upload, const char *fingerprint,
+                          failure *why)
 {
     token id = token_ordered();
-    new_job job = {id.text, upload->owner, upload->idempotency_key, fingerprint,
-                   .request = upload->request};
+    job_record job = {.id = id.text,
+                      .owner = upload->owner,
+                      .idempotency_key = upload->idempotency_key,
+                      .fingerprint = fingerprint,
+                      .request = upload->request};
     channel process = CHANNEL_CLOSED;
     bool reserved =
-        size_up(self, upload, &process, &job, why) && queue_reserve(&self->queue, &job, why);
+        size_up(self, upload, &process, &job.needs, why) && queue_reserve(&self->queue, &job, why);
     if (reserved && workers_busy(self->workers) < self->config->workers)
         standby_offer(self->standby, id.text, &process);
     channel_close(&process);
     if (!reserved)
         return NULL;
-    json_t *created = store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : NULL;
+    job_record *created =
+        store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : NULL;
     failure ignored;
     if (!created)
         queue_delete(&self->queue, id.text, &ignored);
     return created;
 }
 
-json_t *submit_job(service *self, const submission *upload, bool *repeated, failure *why)
+job_record *submit_job(service *self, const submission *upload, bool *repeated, failure *why)
 {
-    g_autofree char *request = json_dumps(upload->request, JSON_COMPACT | JSON_SORT_KEYS);
+    json_auto_t *document = job_request_to_json(&upload->request);
+    g_autofree char *request = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
     token fingerprint = token_sign(self->secret.text, "%s %" PRId64 " %" PRIu32, request,
                                    upload->bytes, upload->crc);
-    json_auto_t *earlier = NULL;
+    g_autoptr(job_record) earlier = NULL;
     if (!find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why))
         return NULL;
-    json_t *created = earlier ? NULL : create(self, upload, fingerprint.text, why);
+    job_record *created = earlier ? NULL : create(self, upload, fingerprint.text, why);
     /* A twin of this request may have taken the key in the meantime. */
     if (!created && !earlier)
         find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why);
     *repeated = earlier != NULL;
     if (!earlier)
         return created;
-    if (token_matches(&fingerprint, json_text_at(earlier, "fingerprint")))
-        return json_incref(earlier);
+    if (token_matches(&fingerprint, earlier->fingerprint))
+        return g_steal_pointer(&earlier);
     failure_set(why, FAIL_IDEMPOTENCY_KEY_REUSED,
                 "this Idempotency-Key was used for other files or options");
     return NULL;

@@ -7,7 +7,7 @@
 typedef struct {
     const char *owner;
     const char *idempotency_key; /* may be NULL */
-    json_t *request;             /* see job_process.h */
+    job_request request;
     const char *folder;
     int64_t bytes; /* of all its files */
     uint32_t crc;  /* likewise */
@@ -21,6 +21,6 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
 
 /* Returns the job, as queue_get gives it, once it and its inputs are on disk. *repeated says that
  * the idempotency key named a job that was there already. */
-json_t *submit_job(service *self, const submission *upload, bool *repeated, failure *why);
+job_record *submit_job(service *self, const submission *upload, bool *repeated, failure *why);
 
 #endif

@@ -17,7 +17,7 @@ typedef struct {
     workers *pool;
     pthread_t thread;
     bool busy;
-    capacity used;
+    resources used;
 } worker;
 
 struct workers {
@@ -30,13 +30,14 @@ struct workers {
 };
 
 /* What the running jobs leave; its `seconds` are those of the shortest of them. */
-static capacity remaining_room(const workers *self)
+static resources remaining_room(const workers *self)
 {
     /* An idle server takes anything, so that a job too large for it fails and does not wait. */
     if (self->busy == 0)
-        return (capacity){0, INT64_MAX, INT64_MAX};
-    capacity room = {DBL_MAX, (json_int_t)(self->owner->config->memory_mb * MEGABYTE),
-                     service_spare_disk(self->owner)};
+        return (resources){.memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
+    resources room = {.seconds = DBL_MAX,
+                      .memory_bytes = (json_int_t)(self->owner->config->memory_mb * MEGABYTE),
+                      .disk_bytes = service_spare_disk(self->owner)};
     for (const worker *other = self->members; other < self->members + self->count; other++)
         if (other->busy) {
             room.memory_bytes -= other->used.memory_bytes;
@@ -46,36 +47,33 @@ static capacity remaining_room(const workers *self)
     return room;
 }
 
-static json_t *claim_what_fits(const workers *self)
+static job_record *claim_what_fits(const workers *self)
 {
     const job_queue *queue = &self->owner->queue;
-    capacity room = remaining_room(self);
+    resources room = remaining_room(self);
+    double shortest_running = room.seconds;
     failure why; /* the janitor reports a database that is down */
-    json_auto_t *next_in_line = NULL;
-    if (self->busy < self->owner->config->workers)
-        next_in_line =
-            queue_claim(queue, &(capacity){DBL_MAX, room.memory_bytes, room.disk_bytes}, &why);
-    if (json_array_size(next_in_line) > 0 || room.seconds < LONG_RECORDING_SECONDS)
-        return json_incref(next_in_line);
-    room.seconds *= MUCH_SHORTER;
-    return queue_claim(queue, &room, &why);
+    room.seconds = DBL_MAX;
+    job_record *next =
+        self->busy < self->owner->config->workers ? queue_claim(queue, room, &why) : NULL;
+    if (next || shortest_running < LONG_RECORDING_SECONDS)
+        return next;
+    room.seconds = shortest_running * MUCH_SHORTER;
+    return queue_claim(queue, room, &why);
 }
 
-static json_t *claim(worker *self)
+static job_record *claim(worker *self)
 {
     workers *pool = self->pool;
     pthread_mutex_lock(&pool->claiming);
-    json_auto_t *rows = pool->owner->draining ? NULL : claim_what_fits(pool);
-    json_t *job = json_array_get(rows, 0);
+    job_record *job = pool->owner->draining ? NULL : claim_what_fits(pool);
     if (job) {
         self->busy = true;
-        self->used =
-            (capacity){json_number_at(job, "seconds"), json_integer_at(job, "memory_bytes"),
-                       json_integer_at(job, "disk_bytes")};
+        self->used = job->needs;
         pool->busy++;
     }
     pthread_mutex_unlock(&pool->claiming);
-    return json_incref(job);
+    return job;
 }
 
 static void become_idle(worker *self)
@@ -91,7 +89,7 @@ static void become_idle(worker *self)
 static int threads_for_job(const workers *self)
 {
     failure why;
-    json_int_t waiting = queue_count(&self->owner->queue, "queued", &why);
+    json_int_t waiting = queue_count(&self->owner->queue, JOB_QUEUED, &why);
     int sharers = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
     return MAX(1, self->owner->config->threads / sharers);
 }
@@ -104,7 +102,7 @@ static void *work(void *context)
         unsigned version = changes_version(TOPIC_WORK);
         if (pool->stopping)
             return NULL;
-        json_auto_t *job = claim(self);
+        g_autoptr(job_record) job = claim(self);
         if (job) {
             attempt_run(pool->owner, job, threads_for_job(pool), &pool->stopping);
             become_idle(self);

@@ -11,6 +11,14 @@ json_t *json_from_bytes(const char *bytes)
     return json_string(text);
 }
 
+json_t *json_from_strings(const char *const *strings, size_t count)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, json_from_bytes(strings[i]));
+    return array;
+}
+
 json_t *json_from_double(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();

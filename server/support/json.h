@@ -10,6 +10,7 @@
 
 /* A string from any bytes: what is not UTF-8 becomes U+FFFD. JSON null for NULL. */
 json_t *json_from_bytes(const char *bytes);
+json_t *json_from_strings(const char *const *strings, size_t count);
 /* JSON null for NaN and infinity. */
 json_t *json_from_double(double value);
 /* RFC 3339, from milliseconds since 1970. JSON null for 0. */

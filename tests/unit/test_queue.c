@@ -9,7 +9,8 @@
 
 static job_queue queue;
 static failure why;
-static const capacity anything = {DBL_MAX, INT64_MAX, INT64_MAX};
+static const resources anything = {
+    .seconds = DBL_MAX, .memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
 
 static database *open_database(void)
 {
@@ -19,22 +20,32 @@ static database *open_database(void)
     return db;
 }
 
-static size_t changed(json_t *rows)
+static void run_sql(const char *sql)
 {
+    json_auto_t *rows = sql_query(queue.db, &why, sql, "[]");
     if (!rows)
         fail_msg("%s", why.message);
-    size_t count = json_array_size(rows);
-    json_decref(rows);
-    return count;
+}
+
+static guint length_of(GPtrArray *jobs)
+{
+    assert_non_null(jobs);
+    guint length = jobs->len;
+    g_ptr_array_unref(jobs);
+    return length;
 }
 
 static int set_up(void **state)
 {
     (void)state;
-    queue = (job_queue){open_database(), {"here"}, 60000, 60000, 1000};
+    queue = (job_queue){.db = open_database(),
+                        .replica.text = "here",
+                        .lease_ms = 60000,
+                        .retention_ms = 60000,
+                        .max_queued = 1000};
     token secret;
     assert_true(queue_prepare(&queue, &secret, &why));
-    changed(sql_query(queue.db, &why, "DELETE FROM stemd_jobs", "[]"));
+    run_sql("DELETE FROM stemd_jobs");
     return 0;
 }
 
@@ -45,40 +56,42 @@ static int tear_down(void **state)
     return 0;
 }
 
+/* With no status if the job is not visible. Its pointers are no longer valid. */
+static job_record get(const char *id)
+{
+    g_autoptr(job_record) job = NULL;
+    assert_true(queue_get(&queue, id, &job, &why));
+    return job ? *job : (job_record){0};
+}
+
 static void add(const char *id, double seconds, json_int_t memory_bytes)
 {
-    json_auto_t *request = json_object();
-    new_job job = {id, "owner", .request = request, seconds, memory_bytes};
+    job_record job = {
+        .id = id, .owner = "owner", .needs = {.seconds = seconds, .memory_bytes = memory_bytes}};
     assert_true(queue_reserve(&queue, &job, &why));
-    assert_int_equal(changed(queue_get(&queue, id, &why)), 0);
-    assert_int_equal(changed(queue_enqueue(&queue, &job, &why)), 1);
+    assert_int_equal(get(id).status, JOB_NO_STATUS);
+    assert_int_equal(queue_enqueue(&queue, &job, &why), 1);
 }
 
-static lease claim(const char *expected_id, capacity room)
+static lease claim(const char *expected_id, resources room)
 {
-    json_auto_t *rows = queue_claim(&queue, &room, &why);
-    const json_t *job = json_array_get(rows, 0);
-    assert_non_null(rows);
-    assert_string_equal(job ? json_text_at(job, "id") : "none", expected_id);
-    return (lease){expected_id, (int)json_integer_at(job, "attempt")};
+    why = (failure){0};
+    g_autoptr(job_record) job = queue_claim(&queue, room, &why);
+    assert_string_equal(why.message, "");
+    assert_string_equal(job ? job->id : "none", expected_id);
+    return (lease){.id = expected_id, .attempt = job ? job->attempt : 0};
 }
 
-static void assert_column(const char *id, const char *column, const char *expected)
-{
-    json_auto_t *rows = queue_get(&queue, id, &why);
-    assert_string_equal(json_text_at(json_array_get(rows, 0), column), expected);
-}
-
-static size_t succeed(lease held)
+static int succeed(lease held)
 {
     json_auto_t *result = json_pack("{s:[]}", "costs");
     json_auto_t *files = json_object();
-    return changed(queue_succeed(&queue, held, result, files, &why));
+    return queue_succeed(&queue, held, result, files, &why);
 }
 
 static void let_leases_run_out(void)
 {
-    changed(sql_query(queue.db, &why, "UPDATE stemd_jobs SET lease_ms = now_ms() - 1", "[]"));
+    run_sql("UPDATE stemd_jobs SET lease_ms = now_ms() - 1");
 }
 
 static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
@@ -87,20 +100,20 @@ static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
     add("a", 1, 1);
     lease stale = claim("a", anything);
     let_leases_run_out();
-    assert_int_equal(changed(queue_renew(&queue, stale, "late", 0.5, -1, &why)), 1);
-    assert_int_equal(changed(queue_rescue(&queue, &why)), 0);
+    assert_int_equal(queue_renew(&queue, stale, "late", 0.5, -1, &why), 1);
+    assert_int_equal(length_of(queue_rescue(&queue, &why)), 0);
     let_leases_run_out();
-    assert_int_equal(changed(queue_rescue(&queue, &why)), 1);
+    assert_int_equal(length_of(queue_rescue(&queue, &why)), 1);
     lease current = claim("a", anything);
     for (int finished = 0; finished < 2; finished++) {
-        assert_int_equal(changed(queue_renew(&queue, stale, "stale", 0.9, 1, &why)), 0);
-        assert_int_equal(changed(queue_fail(&queue, stale, &(failure){0}, &why)), 0);
-        assert_int_equal(changed(queue_release(&queue, stale, 0, &why)), 0);
-        assert_int_equal(changed(queue_record_crash(&queue, stale, &why)), 0);
+        assert_int_equal(queue_renew(&queue, stale, "stale", 0.9, 1, &why), 0);
+        assert_int_equal(queue_fail(&queue, stale, &(failure){0}, &why), 0);
+        assert_int_equal(queue_release(&queue, stale, 0, &why), 0);
+        assert_int_equal(queue_record_crash(&queue, stale, &why), 0);
         assert_int_equal(succeed(stale), 0);
         assert_int_equal(succeed(current), 1);
     }
-    assert_column("a", "status", "succeeded");
+    assert_int_equal(get("a").status, JOB_SUCCEEDED);
 }
 
 static void a_cancelled_job_cannot_succeed(void **state)
@@ -108,9 +121,9 @@ static void a_cancelled_job_cannot_succeed(void **state)
     (void)state;
     add("a", 1, 1);
     lease held = claim("a", anything);
-    assert_int_equal(changed(queue_cancel(&queue, "a", &why)), 1);
+    assert_int_equal(queue_cancel(&queue, "a", &why), 1);
     assert_int_equal(succeed(held), 0);
-    assert_column("a", "status", "cancelled");
+    assert_int_equal(get("a").status, JOB_CANCELLED);
 }
 
 static void lost_leases_count_against_a_job_and_orderly_stops_do_not(void **state)
@@ -118,12 +131,12 @@ static void lost_leases_count_against_a_job_and_orderly_stops_do_not(void **stat
     (void)state;
     add("a", 1, 1);
     for (int lost = 0; lost < QUEUE_MAX_LOST_LEASES; lost++) {
-        assert_int_equal(changed(queue_release(&queue, claim("a", anything), 0, &why)), 1);
+        assert_int_equal(queue_release(&queue, claim("a", anything), 0, &why), 1);
         claim("a", anything);
         let_leases_run_out();
-        assert_int_equal(changed(queue_rescue(&queue, &why)), 1);
+        assert_int_equal(length_of(queue_rescue(&queue, &why)), 1);
     }
-    assert_column("a", "error_code", "worker_lost");
+    assert_int_equal(get("a").error_code, FAIL_WORKER_LOST);
 }
 
 static void a_restart_abandons_only_its_own_leases_and_uploads(void **state)
@@ -131,13 +144,12 @@ static void a_restart_abandons_only_its_own_leases_and_uploads(void **state)
     (void)state;
     add("a", 1, 1);
     claim("a", anything);
-    json_auto_t *request = json_object();
-    assert_true(queue_reserve(&queue, &(new_job){"b", "owner", .request = request}, &why));
+    assert_true(queue_reserve(&queue, &(job_record){.id = "b", .owner = "owner"}, &why));
     for (size_t own = 0; own < 2; own++) {
         queue.replica = own ? (token){"here"} : (token){"elsewhere"};
         assert_true(queue_abandon_own(&queue, &why));
-        assert_int_equal(changed(queue_rescue(&queue, &why)), own);
-        assert_int_equal(changed(queue_claim_untidy(&queue, &why)), own);
+        assert_int_equal(length_of(queue_rescue(&queue, &why)), own);
+        assert_int_equal(length_of(queue_claim_untidy(&queue, &why)), own);
     }
 }
 
@@ -147,10 +159,10 @@ static void short_jobs_go_first_but_cannot_squeeze_past_a_large_one(void **state
     add("hour", 3600, 1);
     add("large", 100, 1000);
     add("delayed", 1, 1);
-    changed(queue_release(&queue, claim("delayed", anything), 60000, &why));
-    claim("none", (capacity){DBL_MAX, 999, 0});
-    claim("none", (capacity){99, 1000, 0});
-    claim("large", (capacity){DBL_MAX, 1000, 0});
+    assert_int_equal(queue_release(&queue, claim("delayed", anything), 60000, &why), 1);
+    claim("none", (resources){.seconds = DBL_MAX, .memory_bytes = 999});
+    claim("none", (resources){.seconds = 99, .memory_bytes = 1000});
+    claim("large", (resources){.seconds = DBL_MAX, .memory_bytes = 1000});
     claim("hour", anything);
 }
 
@@ -171,8 +183,8 @@ static void costs_that_were_sent_twice_are_read_once(void **state)
 static void *claim_all(void *count)
 {
     for (failure own;; ++*(int *)count) {
-        json_auto_t *rows = queue_claim(&queue, &anything, &own);
-        if (json_array_size(rows) == 0)
+        g_autoptr(job_record) job = queue_claim(&queue, anything, &own);
+        if (!job)
             return NULL;
     }
 }
@@ -194,7 +206,7 @@ static void racing_workers_claim_each_job_once(void **state)
         total += counts[i];
     }
     assert_int_equal(total, JOBS);
-    assert_int_equal(queue_count(&queue, "running", &why), JOBS);
+    assert_int_equal(queue_count(&queue, JOB_RUNNING, &why), JOBS);
 }
 
 static void an_announcement_reaches_this_process(void **state)
