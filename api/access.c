@@ -136,7 +136,7 @@ static bool check_key(request *self, const char *authorization)
 
 bool access_check_caller(request *self)
 {
-    if (self->route->access < ACCESS_KEY)
+    if (self->route->access == ACCESS_PUBLIC || self->route->access == ACCESS_PROBE)
         return true;
     if (!self->api->keys[0]) {
         self->owner = (token){NO_KEY_OWNER};

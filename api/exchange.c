@@ -135,11 +135,9 @@ static void account(const request *self, bool completed)
 {
     double seconds = monotonic_seconds() - self->started;
     unsigned status = self->status ? self->status : STATUS_CLIENT_LEFT;
-    char status_text[8], route_name[64] = "unknown";
+    char status_text[8];
     g_snprintf(status_text, sizeof status_text, "%u", status);
-    if (self->route)
-        g_snprintf(route_name, sizeof route_name, "%s %s", self->route->method,
-                   self->route->pattern);
+    g_autofree char *route_name = route_label(self);
     metrics_record(METRIC_REQUESTS, status_text, 1);
     metrics_record(METRIC_REQUEST_SECONDS, route_name, seconds);
     if (self->route && self->route->access == ACCESS_PROBE)

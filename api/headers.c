@@ -121,7 +121,6 @@ const char *header_type_of(const char *file_name)
         {".mp3", "audio/mpeg"},
         {".opus", "audio/ogg"},
         {".json", "application/json"},
-        {".csv", "text/csv"},
         {".yaml", "application/yaml"},
         {".html", "text/html; charset=utf-8"},
         {".css", "text/css; charset=utf-8"},

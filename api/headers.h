@@ -18,7 +18,7 @@ char *header_file_name(const char *disposition);
 /* A Content-Disposition that offers a download under a UTF-8 name. The caller frees it. */
 char *header_attachment(const char *file_name);
 
-/* The Content-Type for a file of ours, by its extension. */
+/* The Content-Type for a stem or an asset, by its extension. */
 const char *header_type_of(const char *file_name);
 
 typedef enum { RANGE_WHOLE, RANGE_PART, RANGE_UNSATISFIABLE } range_kind;

@@ -4,6 +4,7 @@
 
 #include "api/access.h"
 #include "api/reply.h"
+#include "server/jobs/outputs.h"
 #include "server/jobs/result.h"
 
 json_t *progress_to_json(const job_record *job)
@@ -27,11 +28,12 @@ static json_t *result_with_urls(const api *server, const job_record *job)
         json_object_set_new(stem, "url", access_job_url(server, job->id, part));
         json_object_del(stem, "file");
     }
-    if (json_object_get(result, "melody"))
-        json_object_set_new(result, "melody",
-                            json_pack("{s:o, s:o}", "url",
-                                      access_job_url(server, job->id, "melody"), "csv_url",
-                                      access_job_url(server, job->id, MELODY_FILE)));
+    for (const sidecar *kind = sidecars; kind->name; kind++)
+        if (json_object_get(result, kind->name))
+            json_object_set_new(
+                result, kind->name,
+                json_pack("{s:o, s:o}", "url", access_job_url(server, job->id, kind->name),
+                          kind->url_key, access_job_url(server, job->id, kind->file)));
     json_object_set(result, "costs", job->costs);
     return result;
 }

@@ -1,9 +1,9 @@
-/* A finished job's files: stems, the ZIP of them all, and the melody. */
+/* A finished job's files: stems, sidecars, and the ZIP of them all. */
+#include "server/jobs/outputs.h"
 #include "api/download.h"
 #include "api/headers.h"
 #include "api/routes.h"
 #include "api/zip.h"
-#include "server/jobs/result.h"
 
 static bool has_result(request *self)
 {
@@ -21,11 +21,14 @@ static char *download_name(const request *self, const char *input, const char *s
     return g_strdup_printf("%.*s - %s", length, input, suffix);
 }
 
-static bool send_file(request *self, const char *file, const char *offered_as)
+static bool send_file(request *self, const char *name, const char *type, const char *offered_as)
 {
+    const stored_file *file = job_find_file(self->job, name);
+    if (!file)
+        return fail_as(&self->problem, FAIL_NOT_FOUND, "this job has no %s", name);
     download *content = download_new(self);
-    download_add_file(content, job_find_file(self->job, file));
-    return download_reply(content, header_type_of(file), offered_as);
+    download_add_file(content, file);
+    return download_reply(content, type, offered_as);
 }
 
 bool get_stem(request *self)
@@ -39,7 +42,7 @@ bool get_stem(request *self)
         const char *name = json_text_at(stem, "name"), *file = json_text_at(stem, "file");
         if (strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
             g_autofree char *offered_as = download_name(self, json_text_at(stem, "input"), file);
-            return send_file(self, file, offered_as);
+            return send_file(self, file, header_type_of(file), offered_as);
         }
         g_string_append_printf(names, "%s%s", index ? ", " : "", name);
     }
@@ -54,8 +57,7 @@ bool get_archive(request *self)
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(zip_entry));
     for (size_t i = 0; i < self->job->file_count; i++) {
         const stored_file *file = &self->job->files[i];
-        if (strcmp(file->name, MELODY_JSON_FILE) ==
-            0) /* the archive is what `stemd separate` writes */
+        if (sidecar_is_json_form(file->name)) /* the archive is what `stemd separate` writes */
             continue;
         zip_entry entry = {.name = file->name,
                            .size = file->size,
@@ -70,22 +72,17 @@ bool get_archive(request *self)
     return download_reply(content, "application/zip", offered_as);
 }
 
-static bool has_melody(request *self)
+bool get_sidecar(request *self)
 {
-    return has_result(self) && (json_object_get(self->job->result, "melody") ||
-                                fail_as(&self->problem, FAIL_NOT_FOUND,
-                                        "this job has no melody; method=imm tracks one"));
-}
-
-bool get_melody_csv(request *self)
-{
-    g_autofree char *offered_as = download_name(self, NULL, MELODY_FILE);
-    return has_melody(self) && send_file(self, MELODY_FILE, offered_as);
-}
-
-bool get_melody(request *self)
-{
-    if (header_is(request_header(self, "Accept"), "text/csv"))
-        return get_melody_csv(self);
-    return has_melody(self) && send_file(self, MELODY_JSON_FILE, NULL);
+    if (!has_result(self))
+        return false;
+    const sidecar *kind = sidecar_find(self->name);
+    if (!json_object_get(self->job->result, kind->name))
+        return fail_as(&self->problem, FAIL_NOT_FOUND, "this job has no %s; %s", kind->name,
+                       kind->hint);
+    if (strcmp(self->name, kind->file) != 0 &&
+        !header_is(request_header(self, "Accept"), kind->media_type))
+        return send_file(self, kind->json_file, "application/json", NULL);
+    g_autofree char *offered_as = download_name(self, NULL, kind->file);
+    return send_file(self, kind->file, kind->media_type, offered_as);
 }

@@ -22,16 +22,18 @@ struct api {
 
 typedef struct request request;
 
+enum { PATH_NAME_SIZE = 128 };
+
 typedef enum {
-    ACCESS_PROBE,  /* anyone, under any host name: for load balancers */
-    ACCESS_PUBLIC, /* needs no key */
-    ACCESS_KEY,
+    ACCESS_KEY,    /* the default */
     ACCESS_SIGNED, /* a key, or a signed URL */
+    ACCESS_PUBLIC, /* needs no key */
+    ACCESS_PROBE,  /* anyone, under any host name: for load balancers */
 } access_level;
 
 typedef struct {
     const char *method;  /* GET includes HEAD */
-    const char *pattern; /* {id} and {name} each match one segment */
+    const char *pattern; /* {id} and {name} match any one segment, {sidecar} that of a sidecar */
     access_level access;
     bool takes_upload;
     /* Sets a reply and returns true, or fills request->problem and returns false. */
@@ -47,8 +49,8 @@ struct request {
     double started;
 
     const route *route;
-    char job_id[sizeof(token)], name[128]; /* from the path */
-    token owner;                           /* stands for the caller's key */
+    char job_id[sizeof(token)], name[PATH_NAME_SIZE]; /* from the path */
+    token owner;                                      /* stands for the caller's key */
     bool signed_url;
     job_record *job; /* for job_id, loaded before the handler runs */
     struct upload *upload;

@@ -8,6 +8,8 @@
 bool route_request(request *self);
 /* Adds the Allow header for the request's path. */
 void route_add_allow(request *self);
+/* For logs and metrics: the method and pattern, as openapi.yaml has them. The caller frees it. */
+char *route_label(const request *self);
 
 /* jobs.c */
 bool create_job(request *self);
@@ -24,8 +26,7 @@ bool get_events(request *self);
 /* outputs.c */
 bool get_stem(request *self);
 bool get_archive(request *self);
-bool get_melody(request *self);
-bool get_melody_csv(request *self);
+bool get_sidecar(request *self);
 
 /* discovery.c */
 bool get_methods(request *self);

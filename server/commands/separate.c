@@ -7,6 +7,7 @@
 #include "server/commands/arguments.h"
 #include "server/commands/commands.h"
 #include "server/commands/terminal.h"
+#include "server/jobs/outputs.h"
 #include "server/jobs/separation.h"
 #include "server/support/system.h"
 
@@ -28,10 +29,9 @@ static void report(const json_t *result, const char *folder, bool quiet)
     if (json_text_at(result, "reason"))
         fprintf(stderr, "Method %s: %s\n", json_text_at(result, "method"),
                 json_text_at(result, "reason"));
-    json_array_foreach (json_object_get(result, "stems"), index, item)
+    json_auto_t *outputs = outputs_list(result);
+    json_array_foreach (outputs, index, item)
         print_file(folder, item);
-    if (json_object_get(result, "melody"))
-        print_file(folder, json_object_get(result, "melody"));
 }
 
 static int run(separation *job, bool quiet)

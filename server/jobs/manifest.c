@@ -5,6 +5,7 @@
 #include <libdeflate.h>
 #include <stdio.h>
 
+#include "server/jobs/outputs.h"
 #include "server/jobs/result.h"
 
 static bool fail_file(stemd_error *error, const char *action, const char *name)
@@ -13,25 +14,17 @@ static bool fail_file(stemd_error *error, const char *action, const char *name)
     return false;
 }
 
-/* Printed as it goes, because hours of melody make millions of points. */
-static bool write_melody_json(const char *folder, stemd_error *error)
+static bool write_json_form(const char *folder, const sidecar *kind, stemd_error *error)
 {
-    g_autofree char *csv_path = g_build_filename(folder, MELODY_FILE, NULL);
-    g_autofree char *json_path = g_build_filename(folder, MELODY_JSON_FILE, NULL);
-    stemd_melody melody = {0};
-    if (stemd_melody_read(csv_path, &melody, error) != STEMD_OK)
-        return false;
-    FILE *file = fopen(json_path, "we");
-    if (file) {
-        fputs("{\"melody\":[", file);
-        for (size_t i = 0; i < melody.count; i++)
-            fprintf(file, "%s{\"seconds\":%.12g,\"hz\":%.12g}", i ? "," : "",
-                    melody.points[i].seconds, melody.points[i].hz);
-        fputs("]}\n", file);
-    }
-    free(melody.points);
-    bool written = file && !ferror(file);
-    return (file && fclose(file) == 0 && written) || fail_file(error, "write", MELODY_JSON_FILE);
+    g_autofree char *path = g_build_filename(folder, kind->file, NULL);
+    g_autofree char *json_path = g_build_filename(folder, kind->json_file, NULL);
+    FILE *json = fopen(json_path, "we");
+    if (!json)
+        return fail_file(error, "write", kind->json_file);
+    bool converted = kind->print_json(path, json, error) == STEMD_OK;
+    bool written = !ferror(json);
+    written &= fclose(json) == 0;
+    return converted && (written || fail_file(error, "write", kind->json_file));
 }
 
 /* Knowing sizes and checksums now lets any replica stream a ZIP later, without building one. */
@@ -55,12 +48,13 @@ static bool add_file(json_t *files, const char *folder, const char *name, stemd_
 json_t *manifest_make(const char *folder, const json_t *result, stemd_error *error)
 {
     json_auto_t *files = json_object();
-    const json_t *stems = json_object_get(result, "stems");
+    json_auto_t *outputs = outputs_list(result);
     bool done = true;
-    for (size_t i = 0; done && i < json_array_size(stems); i++)
-        done = add_file(files, folder, json_text_at(json_array_get(stems, i), "file"), error);
-    if (done && json_object_get(result, "melody"))
-        done = add_file(files, folder, MELODY_FILE, error) && write_melody_json(folder, error) &&
-               add_file(files, folder, MELODY_JSON_FILE, error);
+    for (size_t i = 0; done && i < json_array_size(outputs); i++)
+        done = add_file(files, folder, json_text_at(json_array_get(outputs, i), "file"), error);
+    for (const sidecar *kind = sidecars; done && kind->name; kind++)
+        if (json_object_get(result, kind->name))
+            done = write_json_form(folder, kind, error) &&
+                   add_file(files, folder, kind->json_file, error);
     return done && add_file(files, folder, RESULT_FILE, error) ? json_incref(files) : NULL;
 }

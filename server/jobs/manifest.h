@@ -5,8 +5,8 @@
 #include "server/support/json.h"
 #include "stemd.h"
 
-/* {name: {"size", "crc"}} for the files in `folder` that `result` names, and for a JSON copy of any
- * melody, which it writes. NULL on failure. */
+/* {name: {"size", "crc"}} for the files in `folder` that `result` names, and for its sidecars' JSON
+ * forms, which it writes. NULL on failure. */
 json_t *manifest_make(const char *folder, const json_t *result, stemd_error *error);
 
 #endif

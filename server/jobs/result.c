@@ -73,7 +73,7 @@ static json_t *timings_to_json(const stemd_result *result)
 }
 
 json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, size_t input_count,
-                       const char *melody_file)
+                       json_t *sidecar_files)
 {
     json_t *names = json_array(), *stems = json_array(), *costs = json_array();
     for (size_t i = 0; i < input_count; i++)
@@ -86,12 +86,14 @@ json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, si
         json_pack("{s:o, s:i, s:i, s:I, s:o}", "files", names, "rate", result->layout.rate,
                   "channels", result->channels, "frames", (json_int_t)result->frames, "seconds",
                   json_from_double((double)result->frames / result->layout.rate));
-    json_t *melody = result->melody.count ? json_pack("{s:s}", "file", melody_file) : NULL;
-    return json_pack("{s:i, s:s, s:o, s:o, s:o, s:o, s:o*, s:o, s:o, s:o, s:o}", "version",
-                     RESULT_VERSION, "method", result->method, "reason",
-                     json_from_bytes(*result->reason ? result->reason : NULL), "options",
-                     options_to_json(&result->options), "input", audio, "stems", stems, "melody",
-                     melody, "gain", json_from_double(result->gain), "warnings",
-                     warnings_to_json(&result->warnings), "timings", timings_to_json(result),
-                     "costs", costs);
+    json_t *view = json_pack("{s:i, s:s, s:o, s:o, s:o, s:o}", "version", RESULT_VERSION, "method",
+                             result->method, "reason",
+                             json_from_bytes(*result->reason ? result->reason : NULL), "options",
+                             options_to_json(&result->options), "input", audio, "stems", stems);
+    json_object_update(view, sidecar_files);
+    json_object_update_new(view,
+                           json_pack("{s:o, s:o, s:o, s:o}", "gain", json_from_double(result->gain),
+                                     "warnings", warnings_to_json(&result->warnings), "timings",
+                                     timings_to_json(result), "costs", costs));
+    return view;
 }

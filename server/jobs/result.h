@@ -7,12 +7,10 @@
 #include "stemd.h"
 
 #define RESULT_FILE "result.json"
-#define MELODY_FILE "melody.csv"
-#define MELODY_JSON_FILE "melody.json" /* only on a server */
 
-/* `melody_file` is where the melody was written, if the result has one. */
+/* `sidecar_files` is {name: {"file"}} for those that were written; see outputs.h. */
 json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, size_t input_count,
-                       const char *melody_file);
+                       json_t *sidecar_files);
 json_t *cost_to_json(const stemd_cost *cost);
 
 /* The options that are set, each with its own JSON type. */

@@ -4,11 +4,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "server/jobs/outputs.h"
 #include "server/jobs/result.h"
 #include "server/support/system.h"
-
-/* People correct melody.csv where it lies and run again; their corrections must survive that. */
-#define SECOND_MELODY_FILE "melody-used.csv"
 
 static bool same_file(const char *first, const char *second)
 {
@@ -99,11 +97,17 @@ static stemd_status save_json(const char *folder, const json_t *view, stemd_erro
 static stemd_status save_result(const separation *job, const stemd_result *result, json_t **view,
                                 stemd_error *error)
 {
-    const char *melody_file = is_input(job, MELODY_FILE) ? SECOND_MELODY_FILE : MELODY_FILE;
-    g_autofree char *melody_path = g_build_filename(job->folder, melody_file, NULL);
-    if (result->melody.count && stemd_melody_write(melody_path, &result->melody, error) != STEMD_OK)
-        return error->status;
-    json_auto_t *made = result_to_json(result, job->inputs, job->input_count, melody_file);
+    json_auto_t *sidecar_files = json_object();
+    for (const sidecar *kind = sidecars; kind->name; kind++) {
+        if (!kind->is_in(result))
+            continue;
+        const char *file = is_input(job, kind->file) ? kind->fallback_file : kind->file;
+        g_autofree char *path = g_build_filename(job->folder, file, NULL);
+        if (kind->write(path, result, error) != STEMD_OK)
+            return error->status;
+        json_object_set_new(sidecar_files, kind->name, json_pack("{s:s}", "file", file));
+    }
+    json_auto_t *made = result_to_json(result, job->inputs, job->input_count, sidecar_files);
     stemd_status status = save_json(job->folder, made, error);
     if (status == STEMD_OK)
         *view = json_incref(made);

@@ -22,7 +22,7 @@ typedef struct {
 
 /* Checks the options, reads the melody and opens the audio. Close it afterwards either way. */
 stemd_status separation_open(separation *job, stemd_error *error);
-/* Writes the stems, the melody if there is one, and result.json, whose content goes to *result.
+/* Writes the stems, any sidecars, and result.json, whose content goes to *result.
  * Never replaces one of its own inputs. A process runs one separation. */
 stemd_status separation_run(separation *job, json_t **result, stemd_error *error);
 void separation_close(separation *job);

@@ -9,7 +9,7 @@ import zipfile
 
 import numpy as np
 import pytest
-from harness import QUICK, as_flags, clip, run, samples_of
+from harness import QUICK, as_flags, clip, run, samples_of, until
 
 
 @pytest.fixture(scope="module")
@@ -79,6 +79,7 @@ def test_what_is_missing_is_named(server, job):
     base = job["links"]["self"]
     assert "source1, source2" in server.get(f"{base}/stems/vocals").json()["detail"]
     assert "imm" in server.get(f"{base}/melody").json()["detail"]
+    assert "no such route" in server.get(f"{base}/melody.json").json()["detail"]
     assert server.get("/v1/jobs/" + "0" * 32).status_code == 404
     refused = server.request("PUT", base)
     assert (refused.status_code, refused.headers["Allow"]) == (405, "GET, HEAD, DELETE")
@@ -95,6 +96,11 @@ def test_a_melody_steers_imm_and_comes_back_as_json_and_csv(server):
     assert np.median([abs(point["hz"]) for point in points]) == pytest.approx(220, rel=0.03)
     archive = zipfile.ZipFile(io.BytesIO(server.get(job["links"]["archive"]).content))
     assert archive.read("melody.csv") == table
+    assert archive.namelist() == ["lead.wav", "accompaniment.wav", "melody.csv", "result.json"]
+    negotiated = server.get(job["result"]["melody"]["url"], headers={"Accept": "text/csv"})
+    assert (negotiated.headers["Content-Type"], negotiated.content) == ("text/csv", table)
+    assert 'filename="a - melody.csv"' in negotiated.headers["Content-Disposition"]
+    until(lambda: 'route="GET /v1/jobs/{id}/melody.csv"' in server.get("/metrics").text)
 
 
 class RemoteFile(io.RawIOBase):

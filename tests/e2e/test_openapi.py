@@ -24,7 +24,13 @@ def test_its_options_are_those_of_the_option_table(server):
 
 
 def test_its_paths_are_those_of_the_routing_table():
-    routed = set(re.findall(r'\{"(GET|POST|DELETE)", "(.*?)"', (ROOT / "api/routes.c").read_text()))
+    routes = (ROOT / "api/routes.c").read_text()
+    sidecars = re.findall(r'\.(?:name|file) = "(.*?)"', (ROOT / "server/jobs/outputs.c").read_text())
+    routed = {
+        (method, pattern.replace("{sidecar}", sidecar))
+        for method, pattern in re.findall(r'"(GET|POST|DELETE)", \.pattern = "(.*?)"', routes)
+        for sidecar in sidecars
+    }
     described = {
         (method.upper(), path)
         for path, item in DOCUMENT["paths"].items()
