@@ -53,8 +53,8 @@ bool access_configure(api *self, failure *why)
     return true;
 }
 
-/* A hostile page can point its own DNS name at this machine, and then counts as the same origin.
- * It cannot do that with an address, with localhost, or with a name that has no dot. */
+/* DNS rebinding: a page that points its own name at this machine counts as the same origin. It
+ * cannot do that with an address, with localhost, or with a name that has no dot. */
 static bool host_is_trusted(const api *self, const char *host)
 {
     bool bracketed = host[0] == '[';
@@ -139,7 +139,7 @@ bool access_check_caller(request *self)
     if (self->route->access == ACCESS_PUBLIC || self->route->access == ACCESS_PROBE)
         return true;
     if (!self->api->keys[0]) {
-        self->owner = (token){NO_KEY_OWNER};
+        self->owner = (token){.text = NO_KEY_OWNER};
         return true;
     }
     const char *authorization = request_header(self, "Authorization");

@@ -11,7 +11,7 @@ bool access_check_site(request *self);
 /* Checks the key or signature that the route asks for, and sets self->owner. */
 bool access_check_caller(request *self);
 
-/* Adds the CORS headers that the request's origin has earned. */
+/* Adds the CORS headers, if the request's origin is allowed. */
 void access_add_cors(request *self);
 bool access_preflight(request *self);
 

@@ -10,7 +10,7 @@
 
 #define TOPIC_CLIENTS "clients"
 #define CHECK_SECONDS 0.5
-#define LEAST_BYTES_PER_SECOND 1000.0
+#define MIN_BYTES_PER_SECOND 1000.0
 
 struct client {
     GList link;
@@ -84,14 +84,14 @@ int clients_count(clients *self)
     return count;
 }
 
-/* Everyone is credited with a second's worth of bytes, so that the newly arrived count as fast. */
+/* Each client is credited with a second's worth of bytes, so that a new one counts as fast. */
 static void drop_slowest(clients *self)
 {
     client *slowest = NULL;
     double now = monotonic_seconds(), lowest = INFINITY;
     for (GList *link = self->members.head; link; link = link->next) {
         client *member = link->data;
-        double rate = (member->bytes + LEAST_BYTES_PER_SECOND) / (now - member->since);
+        double rate = (member->bytes + MIN_BYTES_PER_SECOND) / (now - member->since);
         if (!member->dropped && member->phase != CLIENT_SERVED && rate <= lowest) {
             lowest = rate;
             slowest = member;
@@ -139,11 +139,11 @@ void client_enter(client *self, client_phase phase)
     pthread_mutex_unlock(&self->all->mutex);
 }
 
-void client_moved(client *self, size_t bytes)
+void client_count_bytes(client *self, size_t bytes)
 {
     pthread_mutex_lock(&self->all->mutex);
     self->bytes += (double)bytes;
-    self->deadline = fmin(self->deadline + (double)bytes / LEAST_BYTES_PER_SECOND,
+    self->deadline = fmin(self->deadline + (double)bytes / MIN_BYTES_PER_SECOND,
                           monotonic_seconds() + self->all->timeout);
     pthread_mutex_unlock(&self->all->mutex);
 }

@@ -1,8 +1,8 @@
 /* Keeps slow clients from holding on to the server.
  *
  * libmicrohttpd times out only a connection that is wholly idle, so one that drips bytes would stay
- * for ever. Here a request's headers have a deadline, its body must keep up a least rate, and when
- * connections run out the slowest one makes way for the newcomer. */
+ * for ever. Here a request's headers have a deadline, its body must keep a minimum rate, and when
+ * connections run out the slowest is evicted. */
 #ifndef CLIENTS_H
 #define CLIENTS_H
 
@@ -25,6 +25,6 @@ int clients_count(clients *self);
 client *client_add(clients *all, int fd);
 void client_remove(client *self);
 void client_enter(client *self, client_phase phase);
-void client_moved(client *self, size_t bytes);
+void client_count_bytes(client *self, size_t bytes);
 
 #endif

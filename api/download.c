@@ -18,7 +18,7 @@ struct download {
     int64_t size;
     uint32_t checksum;
     int64_t start, length; /* of what is sent */
-    char *first_block;     /* read before the status goes out, which can then tell of an outage */
+    char *first_block;     /* read before the headers, so that an outage gives a 503 */
     size_t block_size;
 };
 
@@ -49,7 +49,7 @@ static void add_piece(download *self, piece added)
 
 void download_add_bytes(download *self, GString *bytes)
 {
-    add_piece(self, (piece){(int64_t)bytes->len, .bytes = bytes});
+    add_piece(self, (piece){.size = (int64_t)bytes->len, .bytes = bytes});
 }
 
 void download_add_file(download *self, const stored_file *file)
@@ -88,7 +88,7 @@ static ssize_t read_block(void *context, uint64_t position, char *buffer, size_t
         log_failure("download_failed", self->origin->job_id, &self->origin->problem);
         return MHD_CONTENT_READER_END_WITH_ERROR;
     }
-    client_moved(self->origin->client, size);
+    client_count_bytes(self->origin->client, size);
     return (ssize_t)size;
 }
 

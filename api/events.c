@@ -41,7 +41,7 @@ static void add_progress(stream *self, const job_record *job)
     self->last_progress = json_incref(progress);
 }
 
-static bool add_news(stream *self)
+static bool add_new_events(stream *self)
 {
     request *origin = self->request;
     if (!request_load_job(origin))
@@ -77,7 +77,7 @@ static void refill(stream *self)
     self->sent = 0;
     while (!self->ended && self->text->len == 0) {
         unsigned version = changes_version(origin->job_id);
-        self->ended = !add_news(self);
+        self->ended = !add_new_events(self);
         double left = ping_at - monotonic_seconds();
         if (self->ended || self->text->len)
             return;
@@ -115,7 +115,7 @@ bool get_events(request *self)
     if (!request_may_wait(self))
         return false;
     stream *events = g_new0(stream, 1);
-    *events = (stream){self, .text = g_string_new(NULL)};
+    *events = (stream){.request = self, .text = g_string_new(NULL)};
     g_string_printf(events->text, "retry: %d\n\n", RECONNECT_MS);
     const char *last_id = request_header(self, "Last-Event-ID");
     if (last_id)

@@ -55,7 +55,7 @@ static bool accept_headers(request *self)
     return access_check_caller(self) && (!self->route->takes_upload || upload_begin(self));
 }
 
-/* The time that the server takes is not held against the client. */
+/* The client's timeout does not run while the server works. */
 static void set_phase(const request *self, client_phase phase)
 {
     client_enter(self->client, phase);
@@ -97,7 +97,7 @@ static enum MHD_Result take_headers(request *self)
     set_phase(self, CLIENT_SERVED);
     self->failed = !accept_headers(self);
     set_phase(self, CLIENT_SENDING);
-    /* Replying now closes the connection, so it is only for a body that is better never sent. */
+    /* Replying now closes the connection, so do it only to keep a refused body from being sent. */
     const char *length = request_header(self, "Content-Length");
     bool refuse_body = header_is(request_header(self, "Expect"), "100-continue") ||
                        (length && strtod(length, NULL) > DISCARD_BYTES) ||
@@ -107,7 +107,7 @@ static enum MHD_Result take_headers(request *self)
 
 static enum MHD_Result take_body(request *self, const char *bytes, size_t size)
 {
-    client_moved(self->client, size);
+    client_count_bytes(self->client, size);
     if (self->upload && !self->failed)
         self->failed = !upload_feed(self, bytes, size);
     else
@@ -131,7 +131,7 @@ enum MHD_Result exchange_step(void *context, struct MHD_Connection *connection, 
 }
 
 /* Logs the route and never the URL, which may hold a signature or a misplaced key. */
-static void account(const request *self, bool completed)
+static void log_request(const request *self, bool completed)
 {
     double seconds = monotonic_seconds() - self->started;
     unsigned status = self->status ? self->status : STATUS_CLIENT_LEFT;
@@ -156,7 +156,7 @@ void exchange_ended(void *context, struct MHD_Connection *connection, void **sta
     if (!self)
         return;
     upload_end(self);
-    account(self, outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK);
+    log_request(self, outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK);
     client_enter(self->client, CLIENT_SENDING);
     self->api->waiting -= self->counted_as_waiting;
     self->api->in_flight--;

@@ -23,14 +23,14 @@ static bool reply_job(request *self, unsigned status)
     return reply_json(self, status, job_to_json(self->api, self->job));
 }
 
-static void name_job(request *self, bool repeated)
+static void add_job_headers(request *self, bool repeated)
 {
     reply_header(self, "Location", "/v1/jobs/%s", self->job_id);
     if (repeated)
         reply_header(self, "Idempotent-Replayed", "true");
 }
 
-/* Returns with self->job current, which need not mean ended. */
+/* Leaves self->job up to date. It may not have ended. */
 static bool wait_for_end(request *self, double seconds)
 {
     double until = monotonic_seconds() + seconds;
@@ -61,7 +61,7 @@ bool create_job(request *self)
     bool repeated;
     if (!upload_submit(self, &repeated) || !reply_job(self, MHD_HTTP_ACCEPTED))
         return false;
-    name_job(self, repeated);
+    add_job_headers(self, repeated);
     return true;
 }
 
@@ -94,7 +94,7 @@ bool separate_and_wait(request *self)
         current = cancel(self) && request_load_job(self);
     if (!(current && reply_outcome(self)) && !reply_problem(self))
         return false;
-    name_job(self, repeated);
+    add_job_headers(self, repeated);
     return true;
 }
 

@@ -69,10 +69,10 @@ const char *request_query(const request *self, const char *name);
 /* Leaves *value alone if the parameter is absent. */
 bool request_query_number(request *self, const char *name, double min, double max, double *value);
 
-/* Reads self->job afresh. Someone else's job is as missing as one that never was. */
+/* Reads self->job afresh. Another owner's job is reported as not found. */
 bool request_load_job(request *self);
 
-/* Takes one of the places for long waits, until the request ends. Half the connections are kept
+/* Takes one of the slots for long waits, until the request ends. Half the connections are kept
  * for requests that do not wait. */
 bool request_may_wait(request *self);
 bool request_hung_up(const request *self);

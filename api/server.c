@@ -12,7 +12,7 @@
 enum {
     CONNECTION_BYTES = 128 << 10, /* bounds a request's headers, and is the size of each read */
     STACK_BYTES = 1 << 20,
-    SPARE_CONNECTIONS = 64, /* for newcomers, while those that they displace are closing */
+    SPARE_CONNECTIONS = 64, /* for new connections, while evicted ones are closing */
 };
 
 static struct addrinfo *resolve(const char *address, failure *why)
@@ -85,7 +85,7 @@ static void track_connection(void *context, struct MHD_Connection *connection, v
         client_remove(*state);
 }
 
-static void announce(const api *self)
+static void log_listening(const api *self)
 {
     struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
@@ -107,21 +107,26 @@ bool api_start(api *self, service *jobs, failure *why)
         return fail_to_listen(self, why);
     self->clients = clients_start(config->max_connections, config->client_timeout);
     const struct MHD_OptionItem options[] = {
-        {MHD_OPTION_LISTEN_SOCKET, self->socket, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, config->max_connections + SPARE_CONNECTIONS, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, (intptr_t)config->client_timeout, NULL},
-        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES, NULL},
-        {MHD_OPTION_THREAD_STACK_SIZE, STACK_BYTES, NULL},
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)track_connection, self},
-        {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)exchange_ended, self},
-        {MHD_OPTION_END, 0, NULL},
+        {.option = MHD_OPTION_LISTEN_SOCKET, .value = self->socket},
+        {.option = MHD_OPTION_CONNECTION_LIMIT,
+         .value = config->max_connections + SPARE_CONNECTIONS},
+        {.option = MHD_OPTION_CONNECTION_TIMEOUT, .value = (intptr_t)config->client_timeout},
+        {.option = MHD_OPTION_CONNECTION_MEMORY_LIMIT, .value = CONNECTION_BYTES},
+        {.option = MHD_OPTION_THREAD_STACK_SIZE, .value = STACK_BYTES},
+        {.option = MHD_OPTION_NOTIFY_CONNECTION,
+         .value = (intptr_t)track_connection,
+         .ptr_value = self},
+        {.option = MHD_OPTION_NOTIFY_COMPLETED,
+         .value = (intptr_t)exchange_ended,
+         .ptr_value = self},
+        {.option = MHD_OPTION_END},
     };
     self->daemon = MHD_start_daemon(
         MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
         exchange_step, self, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!self->daemon)
         return fail_as(why, FAIL_IO_ERROR, "cannot start the HTTP server");
-    announce(self);
+    log_listening(self);
     return true;
 }
 

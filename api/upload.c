@@ -9,7 +9,7 @@
 #include "server/jobs/submit.h"
 #include "server/support/files.h"
 
-enum { MAX_KEY_LENGTH = 255, MAX_NAME_LETTERS = 255, DISK_CHECK_BYTES = 2 << 20 };
+enum { MAX_KEY_LENGTH = 255, MAX_NAME_CHARACTERS = 255, DISK_CHECK_BYTES = 2 << 20 };
 
 typedef struct upload {
     const service *jobs;
@@ -28,7 +28,7 @@ typedef struct upload {
 } upload;
 
 /* Generated clients send every default, even those of options that the method does not take. */
-static bool is_one_methods_default(stemd_option option, const char *text)
+static bool is_method_specific_default(stemd_option option, const char *text)
 {
     const stemd_option_info *info = stemd_option_describe(option);
     return info->methods && g_strcmp0(info->default_text, text) == 0;
@@ -52,7 +52,7 @@ static bool set_option(upload *self, const char *name, const char *value, size_t
             return fail_as(why, FAIL_INVALID_OPTION, "%s is given twice, as '%.64s' and '%.64s'",
                            name, known->text, given->text);
         self->options.values[option] = *given;
-        if (!is_one_methods_default(option, given->text))
+        if (!is_method_specific_default(option, given->text))
             json_object_set_new(self->job.request.options, stemd_option_describe(option)->name,
                                 json_string(given->text));
     }
@@ -83,8 +83,8 @@ static bool open_file(upload *self, failure *why)
     } else {
         g_autofree char *name =
             g_utf8_make_valid(self->file_name && *self->file_name ? self->file_name : "upload", -1);
-        if (g_utf8_strlen(name, -1) > MAX_NAME_LETTERS)
-            *g_utf8_offset_to_pointer(name, MAX_NAME_LETTERS) = '\0';
+        if (g_utf8_strlen(name, -1) > MAX_NAME_CHARACTERS)
+            *g_utf8_offset_to_pointer(name, MAX_NAME_CHARACTERS) = '\0';
         asked->files[asked->file_count++] = g_string_chunk_insert(self->file_names, name);
         self->has_nameless_file |= self->form && !self->file_name;
     }
@@ -173,7 +173,8 @@ static bool begin_body(request *self)
     upload *body = self->upload;
     const char *type = request_header(self, "Content-Type");
     if (header_is(type, "multipart/form-data")) {
-        multipart_handler handler = {body, begin_part, take_bytes, end_part};
+        multipart_handler handler = {
+            .context = body, .begin = begin_part, .data = take_bytes, .end = end_part};
         body->form = multipart_open(type, &handler, &self->problem);
         return body->form != NULL;
     }
@@ -190,7 +191,7 @@ bool upload_begin(request *self)
     body->jobs = self->api->jobs;
     body->fd = -1;
     body->text = g_string_new(NULL);
-    body->file_names = g_string_chunk_new(MAX_NAME_LETTERS);
+    body->file_names = g_string_chunk_new(MAX_NAME_CHARACTERS);
     body->job = (submission){.owner = self->owner.text,
                              .idempotency_key = request_header(self, "Idempotency-Key"),
                              .request.options = json_object()};
@@ -209,7 +210,7 @@ bool upload_feed(request *self, const char *bytes, size_t size)
         return false;
     if (body->received - body->checked > DISK_CHECK_BYTES) {
         body->checked = body->received;
-        if (body->fd >= 0 && body->jobs->store->keeps_files)
+        if (body->fd >= 0 && body->jobs->store->syncs_in_place)
             start_sync(body->fd);
         if (!submit_check_disk(body->jobs, 0, &self->problem))
             return false;

@@ -12,53 +12,53 @@ static void put(GString *out, int bytes, uint64_t value)
 }
 
 /* The fields that 4.3.7 and 4.3.12 share, from the version needed to the extra field's length. */
-static void put_description(GString *out, const zip_entry *entry, int wide_fields)
+static void put_description(GString *out, const zip_entry *entry, int zip64_fields)
 {
     struct tm utc;
     gmtime_r(&entry->modified, &utc);
-    put(out, 2, wide_fields ? ZIP64_VERSION : PLAIN_VERSION);
+    put(out, 2, zip64_fields ? ZIP64_VERSION : PLAIN_VERSION);
     put(out, 4, 0); /* no flags, no compression */
     put(out, 2, utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec / 2);
     put(out, 2, MAX(utc.tm_year - 80, 0) << 9 | (utc.tm_mon + 1) << 5 | utc.tm_mday);
     put(out, 4, entry->crc);
-    put(out, 4, wide_fields ? UINT32_MAX : entry->size);
-    put(out, 4, wide_fields ? UINT32_MAX : entry->size);
+    put(out, 4, zip64_fields ? UINT32_MAX : entry->size);
+    put(out, 4, zip64_fields ? UINT32_MAX : entry->size);
     put(out, 2, strlen(entry->name));
-    put(out, 2, wide_fields ? 4 + 8 * wide_fields : 0);
+    put(out, 2, zip64_fields ? 4 + 8 * zip64_fields : 0);
 }
 
 /* 4.5.3: both sizes, and in the directory the header's offset too. */
-static void put_name_and_extra(GString *out, const zip_entry *entry, int wide_fields,
+static void put_name_and_extra(GString *out, const zip_entry *entry, int zip64_fields,
                                uint64_t offset)
 {
     g_string_append(out, entry->name);
-    if (wide_fields) {
+    if (zip64_fields) {
         put(out, 2, 1);
-        put(out, 2, 8 * wide_fields);
+        put(out, 2, 8 * zip64_fields);
     }
-    for (int i = 0; i < wide_fields; i++)
+    for (int i = 0; i < zip64_fields; i++)
         put(out, 8, i < 2 ? entry->size : offset);
 }
 
 GString *zip_header(const zip_entry *entry)
 {
-    int wide_fields = entry->size >= UINT32_MAX ? 2 : 0;
+    int zip64_fields = entry->size >= UINT32_MAX ? 2 : 0;
     GString *out = g_string_new("PK\3\4");
-    put_description(out, entry, wide_fields);
-    put_name_and_extra(out, entry, wide_fields, 0);
+    put_description(out, entry, zip64_fields);
+    put_name_and_extra(out, entry, zip64_fields, 0);
     return out;
 }
 
 static void put_directory_entry(GString *out, const zip_entry *entry, uint64_t offset)
 {
-    int wide_fields = entry->size >= UINT32_MAX || offset >= UINT32_MAX ? 3 : 0;
+    int zip64_fields = entry->size >= UINT32_MAX || offset >= UINT32_MAX ? 3 : 0;
     g_string_append(out, "PK\1\2");
     put(out, 2, MADE_ON_UNIX | ZIP64_VERSION);
-    put_description(out, entry, wide_fields);
+    put_description(out, entry, zip64_fields);
     put(out, 6, 0); /* no comment, the first disk, not text */
     put(out, 4, (uint64_t)FILE_MODE << 16);
-    put(out, 4, wide_fields ? UINT32_MAX : offset);
-    put_name_and_extra(out, entry, wide_fields, offset);
+    put(out, 4, zip64_fields ? UINT32_MAX : offset);
+    put_name_and_extra(out, entry, zip64_fields, offset);
 }
 
 /* 4.3.14 and 4.3.15 */

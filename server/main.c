@@ -12,11 +12,13 @@ static const struct {
     int (*run)(int argc, char **argv);
     const char *summary; /* NULL hides the command */
 } commands[] = {
-    {"serve", command_serve, "Run the HTTP service"},
-    {"separate", command_separate, "Separate a recording into stems"},
-    {"eval", command_eval, "Score separated stems against the true sources"},
-    {"train", command_train, "Train a source model from solo recordings"},
-    {LAUNCHER_COMMAND, command_job_launcher, NULL},
+    {.name = "serve", .run = command_serve, .summary = "Run the HTTP service"},
+    {.name = "separate", .run = command_separate, .summary = "Separate a recording into stems"},
+    {.name = "eval",
+     .run = command_eval,
+     .summary = "Score separated stems against the true sources"},
+    {.name = "train", .run = command_train, .summary = "Train a source model from solo recordings"},
+    {.name = LAUNCHER_COMMAND, .run = command_job_launcher},
     {0},
 };
 

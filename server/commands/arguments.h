@@ -1,12 +1,4 @@
-/* One command-line parser for every subcommand.
- *
- *     const flag flags[] = {
- *         {"out", "DIR", "Where stems go", .letter = 'o', .text = &folder},
- *         {"threads", "N", "Threads to use", .integer = &threads, .min = 1, .max = 256},
- *         {0},
- *     };
- *     arguments_parse(&(command_line){"stemd x FILE...", "Does x.", flags}, argc, argv, &files);
- */
+/* One command-line parser for every subcommand; train.c is a short example. */
 #ifndef ARGUMENTS_H
 #define ARGUMENTS_H
 

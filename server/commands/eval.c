@@ -83,7 +83,7 @@ static bool add_paths(report *r, file_set *set, const argument_list *paths)
     return true;
 }
 
-/* Puts the estimates in the references' order if each has a namesake. `source1` and the like say
+/* Puts the estimates in the references' order if their names all match. `source1` and the like say
  * nothing about what they hold, so they do not count as names. */
 static bool order_by_name(const file_set *references, file_set *estimates)
 {
@@ -109,7 +109,7 @@ static bool order_by_name(const file_set *references, file_set *estimates)
 static bool open_set(report *r, file_set *set)
 {
     for (int k = 0; k < set->count; k++) {
-        stemd_input input = {set->paths[k], set->paths[k]};
+        stemd_input input = {.path = set->paths[k], .name = set->paths[k]};
         set->tracks[k].name = set->paths[k];
         if (stemd_reader_open(&input, 1, NULL, &set->tracks[k].reader, &r->error) != STEMD_OK)
             return false;
@@ -203,22 +203,25 @@ int command_eval(int argc, char **argv)
     argument_list references = {0}, estimates = {0}, operands = {0};
     const char *mixture = NULL;
     bool json = false;
+    // clang-format off
     const flag flags[] = {
-        {"reference", "PATH", "A true source, or a folder of them; may be repeated", .letter = 'r',
-         .list = &references},
-        {"estimate", "PATH", "A separated stem, or a folder of them; may be repeated",
-         .letter = 'e', .list = &estimates},
-        {"mixture", "FILE", "What SDR improvement is measured from (default: the references' sum)",
-         .letter = 'm', .text = &mixture},
-        {"pair", "HOW", "sir: for the best mean SIR; order: as given; auto: by name, else sir",
-         .text = &r.pairing},
-        {"json", NULL, "Print JSON instead of a table", .on = &json},
+        {.name = "reference", .value_name = "PATH", .letter = 'r', .list = &references,
+         .help = "A true source, or a folder of them; may be repeated"},
+        {.name = "estimate", .value_name = "PATH", .letter = 'e', .list = &estimates,
+         .help = "A separated stem, or a folder of them; may be repeated"},
+        {.name = "mixture", .value_name = "FILE", .letter = 'm', .text = &mixture,
+         .help = "What SDR improvement is measured from (default: the references' sum)"},
+        {.name = "pair", .value_name = "HOW", .text = &r.pairing,
+         .help = "sir: for the best mean SIR; order: as given; auto: by name, else sir"},
+        {.name = "json", .on = &json, .help = "Print JSON instead of a table"},
         {0},
     };
+    // clang-format on
     const command_line line = {
-        "stemd eval REFERENCES ESTIMATES [options]",
-        "Scores stems by BSS Eval's SDR, ISR, SIR and SAR, and by SDR improvement. Give two\n"
-        "folders, two files, or each file with -r or -e.",
+        .usage = "stemd eval REFERENCES ESTIMATES [options]",
+        .summary =
+            "Scores stems by BSS Eval's SDR, ISR, SIR and SAR, and by SDR improvement. Give two\n"
+            "folders, two files, or each file with -r or -e.",
         .flags = flags};
     arguments_parse(&line, argc, argv, &operands);
     if (operands.count == 2 && references.count + estimates.count == 0) {

@@ -13,14 +13,14 @@
 #include "server/support/files.h"
 
 /* If memory runs out, the kernel should take a job and spare the server. */
-static void volunteer_for_oom_kill(void)
+static void raise_oom_score(void)
 {
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     write_all(fd, "1000", 4);
     close(fd);
 }
 
-static _Noreturn void become_job(channel *link)
+static _Noreturn void run_job(channel *link)
 {
     prctl(PR_SET_NAME, "stemd-job");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -28,7 +28,7 @@ static _Noreturn void become_job(channel *link)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    volunteer_for_oom_kill();
+    raise_oom_score();
     job_process_run(link);
     _exit(EXIT_SUCCESS);
 }
@@ -53,7 +53,7 @@ static void monitor(channel *link)
     int alive[2]; /* hangs up when the job ends */
     pid_t job = pipe2(alive, O_CLOEXEC) == 0 ? fork() : -1;
     if (job == 0)
-        become_job(link);
+        run_job(link);
     if (job < 0) {
         job_send_failure(link, FAIL_LAUNCH_FAILED, "cannot start a process");
         return;

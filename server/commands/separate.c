@@ -68,27 +68,31 @@ int command_separate(int argc, char **argv)
 {
     bool quiet = false;
     separation job = {
-        .limits = {STEMD_DEFAULT_MAX_SECONDS, STEMD_MAX_CHANNELS},
+        .limits = {.max_seconds = STEMD_DEFAULT_MAX_SECONDS, .max_channels = STEMD_MAX_CHANNELS},
         .runtime = {.allow_model_path = true, .models_dir = getenv("STEMD_MODELS_DIR")},
     };
+    // clang-format off
     const flag flags[] = {
-        {"out", "DIR", "The folder for the stems and result.json; created if missing",
-         .letter = 'o', .text = &job.folder},
-        {"threads", "N", "Threads to use; never changes the result (default: all cores)",
-         .integer = &job.runtime.threads, .min = 1, .max = 256},
-        {"melody", "FILE", "Rows of seconds and Hz that steer the imm method",
-         .text = &job.melody_path},
-        {"models-dir", "DIR", "A folder of further models", .text = &job.runtime.models_dir},
-        {"max-seconds", "S", "Refuse longer audio", .number = &job.limits.max_seconds, .min = 0.001,
-         .max = 1e9},
-        {"max-channels", "N", "Refuse audio with more channels",
-         .integer = &job.limits.max_channels, .min = 1, .max = STEMD_MAX_CHANNELS},
-        {"quiet", NULL, "Print only warnings and errors", .letter = 'q', .on = &quiet},
+        {.name = "out", .value_name = "DIR", .letter = 'o', .text = &job.folder,
+         .help = "The folder for the stems and result.json; created if missing"},
+        {.name = "threads", .value_name = "N", .integer = &job.runtime.threads, .min = 1,
+         .max = 256, .help = "Threads to use; never changes the result (default: all cores)"},
+        {.name = "melody", .value_name = "FILE", .text = &job.melody_path,
+         .help = "Rows of seconds and Hz that steer the imm method"},
+        {.name = "models-dir", .value_name = "DIR", .text = &job.runtime.models_dir,
+         .help = "A folder of further models"},
+        {.name = "max-seconds", .value_name = "S", .number = &job.limits.max_seconds, .min = 0.001,
+         .max = 1e9, .help = "Refuse longer audio"},
+        {.name = "max-channels", .value_name = "N", .integer = &job.limits.max_channels, .min = 1,
+         .max = STEMD_MAX_CHANNELS, .help = "Refuse audio with more channels"},
+        {.name = "quiet", .letter = 'q', .on = &quiet, .help = "Print only warnings and errors"},
         {0},
     };
+    // clang-format on
     const command_line line = {
-        "stemd separate FILE... -o DIR [options]",
-        "Separates one recording, or one file per microphone, into DIR/<stem>.wav.", flags,
+        .usage = "stemd separate FILE... -o DIR [options]",
+        .summary = "Separates one recording, or one file per microphone, into DIR/<stem>.wav.",
+        .flags = flags,
         .options = &job.options};
     argument_list files = {0};
     arguments_parse(&line, argc, argv, &files);

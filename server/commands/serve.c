@@ -41,7 +41,7 @@ static settings default_settings(void)
         .memory_mb = (double)(int)(MEMORY_SHARE_FOR_JOBS * (double)system_memory() / MEGABYTE),
         .min_free_mb = 100,
         .max_upload_mb = 32000,
-        .limits = {STEMD_DEFAULT_MAX_SECONDS, STEMD_MAX_CHANNELS},
+        .limits = {.max_seconds = STEMD_DEFAULT_MAX_SECONDS, .max_channels = STEMD_MAX_CHANNELS},
         .lease_seconds = 15,
         .grace_seconds = 8,
     };
@@ -49,57 +49,67 @@ static settings default_settings(void)
 
 static void read_settings(settings *s, int argc, char **argv)
 {
+    // clang-format off
     const flag flags[] = {
-        {"listen", "HOST:PORT", "Where to listen; port 0 takes a free one", .text = &s->listen},
-        {"data-dir", "DIR", "This server's own folder", .text = &s->data_dir},
-        {"workers", "N", "Jobs at a time; 0 serves the API only", .integer = &s->workers,
-         .max = 1024},
-        {"threads", "N", "Threads for all running jobs together (default: one for each worker)",
-         .integer = &s->threads, .min = 1, .max = 1024},
-        {"database", "URL", "postgresql://... in place of SQLite", .text = &s->database},
-        {"storage", "URL", "s3://BUCKET/PREFIX, or a folder, for uploads and stems",
-         .text = &s->storage},
-        {"s3-endpoint", "URL", "An S3 service other than Amazon's", .text = &s->s3_endpoint},
-        {"s3-region", "NAME", "The bucket's region", .text = &s->s3_region},
-        {"models-dir", "DIR", "A folder of further models", .text = &s->models_dir},
-        {"open", NULL, "Serve other machines without API keys", .on = &s->open},
-        {"cors-origins", "LIST", "Origins of web pages that may use the API",
-         .text = &s->cors_origins},
-        {"allowed-hosts", "LIST", "Further names by which a server without keys may be reached",
-         .text = &s->allowed_hosts},
-        {"url-seconds", "S", "How long signed URLs last", .number = &s->url_seconds, .min = 1,
-         .max = 1e8},
-        {"retention-seconds", "S", "How long a finished job is kept",
-         .number = &s->retention_seconds, .min = 1, .max = 1e10},
-        {"max-queue", "N", "Waiting jobs, past which uploads get 429", .integer = &s->max_queue,
-         .min = 1, .max = 1e6},
-        {"max-upload-mb", "MB", "Refuse larger requests", .number = &s->max_upload_mb, .min = 0.001,
-         .max = 1e8},
-        {"max-seconds", "S", "Refuse longer audio", .number = &s->limits.max_seconds, .min = 0.001,
-         .max = 1e9},
-        {"max-channels", "N", "Refuse audio with more channels", .integer = &s->limits.max_channels,
-         .min = 1, .max = STEMD_MAX_CHANNELS},
-        {"memory-mb", "MB", "Memory for all running jobs together", .number = &s->memory_mb,
-         .min = 1, .max = 1e9},
-        {"min-free-mb", "MB", "Disk space to leave free", .number = &s->min_free_mb, .max = 1e9},
-        {"max-connections", "N", "Client connections at a time", .integer = &s->max_connections,
-         .min = 4, .max = 20000},
-        {"client-timeout", "S", "Drop a client that stalls for this long",
-         .number = &s->client_timeout, .min = 1, .max = 86400},
-        {"lease-seconds", "S", "How long until a dead replica's jobs run elsewhere",
-         .number = &s->lease_seconds, .min = 1, .max = 86400},
-        {"drain-seconds", "S",
-         "After SIGTERM, keep serving at least this long, for a load balancer",
-         .number = &s->drain_seconds, .max = 86400},
-        {"grace-seconds", "S", "After SIGTERM, how long jobs and requests get to finish",
-         .number = &s->grace_seconds, .max = 86400},
+        {.name = "listen", .value_name = "HOST:PORT", .text = &s->listen,
+         .help = "Where to listen; port 0 takes a free one"},
+        {.name = "data-dir", .value_name = "DIR", .text = &s->data_dir,
+         .help = "This server's own folder"},
+        {.name = "workers", .value_name = "N", .integer = &s->workers, .max = 1024,
+         .help = "Jobs at a time; 0 serves the API only"},
+        {.name = "threads", .value_name = "N", .integer = &s->threads, .min = 1, .max = 1024,
+         .help = "Threads for all running jobs together (default: one for each worker)"},
+        {.name = "database", .value_name = "URL", .text = &s->database,
+         .help = "postgresql://... in place of SQLite"},
+        {.name = "storage", .value_name = "URL", .text = &s->storage,
+         .help = "s3://BUCKET/PREFIX, or a folder, for uploads and stems"},
+        {.name = "s3-endpoint", .value_name = "URL", .text = &s->s3_endpoint,
+         .help = "An S3 service other than Amazon's"},
+        {.name = "s3-region", .value_name = "NAME", .text = &s->s3_region,
+         .help = "The bucket's region"},
+        {.name = "models-dir", .value_name = "DIR", .text = &s->models_dir,
+         .help = "A folder of further models"},
+        {.name = "open", .on = &s->open, .help = "Serve other machines without API keys"},
+        {.name = "cors-origins", .value_name = "LIST", .text = &s->cors_origins,
+         .help = "Origins of web pages that may use the API"},
+        {.name = "allowed-hosts", .value_name = "LIST", .text = &s->allowed_hosts,
+         .help = "Further names by which a server without keys may be reached"},
+        {.name = "url-seconds", .value_name = "S", .number = &s->url_seconds, .min = 1, .max = 1e8,
+         .help = "How long signed URLs last"},
+        {.name = "retention-seconds", .value_name = "S", .number = &s->retention_seconds, .min = 1,
+         .max = 1e10, .help = "How long a finished job is kept"},
+        {.name = "max-queue", .value_name = "N", .integer = &s->max_queue, .min = 1, .max = 1e6,
+         .help = "Waiting jobs, past which uploads get 429"},
+        {.name = "max-upload-mb", .value_name = "MB", .number = &s->max_upload_mb, .min = 0.001,
+         .max = 1e8, .help = "Refuse larger requests"},
+        {.name = "max-seconds", .value_name = "S", .number = &s->limits.max_seconds, .min = 0.001,
+         .max = 1e9, .help = "Refuse longer audio"},
+        {.name = "max-channels", .value_name = "N", .integer = &s->limits.max_channels, .min = 1,
+         .max = STEMD_MAX_CHANNELS, .help = "Refuse audio with more channels"},
+        {.name = "memory-mb", .value_name = "MB", .number = &s->memory_mb, .min = 1, .max = 1e9,
+         .help = "Memory for all running jobs together"},
+        {.name = "min-free-mb", .value_name = "MB", .number = &s->min_free_mb, .max = 1e9,
+         .help = "Disk space to leave free"},
+        {.name = "max-connections", .value_name = "N", .integer = &s->max_connections, .min = 4,
+         .max = 20000, .help = "Client connections at a time"},
+        {.name = "client-timeout", .value_name = "S", .number = &s->client_timeout, .min = 1,
+         .max = 86400, .help = "Drop a client that stalls for this long"},
+        {.name = "lease-seconds", .value_name = "S", .number = &s->lease_seconds, .min = 1,
+         .max = 86400, .help = "How long until a dead replica's jobs run elsewhere"},
+        {.name = "drain-seconds", .value_name = "S", .number = &s->drain_seconds, .max = 86400,
+         .help = "After SIGTERM, keep serving at least this long, for a load balancer"},
+        {.name = "grace-seconds", .value_name = "S", .number = &s->grace_seconds, .max = 86400,
+         .help = "After SIGTERM, how long jobs and requests get to finish"},
         {0},
     };
+    // clang-format on
     const command_line line = {
-        "stemd serve [options]",
-        "Runs the HTTP service. Every option is also an environment variable: STEMD_LISTEN,\n"
-        "STEMD_DATA_DIR and so on. API keys come from STEMD_API_KEYS, comma-separated.",
-        flags, .from_environment = true};
+        .usage = "stemd serve [options]",
+        .summary =
+            "Runs the HTTP service. Every option is also an environment variable: STEMD_LISTEN,\n"
+            "STEMD_DATA_DIR and so on. API keys come from STEMD_API_KEYS, comma-separated.",
+        .flags = flags,
+        .from_environment = true};
     arguments_parse(&line, argc, argv, NULL);
     if (s->threads == 0)
         s->threads = MIN(s->workers, system_cores());
@@ -117,10 +127,11 @@ static void prepare_process(sigset_t *stop_signals)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(S_IRWXG | S_IRWXO);
-    mallopt(M_ARENA_MAX, 2); /* with a thread per connection, more would only hoard memory */
+    mallopt(M_ARENA_MAX, 2); /* with a thread per connection, more arenas would waste memory */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+        setrlimit(RLIMIT_NOFILE,
+                  &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
 }
 
 /* Serves on until the jobs here are done, the grace is up, or a second signal comes. Returns what
@@ -130,14 +141,15 @@ static double drain(service *jobs, const api *http, const sigset_t *stop_signals
     const settings *config = jobs->config;
     jobs->draining = true;
     log_event("info", "draining", "{s:i}", "running", workers_busy(jobs->workers));
+    const struct timespec interval = {.tv_nsec = DRAIN_CHECK_NANOSECONDS};
     double started = monotonic_seconds();
     do {
         double elapsed = monotonic_seconds() - started;
-        bool others_work_for_us = jobs->queue.db->shared && api_synchronous_callers(http) > 0;
-        bool idle = workers_busy(jobs->workers) == 0 && !others_work_for_us;
+        bool awaiting_other_replicas = jobs->queue.db->shared && api_synchronous_callers(http) > 0;
+        bool idle = workers_busy(jobs->workers) == 0 && !awaiting_other_replicas;
         if (elapsed >= config->drain_seconds && (idle || elapsed >= config->grace_seconds))
             return config->grace_seconds - elapsed;
-    } while (sigtimedwait(stop_signals, NULL, &(struct timespec){0, DRAIN_CHECK_NANOSECONDS}) < 0);
+    } while (sigtimedwait(stop_signals, NULL, &interval) < 0);
     return 0;
 }
 

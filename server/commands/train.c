@@ -28,21 +28,22 @@ int command_train(int argc, char **argv)
     argument_list data = {0}, recipes = {0};
     stemd_training training = {
         .context = &bar, .on_progress = show_progress, .is_cancelled = terminal_interrupted};
+    // clang-format off
     const flag flags[] = {
-        {"data", "DIR", "A folder that holds the recipe's recordings; may be repeated",
-         .list = &data},
-        {"out", "FILE",
-         "The model to write, such as piano.safetensors; its folder is created if missing",
-         .letter = 'o', .text = &training.model_path},
-        {"resume", NULL, "Go on from FILE.checkpoint", .on = &training.resume},
-        {"steps", "N", "Train for this many steps instead of the recipe's",
-         .integer = &training.steps, .min = 1, .max = 1e9},
-        {"threads", "N", "Threads to use; never changes the result (default: all cores)",
-         .integer = &training.threads, .min = 1, .max = 256},
+        {.name = "data", .value_name = "DIR", .list = &data,
+         .help = "A folder that holds the recipe's recordings; may be repeated"},
+        {.name = "out", .value_name = "FILE", .letter = 'o', .text = &training.model_path,
+         .help = "The model to write, such as piano.safetensors; its folder is created if missing"},
+        {.name = "resume", .on = &training.resume, .help = "Go on from FILE.checkpoint"},
+        {.name = "steps", .value_name = "N", .integer = &training.steps, .min = 1, .max = 1e9,
+         .help = "Train for this many steps instead of the recipe's"},
+        {.name = "threads", .value_name = "N", .integer = &training.threads, .min = 1, .max = 256,
+         .help = "Threads to use; never changes the result (default: all cores)"},
         {0},
     };
-    const command_line line = {"stemd train RECIPE --data DIR -o FILE [options]",
-                               "Trains a source model from folders of solo recordings.",
+    // clang-format on
+    const command_line line = {.usage = "stemd train RECIPE --data DIR -o FILE [options]",
+                               .summary = "Trains a source model from folders of solo recordings.",
                                .flags = flags};
     arguments_parse(&line, argc, argv, &recipes);
     if (recipes.count != 1 || !data.count || !training.model_path)

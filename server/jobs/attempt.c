@@ -19,7 +19,7 @@ typedef struct {
     const service *owner;
     const job_record *job;
     lease held;
-    heartbeat pulse;
+    heartbeat heartbeat;
     char *folder;
     channel process;
     json_t *answer; /* see job_process.h */
@@ -30,11 +30,11 @@ typedef struct {
 typedef bool (*transfer)(store *, const char *key, const char *path, const atomic_bool *stop,
                          failure *why);
 
-static bool transfer_patiently(attempt *self, transfer move, store_key key, const char *path)
+static bool transfer_with_retries(attempt *self, transfer move, store_key key, const char *path)
 {
     double deadline = monotonic_seconds() + STORE_OUTAGE_SECONDS;
-    while (!move(self->owner->store, key.text, path, &self->pulse.stop, &self->cause)) {
-        if (self->cause.code != FAIL_STORAGE_UNAVAILABLE || self->pulse.stop ||
+    while (!move(self->owner->store, key.text, path, &self->heartbeat.stop, &self->cause)) {
+        if (self->cause.code != FAIL_STORAGE_UNAVAILABLE || self->heartbeat.stop ||
             monotonic_seconds() > deadline)
             return false;
         sleep_seconds(RETRY_PAUSE_SECONDS);
@@ -48,20 +48,24 @@ static bool fetch_inputs(attempt *self)
     for (size_t i = 0; i < job_input_count(request); i++) {
         const char *name = job_input_name(request, i);
         g_autofree char *path = g_build_filename(self->folder, name, NULL);
-        if (!transfer_patiently(self, self->owner->store->fetch,
-                                job_key(self->held.id, ATTEMPT_INPUTS, name), path))
+        if (!transfer_with_retries(self, self->owner->store->fetch,
+                                   job_key(self->held.id, ATTEMPT_INPUTS, name), path))
             return self->cause.code == FAIL_NOT_FOUND &&
                    fail_as(&self->cause, FAIL_IO_ERROR, "the upload is no longer in the store");
     }
     return true;
 }
 
-/* Takes `order`. */
-static json_t *give_order(attempt *self, json_t *order)
+/* Takes `command`. */
+static json_t *run_command(attempt *self, json_t *command)
 {
-    launch what = {order, SILENCE_SECONDS, &self->pulse.stop, heartbeat_report, &self->pulse};
-    json_t *answer = launcher_run(self->owner->launcher, &self->process, &what, &self->cause);
-    json_decref(order);
+    job_call call = {.command = command,
+                     .timeout_seconds = SILENCE_SECONDS,
+                     .stop = &self->heartbeat.stop,
+                     .on_report = heartbeat_report,
+                     .context = &self->heartbeat};
+    json_t *answer = launcher_run(self->owner->launcher, &self->process, &call, &self->cause);
+    json_decref(command);
     return answer;
 }
 
@@ -73,21 +77,21 @@ static bool open_inputs(attempt *self)
     if (!fetch_inputs(self))
         return false;
     json_auto_t *audio =
-        give_order(self, job_order_to_open(self->owner->config, &self->job->request, self->folder));
+        run_command(self, job_open_command(self->owner->config, &self->job->request, self->folder));
     return audio != NULL;
 }
 
 static bool separate(attempt *self, int threads)
 {
-    self->answer = give_order(
-        self, job_order_to_separate(self->folder, threads, self->owner->store->keeps_files));
+    self->answer = run_command(
+        self, job_separate_command(self->folder, threads, self->owner->store->syncs_in_place));
     channel_close(&self->process);
     return self->answer != NULL;
 }
 
 static bool store_outputs(attempt *self)
 {
-    heartbeat_set_stage(&self->pulse, "storing", 1);
+    heartbeat_set_stage(&self->heartbeat, "storing", 1);
     const char *name;
     const json_t *file;
     json_object_foreach (json_object_get(self->answer, "files"), name, file) {
@@ -95,8 +99,8 @@ static bool store_outputs(attempt *self)
         if (strchr(name, '/'))
             return fail_as(&self->cause, FAIL_WORKER_CRASHED,
                            "the job's process gave a garbled answer");
-        if (!transfer_patiently(self, self->owner->store->put,
-                                job_key(self->held.id, self->held.attempt, name), path))
+        if (!transfer_with_retries(self, self->owner->store->put,
+                                   job_key(self->held.id, self->held.attempt, name), path))
             return false;
     }
     return true;
@@ -110,12 +114,12 @@ static void discard_outputs(const attempt *self)
         log_failure("tidy_failed", self->held.id, &why);
 }
 
-/* Whatever broke because the attempt was told to stop, the reason for stopping is the cause. */
-static void settle_cause(attempt *self)
+/* If the attempt was told to stop, report why, and not the error that stopping caused. */
+static void apply_stop_reason(attempt *self)
 {
-    if (self->pulse.disk_is_full)
+    if (self->heartbeat.disk_is_full)
         failure_set(&self->cause, FAIL_DISK_FULL, "the server's disk filled up");
-    else if (self->pulse.stop)
+    else if (self->heartbeat.stop)
         failure_set(&self->cause, FAIL_SHUTTING_DOWN, "the server is shutting down");
 }
 
@@ -141,10 +145,10 @@ static int write_outcome(attempt *self, bool succeeded, failure *why)
     return queue_fail(queue, self->held, &cause, why);
 }
 
-static void account_success(const attempt *self)
+static void report_success(const attempt *self)
 {
     json_t *result = json_object_get(self->answer, "result");
-    double seconds = monotonic_seconds() - self->pulse.started;
+    double seconds = monotonic_seconds() - self->heartbeat.started;
     log_event("info", "job_succeeded", "{s:s, s:i, s:s?, s:f}", "job_id", self->held.id, "attempt",
               self->held.attempt, "method", json_text_at(result, "method"), "seconds", seconds);
     metrics_record(METRIC_JOBS_FINISHED, "succeeded", 1);
@@ -155,7 +159,7 @@ static void account_success(const attempt *self)
         metrics_record(METRIC_STAGE_SECONDS, stage, json_number_value(value));
 }
 
-static void account_failure(const attempt *self)
+static void report_failure(const attempt *self)
 {
     const char *code = failure_name(self->cause.code);
     log_event("warning", self->requeued ? "job_requeued" : "job_failed", "{s:s, s:i, s:s, s:o}",
@@ -172,7 +176,7 @@ static void record_outcome(attempt *self, bool succeeded)
     int changed;
     while ((changed = write_outcome(self, succeeded, &why)) < 0) {
         log_failure("outcome_not_recorded", self->held.id, &why);
-        if (*self->pulse.shutting_down)
+        if (*self->heartbeat.shutting_down)
             return; /* the write may have landed after all, so the stems stay */
         sleep_seconds(1);
     }
@@ -182,9 +186,9 @@ static void record_outcome(attempt *self, bool succeeded)
         if (succeeded)
             discard_outputs(self);
     } else if (succeeded) {
-        account_success(self);
+        report_success(self);
     } else {
-        account_failure(self);
+        report_failure(self);
     }
 }
 
@@ -195,24 +199,24 @@ void attempt_run(const service *owner, const job_record *job, int threads,
     attempt self = {.owner = owner,
                     .job = job,
                     .held = held,
-                    .pulse = {.owner = owner, .held = held, .shutting_down = shutting_down}};
+                    .heartbeat = {.owner = owner, .held = held, .shutting_down = shutting_down}};
     log_event("info", "job_started", "{s:s, s:i, s:i}", "job_id", held.id, "attempt", held.attempt,
               "threads", threads);
     if (held.attempt == 1)
         metrics_record(METRIC_QUEUE_SECONDS, NULL,
                        (double)(job->started_ms - job->created_ms) / 1000);
-    heartbeat_start(&self.pulse);
+    heartbeat_start(&self.heartbeat);
     bool succeeded = service_check_memory(owner, job->needs.memory_bytes, &self.cause) &&
                      (self.folder = service_scratch_folder(owner, &self.cause)) &&
                      open_inputs(&self) && separate(&self, threads) && store_outputs(&self);
-    /* Before the outcome, as writing that may need the space. */
+    /* Free the space first: recording the outcome may need it. */
     if (self.folder)
         remove_tree(self.folder);
     if (!succeeded) {
-        settle_cause(&self);
+        apply_stop_reason(&self);
         discard_outputs(&self);
     }
-    heartbeat_finish(&self.pulse);
+    heartbeat_finish(&self.heartbeat);
     record_outcome(&self, succeeded);
     json_decref(self.answer);
     g_free(self.folder);

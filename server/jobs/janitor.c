@@ -34,15 +34,15 @@ static bool rescue(const service *owner, failure *why)
     return jobs != NULL;
 }
 
-static void *keep_rescuing(void *context)
+static void *rescue_loop(void *context)
 {
     janitor *self = context;
     service *owner = self->owner;
-    for (double truce_ends = 0;;) {
+    for (double resume_at = 0;;) {
         unsigned version = changes_version(TOPIC_RESCUE);
         if (self->stopping)
             return NULL;
-        standby_dismiss(owner->standby, ROUND_SECONDS);
+        standby_expire(owner->standby, ROUND_SECONDS);
         failure why;
         double asked = monotonic_seconds();
         bool is_up = queue_count(&owner->queue, JOB_RUNNING, &why) >= 0;
@@ -51,8 +51,8 @@ static void *keep_rescuing(void *context)
         /* While the database was away nobody could renew a lease, so give live workers time to. */
         double now = monotonic_seconds();
         if (!is_up || now - asked > SLOW_ANSWER_SECONDS)
-            truce_ends = now + owner->config->lease_seconds / 2;
-        else if (now >= truce_ends && !rescue(owner, &why))
+            resume_at = now + owner->config->lease_seconds / 2;
+        else if (now >= resume_at && !rescue(owner, &why))
             log_failure("rescue_failed", NULL, &why);
         changes_wait(TOPIC_RESCUE, version, ROUND_SECONDS);
     }
@@ -75,7 +75,7 @@ static bool tidy(const service *owner, const job_record *job, failure *why)
     return done && queue_tidied(&owner->queue, job, why);
 }
 
-static void *keep_tidying(void *context)
+static void *tidy_loop(void *context)
 {
     janitor *self = context;
     for (;;) {
@@ -101,8 +101,8 @@ janitor *janitor_start(service *owner)
 {
     janitor *self = g_new0(janitor, 1);
     self->owner = owner;
-    start_thread(&self->rescuer, keep_rescuing, self);
-    start_thread(&self->tidier, keep_tidying, self);
+    start_thread(&self->rescuer, rescue_loop, self);
+    start_thread(&self->tidier, tidy_loop, self);
     return self;
 }
 

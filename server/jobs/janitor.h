@@ -1,5 +1,5 @@
-/* Rescues jobs whose worker is gone, and removes files that are no longer needed: inputs and losing
- * attempts when a job ends, and all of it when it expires. Every replica runs one. */
+/* Rescues jobs whose worker is gone, and removes files that are no longer needed: inputs and
+ * earlier attempts when a job ends, and all of it when it expires. Every replica runs one. */
 #ifndef JANITOR_H
 #define JANITOR_H
 

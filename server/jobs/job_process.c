@@ -17,12 +17,12 @@ static json_t *escape_path(const char *path)
     return json_from_bytes(escaped);
 }
 
-static char *unescape_path(const json_t *order, const char *key)
+static char *unescape_path(const json_t *command, const char *key)
 {
-    return g_uri_unescape_string(json_text_at(order, key), NULL);
+    return g_uri_unescape_string(json_text_at(command, key), NULL);
 }
 
-json_t *job_order_to_open(const settings *config, const job_request *request, const char *folder)
+json_t *job_open_command(const settings *config, const job_request *request, const char *folder)
 {
     return json_pack("{s:o, s:o, s:o, s:f, s:i}", "request", job_request_to_json(request), "folder",
                      escape_path(folder), "models_dir", escape_path(config->models_dir),
@@ -30,7 +30,7 @@ json_t *job_order_to_open(const settings *config, const job_request *request, co
                      config->limits.max_channels);
 }
 
-json_t *job_order_to_separate(const char *folder, int threads, bool will_sync)
+json_t *job_separate_command(const char *folder, int threads, bool will_sync)
 {
     return json_pack("{s:o, s:i, s:b}", "folder", escape_path(folder), "threads", threads,
                      "will_sync", will_sync);
@@ -48,7 +48,8 @@ static void report_progress(void *context, const char *stage, double fraction)
     double now = monotonic_seconds();
     if (stage == self->stage && now - self->reported < REPORT_SECONDS)
         return;
-    *self = (reporter){self->link, stage, now};
+    self->stage = stage;
+    self->reported = now;
     channel_send(self->link, json_pack("{s:s, s:f}", "stage", stage, "fraction", fraction));
 }
 
@@ -63,10 +64,9 @@ void job_send_failure(const channel *link, failure_code code, const char *messag
                                  json_from_bytes(message)));
 }
 
-/* Sends `answer`, which it takes, or if that is NULL the error. Returns whether it was the answer.
- */
-static bool conclude(const channel *link, json_t *answer, const stemd_error *error,
-                     const char *folder)
+/* Takes and sends `answer`, or sends the error if that is NULL. True if an answer was sent. */
+static bool send_answer(const channel *link, json_t *answer, const stemd_error *error,
+                        const char *folder)
 {
     if (answer)
         return channel_send(link, json_pack("{s:o}", "answer", answer));
@@ -96,29 +96,29 @@ static json_t *separate(separation *job, stemd_error *error)
 
 static void await_separation(channel *link, separation job)
 {
-    json_auto_t *order = channel_receive(link, -1);
-    if (!order)
+    json_auto_t *command = channel_receive(link, -1);
+    if (!command)
         return;
-    g_autofree char *folder = unescape_path(order, "folder");
+    g_autofree char *folder = unescape_path(command, "folder");
     g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, NULL);
     job.folder = output;
-    job.will_sync = json_is_true(json_object_get(order, "will_sync"));
-    job.runtime.threads = (int)json_integer_at(order, "threads");
+    job.will_sync = json_is_true(json_object_get(command, "will_sync"));
+    job.runtime.threads = (int)json_integer_at(command, "threads");
     job.runtime.context = &(reporter){.link = link};
     job.runtime.on_progress = report_progress;
     job.runtime.on_cost = report_cost;
     stemd_error error;
-    conclude(link, separate(&job, &error), &error, folder);
+    send_answer(link, separate(&job, &error), &error, folder);
 }
 
 void job_process_run(channel *link)
 {
-    json_auto_t *order = channel_receive(link, -1);
-    if (!order)
+    json_auto_t *command = channel_receive(link, -1);
+    if (!command)
         return;
-    job_request request = job_request_from_json(json_object_get(order, "request"));
-    g_autofree char *folder = unescape_path(order, "folder");
-    g_autofree char *models_dir = unescape_path(order, "models_dir");
+    job_request request = job_request_from_json(json_object_get(command, "request"));
+    g_autofree char *folder = unescape_path(command, "folder");
+    g_autofree char *models_dir = unescape_path(command, "models_dir");
     char paths[STEMD_MAX_CHANNELS + 1][PATH_MAX];
     stemd_input inputs[STEMD_MAX_CHANNELS + 1] = {0}; /* the melody, if any, follows the audio */
     for (size_t i = 0; i < job_input_count(&request); i++) {
@@ -130,8 +130,8 @@ void job_process_run(channel *link)
         .inputs = inputs,
         .input_count = request.file_count,
         .melody_path = inputs[request.file_count].path,
-        .limits = {.max_seconds = json_number_at(order, "max_seconds"),
-                   .max_channels = (int)json_integer_at(order, "max_channels")},
+        .limits = {.max_seconds = json_number_at(command, "max_seconds"),
+                   .max_channels = (int)json_integer_at(command, "max_channels")},
         .runtime.models_dir = models_dir,
     };
     stemd_error error;
@@ -140,7 +140,7 @@ void job_process_run(channel *link)
         separation_open(&job, &error) == STEMD_OK)
         audio = json_pack("{s:i, s:i, s:I}", "rate", job.reader.rate, "channels",
                           job.reader.channels, "frames", (json_int_t)job.reader.expected_frames);
-    if (conclude(link, audio, &error, folder))
+    if (send_answer(link, audio, &error, folder))
         await_separation(link, job);
     separation_close(&job);
 }

@@ -1,7 +1,7 @@
-/* What runs in a job's own process. It gets two orders, and ends each with either {"answer": ...}
+/* What runs in a job's own process. It gets two commands, and ends each with either {"answer": ...}
  * or {"code", "message"}.
  *
- * The first opens a job_request, whose files lie in the order's folder under the names that
+ * The first opens a job_request, whose files lie in the command's folder under the names that
  * job_input_name gives. The answer is {"rate", "channels", "frames"}, and the files may then be
  * removed.
  *
@@ -16,9 +16,9 @@
 
 #define JOB_OUTPUT_FOLDER "out"
 
-json_t *job_order_to_open(const settings *config, const job_request *request, const char *folder);
-/* `will_sync` says that the stems will be flushed where they lie. */
-json_t *job_order_to_separate(const char *folder, int threads, bool will_sync);
+json_t *job_open_command(const settings *config, const job_request *request, const char *folder);
+/* `will_sync` says that the stems will be fsynced in place. */
+json_t *job_separate_command(const char *folder, int threads, bool will_sync);
 void job_process_run(channel *link);
 void job_send_failure(const channel *link, failure_code code, const char *message);
 

@@ -56,7 +56,7 @@ static bool spawn(launcher *self)
     return error == 0;
 }
 
-static void retire(launcher *self)
+static void terminate(launcher *self)
 {
     if (self->pid == 0)
         return;
@@ -79,7 +79,7 @@ launcher *launcher_open(failure *why)
 
 void launcher_close(launcher *self)
 {
-    retire(self);
+    terminate(self);
     g_free(self);
 }
 
@@ -90,33 +90,34 @@ void descriptor_message_init(descriptor_message *message, int fd)
                    .msg_iovlen = 1,
                    .msg_control = message->control,
                    .msg_controllen = sizeof message->control},
-        .payload = {&message->byte, 1},
+        .payload = {.iov_base = &message->byte, .iov_len = 1},
     };
     struct cmsghdr *control = CMSG_FIRSTHDR(&message->header);
-    *control = (struct cmsghdr){CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+    *control = (struct cmsghdr){
+        .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(CMSG_DATA(control), &fd, sizeof fd);
 }
 
 /* Starts a new launcher if the old one has died. */
-static bool hand_over(launcher *self, int fd)
+static bool send_descriptor(launcher *self, int fd)
 {
     descriptor_message message;
     descriptor_message_init(&message, fd);
     pthread_mutex_lock(&self->mutex);
     bool sent = self->pid && sendmsg(self->socket, &message.header, MSG_NOSIGNAL) == 1;
     if (!sent) {
-        retire(self);
+        terminate(self);
         sent = spawn(self) && sendmsg(self->socket, &message.header, MSG_NOSIGNAL) == 1;
     }
     pthread_mutex_unlock(&self->mutex);
     return sent;
 }
 
-static json_t *await_answer(channel *link, const launch *what, failure *why)
+static json_t *await_answer(channel *link, const job_call *call, failure *why)
 {
     failure_set(why, FAIL_WORKER_CRASHED, "the job's process ended without an answer");
-    for (double heard = monotonic_seconds(); !link->ended;) {
-        if (what->stop && *what->stop) {
+    for (double last_message = monotonic_seconds(); !link->ended;) {
+        if (call->stop && *call->stop) {
             failure_set(why, FAIL_CANCELLED, "stopped");
             break;
         }
@@ -128,11 +129,11 @@ static json_t *await_answer(channel *link, const launch *what, failure *why)
                         json_text_at(message, "message"));
             break;
         }
-        if (message && what->on_report)
-            what->on_report(what->context, message);
+        if (message && call->on_report)
+            call->on_report(call->context, message);
         if (message)
-            heard = monotonic_seconds();
-        if (monotonic_seconds() - heard > what->patience_seconds) {
+            last_message = monotonic_seconds();
+        if (monotonic_seconds() - last_message > call->timeout_seconds) {
             failure_set(why, FAIL_WORKER_CRASHED, "the job's process stopped responding");
             break;
         }
@@ -151,8 +152,8 @@ static void kill_and_wait(channel *link)
 static bool start_process(launcher *self, channel *process, failure *why)
 {
     int pair[2] = {-1, -1};
-    bool started =
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0 && hand_over(self, pair[1]);
+    bool started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) == 0 &&
+                   send_descriptor(self, pair[1]);
     if (!started)
         failure_set(why, FAIL_LAUNCH_FAILED, "cannot start a process: %s", strerror(errno));
     close(pair[1]);
@@ -160,12 +161,12 @@ static bool start_process(launcher *self, channel *process, failure *why)
     return started;
 }
 
-json_t *launcher_run(launcher *self, channel *process, const launch *what, failure *why)
+json_t *launcher_run(launcher *self, channel *process, const job_call *call, failure *why)
 {
     json_t *answer = NULL;
     if (process->fd >= 0 || start_process(self, process, why)) {
-        channel_send(process, json_incref(what->order));
-        answer = await_answer(process, what, why);
+        channel_send(process, json_incref(call->command));
+        answer = await_answer(process, call, why);
         if (!answer)
             kill_and_wait(process);
     }

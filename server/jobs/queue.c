@@ -14,18 +14,16 @@
     " status, attempt, crashes, stage, fraction, eta_seconds, created_ms, started_ms,"             \
     " finished_ms, expires_ms, error_code, error_message, result_json, files_json,"                \
     " CASE WHEN expires_ms <= now_ms() THEN 1 ELSE 0 END AS expired"
-#define SUMMARY                                                                                    \
-    COLUMNS                                                                                        \
-        ", CASE WHEN status = 'queued' THEN (SELECT count(*) FROM stemd_jobs ahead"                \
-        " WHERE ahead.status = 'queued' AND (ahead.rank_ms, ahead.id) <= (job.rank_ms, job.id))"   \
-        " END AS queue_position"
-#define SELECT_JOB "SELECT " SUMMARY ", costs_json FROM stemd_jobs job WHERE " VISIBLE
+#define POSITION                                                                                   \
+    "CASE WHEN status = 'queued' THEN (SELECT count(*) FROM stemd_jobs ahead"                      \
+    " WHERE ahead.status = 'queued' AND (ahead.rank_ms, ahead.id) <= (job.rank_ms, job.id))"       \
+    " END AS queue_position"
+#define SELECT_JOB "SELECT " COLUMNS ", " POSITION ", costs_json FROM stemd_jobs job WHERE " VISIBLE
 #define SET_QUEUED "status = 'queued', stage = NULL, fraction = 0, eta_seconds = NULL"
 /* Takes the retention time as $1. */
 #define SET_ENDED                                                                                  \
     "finished_ms = now_ms(), expires_ms = now_ms() + $1, tidy_ms = 0, eta_seconds = NULL"
 #define UPLOAD_EXPIRY "now_ms() + 6 * 3600 * 1000"
-#define CHANGED " RETURNING id, status"
 
 /* These helpers take the reference to `rows`, which is NULL after a failure. */
 
@@ -73,6 +71,10 @@ static int changed(const job_queue *queue, json_t *rows)
     return succeeded(rows) ? count : -1;
 }
 
+/* Runs an UPDATE, wakes those who wait for its jobs, and counts them. */
+#define CHANGE(queue, why, sql, ...)                                                               \
+    changed(queue, sql_query((queue)->db, why, sql " RETURNING id, status", __VA_ARGS__))
+
 bool queue_reserve(const job_queue *queue, const job_record *job, failure *why)
 {
     return succeeded(sql_query(
@@ -87,17 +89,15 @@ bool queue_reserve(const job_queue *queue, const job_record *job, failure *why)
 
 int queue_enqueue(const job_queue *queue, const job_record *job, failure *why)
 {
-    return changed(
-        queue,
-        sql_query(queue->db, why,
+    return CHANGE(queue, why,
                   "UPDATE stemd_jobs SET " SET_QUEUED ", rank_ms = " RANK ","
                   "  idempotency_key = $3, fingerprint = $4, expires_ms = NULL, tidy_ms = NULL"
                   " WHERE id = $1 AND status = 'uploading' AND expires_ms > now_ms()"
                   "  AND (SELECT count(*) FROM stemd_jobs WHERE status = 'queued') < $5"
                   "  AND NOT EXISTS (SELECT 1 FROM stemd_jobs"
-                  "   WHERE owner = $2 AND idempotency_key = $3)" CHANGED,
+                  "   WHERE owner = $2 AND idempotency_key = $3)",
                   "[sss?s?I]", job->id, job->owner, job->idempotency_key, job->fingerprint,
-                  queue->max_queued));
+                  queue->max_queued);
 }
 
 bool queue_get(const job_queue *queue, const char *id, job_record **job, failure *why)
@@ -119,7 +119,7 @@ GPtrArray *queue_list(const job_queue *queue, const char *owner, job_status stat
 {
     const char *after_every_id = "z";
     return all_jobs(sql_query(queue->db, why,
-                              "SELECT " SUMMARY " FROM stemd_jobs job WHERE " VISIBLE
+                              "SELECT " COLUMNS ", " POSITION " FROM stemd_jobs job WHERE " VISIBLE
                               " AND owner = $1 AND ($2 IS NULL OR status = $2) AND id < $3"
                               " ORDER BY id DESC LIMIT $4",
                               "[ss?si]", owner, job_status_name(status),
@@ -160,18 +160,18 @@ json_int_t queue_count(const job_queue *queue, job_status status, failure *why)
 
 int queue_cancel(const job_queue *queue, const char *id, failure *why)
 {
-    return changed(queue, sql_query(queue->db, why,
-                                    "UPDATE stemd_jobs SET status = 'cancelled', " SET_ENDED
-                                    " WHERE id = $2 AND status IN ('queued', 'running')" CHANGED,
-                                    "[Is]", queue->retention_ms, id));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET status = 'cancelled', " SET_ENDED
+                  " WHERE id = $2 AND status IN ('queued', 'running')",
+                  "[Is]", queue->retention_ms, id);
 }
 
 bool queue_delete(const job_queue *queue, const char *id, failure *why)
 {
-    return changed(queue, sql_query(queue->db, why,
-                                    "UPDATE stemd_jobs SET status = 'cancelled', expires_ms = 0,"
-                                    " tidy_ms = 0, idempotency_key = NULL WHERE id = $1" CHANGED,
-                                    "[s]", id)) >= 0;
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET status = 'cancelled', expires_ms = 0,"
+                  " tidy_ms = 0, idempotency_key = NULL WHERE id = $1",
+                  "[s]", id) >= 0;
 }
 
 job_record *queue_claim(const job_queue *queue, resources room, failure *why)
@@ -194,13 +194,11 @@ job_record *queue_claim(const job_queue *queue, resources room, failure *why)
 int queue_renew(const job_queue *queue, lease held, const char *stage, double fraction,
                 double eta_seconds, failure *why)
 {
-    return changed(queue,
-                   sql_query(queue->db, why,
-                             "UPDATE stemd_jobs SET lease_ms = now_ms() + $1, stage = $4,"
-                             "  fraction = $5, eta_seconds = CASE WHEN $6 >= 0 THEN $6 END"
-                             " WHERE id = $2 AND attempt = $3 AND status = 'running'" CHANGED,
-                             "[Isisff]", queue->lease_ms, held.id, held.attempt, stage, fraction,
-                             eta_seconds));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET lease_ms = now_ms() + $1, stage = $4,"
+                  "  fraction = $5, eta_seconds = CASE WHEN $6 >= 0 THEN $6 END"
+                  " WHERE id = $2 AND attempt = $3 AND status = 'running'",
+                  "[Isisff]", queue->lease_ms, held.id, held.attempt, stage, fraction, eta_seconds);
 }
 
 bool queue_add_costs(const job_queue *queue, lease held, json_t *costs, json_int_t total,
@@ -219,44 +217,39 @@ int queue_succeed(const job_queue *queue, lease held, const json_t *result, json
     json_auto_t *summary = json_copy((json_t *)result);
     json_object_del(summary, "costs");
     /* A repeat must still apply, or the worker would think it lost and remove the stems. */
-    return changed(queue, sql_query(queue->db, why,
-                                    "UPDATE stemd_jobs SET status = 'succeeded', " SET_ENDED
-                                    ", fraction = 1,"
-                                    "  result_json = $4, costs_json = $5, files_json = $6"
-                                    " WHERE id = $2 AND attempt = $3"
-                                    "  AND status IN ('running', 'succeeded')" CHANGED,
-                                    "[IsiOOO]", queue->retention_ms, held.id, held.attempt, summary,
-                                    json_object_get(result, "costs"), files));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET status = 'succeeded', " SET_ENDED ", fraction = 1,"
+                  "  result_json = $4, costs_json = $5, files_json = $6"
+                  " WHERE id = $2 AND attempt = $3"
+                  "  AND status IN ('running', 'succeeded')",
+                  "[IsiOOO]", queue->retention_ms, held.id, held.attempt, summary,
+                  json_object_get(result, "costs"), files);
 }
 
 int queue_fail(const job_queue *queue, lease held, const failure *cause, failure *why)
 {
-    return changed(queue,
-                   sql_query(queue->db, why,
-                             "UPDATE stemd_jobs SET status = 'failed', " SET_ENDED ","
-                             "  error_code = $4, error_message = $5"
-                             " WHERE id = $2 AND attempt = $3 AND status = 'running'" CHANGED,
-                             "[Isiso]", queue->retention_ms, held.id, held.attempt,
-                             failure_name(cause->code), json_from_bytes(cause->message)));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET status = 'failed', " SET_ENDED ","
+                  "  error_code = $4, error_message = $5"
+                  " WHERE id = $2 AND attempt = $3 AND status = 'running'",
+                  "[Isiso]", queue->retention_ms, held.id, held.attempt, failure_name(cause->code),
+                  json_from_bytes(cause->message));
 }
 
 int queue_release(const job_queue *queue, lease held, int delay_ms, failure *why)
 {
-    return changed(queue,
-                   sql_query(queue->db, why,
-                             "UPDATE stemd_jobs SET " SET_QUEUED ", ready_ms = now_ms() + $3"
-                             " WHERE id = $1 AND attempt = $2 AND status = 'running'" CHANGED,
-                             "[sii]", held.id, held.attempt, delay_ms));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET " SET_QUEUED ", ready_ms = now_ms() + $3"
+                  " WHERE id = $1 AND attempt = $2 AND status = 'running'",
+                  "[sii]", held.id, held.attempt, delay_ms);
 }
 
 int queue_record_crash(const job_queue *queue, lease held, failure *why)
 {
-    return changed(queue,
-                   sql_query(queue->db, why,
-                             "UPDATE stemd_jobs SET " SET_QUEUED ", crashes = crashes + 1,"
-                             "  rank_ms = " RANK
-                             " WHERE id = $1 AND attempt = $2 AND status = 'running'" CHANGED,
-                             "[si]", held.id, held.attempt));
+    return CHANGE(queue, why,
+                  "UPDATE stemd_jobs SET " SET_QUEUED ", crashes = crashes + 1,"
+                  "  rank_ms = " RANK " WHERE id = $1 AND attempt = $2 AND status = 'running'",
+                  "[si]", held.id, held.attempt);
 }
 
 bool queue_abandon_own(const job_queue *queue, failure *why)

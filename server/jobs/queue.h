@@ -3,9 +3,9 @@
  *     uploading -> queued <-> running -> succeeded | failed | cancelled -> (expired, erased)
  *
  * A claim raises the job's attempt number and takes a lease, timed by the database's clock. Every
- * write by a worker is conditional on that number, so a worker that was given up for dead changes
- * nothing when it wakes. A row exists before the job's first file and until after its last, so no
- * crash leaves files that nothing points to.
+ * write by a worker is conditional on that number (a fencing token), so one that lost its lease
+ * changes nothing. A row exists before the job's first file and until after its last, so a crash
+ * leaves no orphaned files.
  *
  * A change returns how many jobs it applied to, or -1 on failure. A GPtrArray owns its job_records,
  * and is NULL on failure. The caller frees any *job. */

@@ -24,7 +24,7 @@ static bool is_input(const separation *job, const char *file)
     return job->melody_path && same_file(path, job->melody_path);
 }
 
-static stemd_status spare_inputs(const separation *job, const char *file, stemd_error *error)
+static stemd_status refuse_if_input(const separation *job, const char *file, stemd_error *error)
 {
     if (!is_input(job, file))
         return STEMD_OK;
@@ -39,12 +39,12 @@ static struct {
     stemd_status (*begin)(void *state, stemd_layout *layout, stemd_error *error);
 } guarded;
 
-static stemd_status begin_sparing_inputs(void *state, stemd_layout *layout, stemd_error *error)
+static stemd_status begin_unless_overwriting(void *state, stemd_layout *layout, stemd_error *error)
 {
     stemd_status status = guarded.begin(state, layout, error);
     for (int i = 0; i < layout->count && status == STEMD_OK; i++)
-        status = spare_inputs(guarded.job, layout->stems[i].file, error);
-    return status == STEMD_OK ? spare_inputs(guarded.job, RESULT_FILE, error) : status;
+        status = refuse_if_input(guarded.job, layout->stems[i].file, error);
+    return status == STEMD_OK ? refuse_if_input(guarded.job, RESULT_FILE, error) : status;
 }
 
 static stemd_status open_writer(const separation *job, stemd_writer *writer, stemd_error *error)
@@ -54,7 +54,7 @@ static stemd_status open_writer(const separation *job, stemd_writer *writer, ste
         stemd_writer_expect_sync(writer);
     guarded.job = job;
     guarded.begin = writer->begin;
-    writer->begin = begin_sparing_inputs;
+    writer->begin = begin_unless_overwriting;
     return status;
 }
 

@@ -47,7 +47,7 @@ bool service_check_memory(const service *self, int64_t bytes, failure *why)
                    needed_mb, self->config->memory_mb);
 }
 
-static bool take_data_folder(service *self, failure *why)
+static bool lock_data_folder(service *self, failure *why)
 {
     const char *folder = self->config->data_dir;
     g_autofree char *lock_path = g_build_filename(folder, "stemd.lock", NULL);
@@ -103,8 +103,8 @@ static store *open_named_store(const settings *config, failure *why)
     return NULL;
 }
 
-/* So that wrong credentials show now, and not at the first job. */
-static bool try_store(const service *self, failure *why)
+/* Writes a file, so that wrong credentials show at start-up and not at the first job. */
+static bool check_store(const service *self, failure *why)
 {
     g_autofree char *path = g_build_filename(self->scratch, "trial", NULL);
     store_key key = job_key(self->queue.replica.text, ATTEMPT_ALL, "trial");
@@ -126,7 +126,7 @@ static bool open_store(service *self, failure *why)
             "--database needs --storage too: an S3 bucket, or a folder that every replica "
             "sees");
     self->store = open_named_store(self->config, why);
-    return self->store && try_store(self, why);
+    return self->store && check_store(self, why);
 }
 
 service *service_open(const settings *config, failure *why)
@@ -136,7 +136,7 @@ service *service_open(const settings *config, failure *why)
     self->standby = g_new0(standby, 1);
     self->lock_fd = -1;
     self->database_is_up = true;
-    if (!take_data_folder(self, why) || !(self->launcher = launcher_open(why)) ||
+    if (!lock_data_folder(self, why) || !(self->launcher = launcher_open(why)) ||
         !open_queue(self, why) || !open_store(self, why)) {
         service_close(self);
         return NULL;
@@ -153,7 +153,7 @@ void service_close(service *self)
         workers_stop(self->workers);
     if (self->janitor)
         janitor_stop(self->janitor);
-    standby_dismiss(self->standby, 0);
+    standby_expire(self->standby, 0);
     g_free(self->standby);
     if (self->launcher)
         launcher_close(self->launcher);

@@ -25,7 +25,7 @@ typedef struct {
     int lock_fd;
     atomic_bool draining; /* no longer ready, and claiming no jobs */
     atomic_bool database_is_up;
-    atomic_ulong examinations_asked, examinations_done; /* of uploads; see submit.c */
+    atomic_ulong probes_requested, probes_done; /* of uploads; see submit.c */
 } service;
 
 /* `config` must outlive the service. Jobs start to run at once. */

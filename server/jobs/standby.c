@@ -2,11 +2,11 @@
 
 #include "server/support/system.h"
 
-typedef struct standby_place place;
+typedef struct standby_slot slot;
 
-static place *find(standby *self, const char *job_id)
+static slot *find(standby *self, const char *job_id)
 {
-    for (place *at = self->places; at < self->places + STANDBY_PLACES; at++)
+    for (slot *at = self->slots; at < self->slots + STANDBY_SLOTS; at++)
         if (strcmp(at->job_id.text, job_id) == 0)
             return at;
     return NULL;
@@ -15,9 +15,9 @@ static place *find(standby *self, const char *job_id)
 void standby_offer(standby *self, const char *job_id, channel *process)
 {
     pthread_mutex_lock(&self->mutex);
-    place *vacant = find(self, "");
+    slot *vacant = find(self, "");
     if (vacant) {
-        *vacant = (place){.process = *process, .since = monotonic_seconds()};
+        *vacant = (slot){.process = *process, .since = monotonic_seconds()};
         g_strlcpy(vacant->job_id.text, job_id, sizeof vacant->job_id.text);
         *process = CHANNEL_CLOSED;
     }
@@ -27,21 +27,21 @@ void standby_offer(standby *self, const char *job_id, channel *process)
 channel standby_take(standby *self, const char *job_id)
 {
     pthread_mutex_lock(&self->mutex);
-    place *found = find(self, job_id);
+    slot *found = find(self, job_id);
     channel process = found ? found->process : CHANNEL_CLOSED;
     if (found)
-        *found = (place){0};
+        *found = (slot){0};
     pthread_mutex_unlock(&self->mutex);
     return process;
 }
 
-void standby_dismiss(standby *self, double seconds)
+void standby_expire(standby *self, double seconds)
 {
     pthread_mutex_lock(&self->mutex);
-    for (place *at = self->places; at < self->places + STANDBY_PLACES; at++)
+    for (slot *at = self->slots; at < self->slots + STANDBY_SLOTS; at++)
         if (*at->job_id.text && monotonic_seconds() - at->since >= seconds) {
             channel_close(&at->process);
-            *at = (place){0};
+            *at = (slot){0};
         }
     pthread_mutex_unlock(&self->mutex);
 }

@@ -1,5 +1,5 @@
-/* The process that examined an upload has its audio open, which for ffmpeg takes longer than many
- * jobs do. It stands by briefly, for a worker here that takes the job at once. */
+/* Briefly keeps the process that probed an upload, so that a worker here can reuse it. It has
+ * the audio open already, and opening it with ffmpeg takes longer than many jobs do. */
 #ifndef STANDBY_H
 #define STANDBY_H
 
@@ -8,23 +8,23 @@
 #include "server/jobs/channel.h"
 #include "server/support/tokens.h"
 
-enum { STANDBY_PLACES = 4 };
+enum { STANDBY_SLOTS = 4 };
 
 /* Zero-initialise. Safe to use from any thread. */
 typedef struct {
     pthread_mutex_t mutex;
-    struct standby_place {
-        token job_id; /* empty for a free place */
+    struct standby_slot {
+        token job_id; /* empty for a free slot */
         channel process;
         double since;
-    } places[STANDBY_PLACES];
+    } slots[STANDBY_SLOTS];
 } standby;
 
-/* Takes over *process if there is a free place. */
+/* Takes over *process if there is a free slot. */
 void standby_offer(standby *self, const char *job_id, channel *process);
 /* A closed channel if that job has no process here. */
 channel standby_take(standby *self, const char *job_id);
 /* Ends the processes that have waited for `seconds` or more. */
-void standby_dismiss(standby *self, double seconds);
+void standby_expire(standby *self, double seconds);
 
 #endif

@@ -8,12 +8,12 @@
 #include "server/support/changes.h"
 #include "server/support/files.h"
 
-#define TOPIC_EXAMINED "examined"
-#define EXAMINE_SECONDS 120.0
+#define TOPIC_PROBED "probed"
+#define PROBE_SECONDS 120.0
 /* For audio that does not state its length: 64 kbit/s, which errs towards long. */
 #define GUESSED_BYTES_PER_SECOND 8000.0
 
-enum { MAX_EXAMINING = 4 };
+enum { MAX_PROBES = 4 };
 
 static bool fail_queue_full(const service *self, failure *why)
 {
@@ -40,52 +40,53 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
 {
     if (!submit_check_disk(self, bytes, why))
         return false;
-    /* In this order, so that a twin of this request that fills the queue is also found. */
+    /* In this order, to find a concurrent duplicate of this request that fills the queue. */
     json_int_t queued = queue_count(&self->queue, JOB_QUEUED, why);
     g_autoptr(job_record) earlier = NULL;
     return queued >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
            (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
 }
 
-/* First come, first served, so that a busy server starves nobody. */
-static void wait_for_turn_to_examine(service *self)
+/* A ticket lock with MAX_PROBES holders, so that a busy server starves no upload. */
+static void wait_for_probe_slot(service *self)
 {
-    unsigned long ticket = self->examinations_asked++;
+    unsigned long ticket = self->probes_requested++;
     for (;;) {
-        unsigned version = changes_version(TOPIC_EXAMINED);
-        if (ticket < self->examinations_done + MAX_EXAMINING)
+        unsigned version = changes_version(TOPIC_PROBED);
+        if (ticket < self->probes_done + MAX_PROBES)
             return;
-        changes_wait(TOPIC_EXAMINED, version, 1);
+        changes_wait(TOPIC_PROBED, version, 1);
     }
 }
 
-static json_t *examine(service *self, const submission *upload, channel *process, failure *why)
+static json_t *probe(service *self, const submission *upload, channel *process, failure *why)
 {
-    json_auto_t *order = job_order_to_open(self->config, &upload->request, upload->folder);
-    wait_for_turn_to_examine(self);
-    json_t *audio = launcher_run(self->launcher, process,
-                                 &(launch){order, .patience_seconds = EXAMINE_SECONDS}, why);
-    self->examinations_done++;
-    changes_announce(TOPIC_EXAMINED);
+    json_auto_t *command = job_open_command(self->config, &upload->request, upload->folder);
+    wait_for_probe_slot(self);
+    json_t *audio =
+        launcher_run(self->launcher, process,
+                     &(job_call){.command = command, .timeout_seconds = PROBE_SECONDS}, why);
+    self->probes_done++;
+    changes_announce(TOPIC_PROBED);
     return audio;
 }
 
-/* An upper guess, since `auto` has yet to choose the stems. Encoded formats are spooled as floats
- * before they are encoded, and a remote store's inputs are copied in. */
+/* An upper estimate, since `auto` has yet to choose the stems. Encoded formats are spooled as
+ * floats before they are encoded, and a remote store's inputs are copied in. */
 static json_int_t disk_estimate(const stemd_options *options, const submission *upload,
                                 int channels, double samples)
 {
-    enum { MOST_NAMED_STEMS = 4 };
+    enum { MAX_NAMED_STEMS = 4 };
     const stemd_option_value *sources = &options->values[STEMD_OPT_SOURCES];
-    double stems = 1 + (sources->set ? sources->number : MAX(channels, MOST_NAMED_STEMS));
+    double stems = 1 + (sources->set ? sources->number : MAX(channels, MAX_NAMED_STEMS));
     double copies = strcmp(stemd_options_text(options, STEMD_OPT_FORMAT), "wav") == 0 ? 1 : 2;
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
 }
 
-static bool size_up(service *self, const submission *upload, channel *process, resources *needs,
-                    failure *why)
+static bool estimate_needs(service *self, const submission *upload, channel *process,
+                           resources *needs, failure *why)
 {
-    json_auto_t *audio = examine(self, upload, process, why);
+    json_auto_t *audio = probe(self, upload, process, why);
     if (!audio)
         return false;
     int rate = (int)json_integer_at(audio, "rate"),
@@ -99,9 +100,9 @@ static bool size_up(service *self, const submission *upload, channel *process, r
     needs->seconds = MIN(needs->seconds, self->config->limits.max_seconds);
     needs->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
     needs->disk_bytes = disk_estimate(&options, upload, channels, needs->seconds * rate);
-    int64_t least_output = frames * channels * (int64_t)sizeof(float);
+    int64_t min_output = frames * channels * (int64_t)sizeof(float);
     return self->config->workers == 0 || (service_check_memory(self, needs->memory_bytes, why) &&
-                                          submit_check_disk(self, least_output, why));
+                                          submit_check_disk(self, min_output, why));
 }
 
 static bool store_inputs(const service *self, const submission *upload, const char *id,
@@ -117,7 +118,7 @@ static bool store_inputs(const service *self, const submission *upload, const ch
     return true;
 }
 
-/* Whether the job is in the queue is read back, as a write that lost its reply may have applied. */
+/* Reads the job back, because a write whose reply was lost may still have applied. */
 static job_record *enqueue(const service *self, const job_record *job, failure *why)
 {
     fail_queue_full(self, why);
@@ -137,8 +138,8 @@ static job_record *create(service *self, const submission *upload, const char *f
                       .fingerprint = fingerprint,
                       .request = upload->request};
     channel process = CHANNEL_CLOSED;
-    bool reserved =
-        size_up(self, upload, &process, &job.needs, why) && queue_reserve(&self->queue, &job, why);
+    bool reserved = estimate_needs(self, upload, &process, &job.needs, why) &&
+                    queue_reserve(&self->queue, &job, why);
     if (reserved && workers_busy(self->workers) < self->config->workers)
         standby_offer(self->standby, id.text, &process);
     channel_close(&process);
@@ -162,7 +163,7 @@ job_record *submit_job(service *self, const submission *upload, bool *repeated, 
     if (!find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why))
         return NULL;
     job_record *created = earlier ? NULL : create(self, upload, fingerprint.text, why);
-    /* A twin of this request may have taken the key in the meantime. */
+    /* A concurrent duplicate may have taken the key in the meantime. */
     if (!created && !earlier)
         find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why);
     *repeated = earlier != NULL;

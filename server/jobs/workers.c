@@ -11,7 +11,7 @@
 
 #define POLL_SECONDS 1.0
 #define LONG_RECORDING_SECONDS 60.0
-#define MUCH_SHORTER 0.1
+#define SHORT_JOB_RATIO 0.1
 
 typedef struct {
     workers *pool;
@@ -22,7 +22,7 @@ typedef struct {
 
 struct workers {
     service *owner;
-    int count; /* `count` includes the extra worker for short jobs */
+    int count; /* includes the extra worker for short jobs */
     pthread_mutex_t claiming;
     atomic_int busy;
     atomic_bool stopping;
@@ -58,7 +58,7 @@ static job_record *claim_what_fits(const workers *self)
         self->busy < self->owner->config->workers ? queue_claim(queue, room, &why) : NULL;
     if (next || shortest_running < LONG_RECORDING_SECONDS)
         return next;
-    room.seconds = shortest_running * MUCH_SHORTER;
+    room.seconds = shortest_running * SHORT_JOB_RATIO;
     return queue_claim(queue, room, &why);
 }
 
@@ -90,8 +90,8 @@ static int threads_for_job(const workers *self)
 {
     failure why;
     json_int_t waiting = queue_count(&self->owner->queue, JOB_QUEUED, &why);
-    int sharers = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
-    return MAX(1, self->owner->config->threads / sharers);
+    int jobs = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
+    return MAX(1, self->owner->config->threads / jobs);
 }
 
 static void *work(void *context)

@@ -58,7 +58,7 @@ static PGconn *connect_to(const char *url)
     return link;
 }
 
-static PGconn *borrow(postgres_database *self)
+static PGconn *acquire_connection(postgres_database *self)
 {
     pthread_mutex_lock(&self->mutex);
     while (self->idle_count == 0)
@@ -71,7 +71,7 @@ static PGconn *borrow(postgres_database *self)
     return connect_to(self->url);
 }
 
-static void give_back(postgres_database *self, PGconn *link)
+static void release_connection(postgres_database *self, PGconn *link)
 {
     pthread_mutex_lock(&self->mutex);
     self->idle[self->idle_count++] = link;
@@ -92,7 +92,7 @@ static PGresult *execute(postgres_database *self, const statement *what, failure
 {
     double deadline = monotonic_seconds() + RECONNECT_SECONDS;
     for (;;) {
-        PGconn *link = borrow(self);
+        PGconn *link = acquire_connection(self);
         PGresult *result = send_statement(link, what);
         ExecStatusType status = PQresultStatus(result);
         bool done = status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK;
@@ -100,7 +100,7 @@ static PGresult *execute(postgres_database *self, const statement *what, failure
         if (!done)
             failure_set(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: %.*s",
                         (int)strcspn(PQerrorMessage(link), "\n"), PQerrorMessage(link));
-        give_back(self, link);
+        release_connection(self, link);
         if (done)
             return result;
         PQclear(result);
@@ -159,7 +159,8 @@ static json_t *query(database *db, const char *sql, const json_t *parameters, fa
 static bool script(database *db, const char *sql, failure *why)
 {
     g_autofree char *text = g_strdup_printf(SCRIPT_LOCK "; %s", sql);
-    PGresult *result = execute((postgres_database *)db, &(statement){text, .count = -1}, why);
+    PGresult *result =
+        execute((postgres_database *)db, &(statement){.sql = text, .count = -1}, why);
     bool done = result != NULL;
     PQclear(result);
     return done;
@@ -203,7 +204,7 @@ static void close_database(database *db)
 
 database *postgres_open(const char *url, failure *why)
 {
-    /* libpq's own complaint would quote the URL, password and all. */
+    /* libpq's own message would quote the URL with its password. */
     PQconninfoOption *parsed = PQconninfoParse(url, NULL);
     if (!parsed) {
         failure_set(why, FAIL_INVALID_SETTING,
@@ -213,7 +214,11 @@ database *postgres_open(const char *url, failure *why)
     }
     PQconninfoFree(parsed);
     postgres_database *self = g_new0(postgres_database, 1);
-    self->base = (database){true, query, script, announce, close_database};
+    self->base = (database){.shared = true,
+                            .query = query,
+                            .script = script,
+                            .announce = announce,
+                            .close = close_database};
     self->url = g_strdup(url);
     self->idle_count = POOL_SIZE;
     pthread_mutex_init(&self->mutex, NULL);

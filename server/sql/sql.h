@@ -17,7 +17,7 @@ struct database {
     json_t *(*query)(database *db, const char *sql, const json_t *parameters, failure *why);
     /* Several statements as one transaction, while no other replica runs a script. */
     bool (*script)(database *db, const char *sql, failure *why);
-    /* Brings about changes_announce(topic) on every replica. May be lost, so waiters also poll. */
+    /* Calls changes_announce(topic) on every replica. May be lost, so waiters also poll. */
     void (*announce)(database *db, const char *topic);
     void (*close)(database *db);
 };

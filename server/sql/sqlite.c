@@ -123,7 +123,8 @@ static bool open_connection(connection *link, const char *path, const char *prag
 database *sqlite_open(const char *path, failure *why)
 {
     sqlite_database *self = g_new0(sqlite_database, 1);
-    self->base = (database){false, query, script, announce, close_database};
+    self->base =
+        (database){.query = query, .script = script, .announce = announce, .close = close_database};
     if (open_connection(&self->writer, path,
                         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
                         "PRAGMA foreign_keys = ON",

@@ -123,7 +123,13 @@ store *folder_store_open(const char *path, failure *why)
         return NULL;
     }
     folder_store *self = g_new0(folder_store, 1);
-    self->base = (store){put, fetch, read_range, remove_folder, close_store, READ_SIZE, true};
+    self->base = (store){.put = put,
+                         .fetch = fetch,
+                         .read = read_range,
+                         .remove = remove_folder,
+                         .close = close_store,
+                         .read_size = READ_SIZE,
+                         .syncs_in_place = true};
     self->root = g_canonicalize_filename(path, NULL);
     return &self->base;
 }

@@ -34,13 +34,17 @@ static bool send_parts(s3_store *self, const s3_request *whole, const char *uplo
                                number, part.etag);
     }
     g_string_append(list, "</CompleteMultipartUpload>");
-    return s3_send(self->client, &(s3_request){"POST", whole->key, upload, .body = list->str}, why);
+    return s3_send(
+        self->client,
+        &(s3_request){.method = "POST", .key = whole->key, .query = upload, .body = list->str},
+        why);
 }
 
 static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
 {
     g_autoptr(GString) reply = g_string_new(NULL);
-    s3_request begin = {"POST", whole->key, "uploads=", .body = "", .reply = reply};
+    s3_request begin = {
+        .method = "POST", .key = whole->key, .query = "uploads=", .body = "", .reply = reply};
     if (!s3_send(self->client, &begin, why))
         return false;
     const char *xml = reply->str;
@@ -52,7 +56,8 @@ static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
     if (send_parts(self, whole, upload, why))
         return true;
     failure ignored;
-    s3_send(self->client, &(s3_request){.method = "DELETE", whole->key, upload}, &ignored);
+    s3_send(self->client, &(s3_request){.method = "DELETE", .key = whole->key, .query = upload},
+            &ignored);
     return false;
 }
 
@@ -64,7 +69,8 @@ static bool put(store *base, const char *key, const char *path, const atomic_boo
     if (fd < 0)
         return fail_errno(why, "read a file for the store");
     g_autofree char *name = object_name(self, key);
-    s3_request whole = {"PUT", name, .stop = stop, .size = lseek(fd, 0, SEEK_END), .fd = fd};
+    s3_request whole = {
+        .method = "PUT", .key = name, .stop = stop, .size = lseek(fd, 0, SEEK_END), .fd = fd};
     bool done = whole.size > self->part_bytes ? put_in_parts(self, &whole, why)
                                               : s3_send(self->client, &whole, why);
     close(fd);
@@ -79,7 +85,8 @@ static bool fetch(store *base, const char *key, const char *path, const atomic_b
     if (fd < 0)
         return fail_errno(why, "copy a file from the store");
     g_autofree char *name = object_name(self, key);
-    bool done = s3_send(self->client, &(s3_request){"GET", name, .stop = stop, .fd = fd}, why);
+    bool done = s3_send(self->client,
+                        &(s3_request){.method = "GET", .key = name, .stop = stop, .fd = fd}, why);
     close(fd);
     if (!done)
         unlink(path);
@@ -92,7 +99,8 @@ static bool read_range(store *base, const char *key, int64_t offset, void *buffe
     s3_store *self = (s3_store *)base;
     g_autofree char *name = object_name(self, key);
     g_autoptr(GString) reply = g_string_new(NULL);
-    s3_request range = {"GET", name, .offset = offset, .size = (int64_t)size, .reply = reply};
+    s3_request range = {
+        .method = "GET", .key = name, .offset = offset, .size = (int64_t)size, .reply = reply};
     if (!s3_send(self->client, &range, why))
         return false;
     if (reply->len != size)
@@ -105,14 +113,15 @@ static bool read_range(store *base, const char *key, int64_t offset, void *buffe
 static bool remove_page(s3_store *self, const char *query, bool *more, failure *why)
 {
     g_autoptr(GString) listing = g_string_new(NULL);
-    if (!s3_send(self->client, &(s3_request){"GET", .query = query, .reply = listing}, why))
+    if (!s3_send(self->client, &(s3_request){.method = "GET", .query = query, .reply = listing},
+                 why))
         return false;
     *more = strstr(listing->str, "<IsTruncated>true") != NULL;
     for (const char *xml = listing->str;;) {
         g_autofree char *name = s3_next_element(&xml, "Key");
         if (!name)
             return true;
-        if (!s3_send(self->client, &(s3_request){.method = "DELETE", name}, why))
+        if (!s3_send(self->client, &(s3_request){.method = "DELETE", .key = name}, why))
             return false;
     }
 }
@@ -152,7 +161,12 @@ store *s3_store_open(const s3_settings *settings, failure *why)
     }
     g_auto(GStrv) parts = g_strsplit(settings->url + strlen("s3://"), "/", 2);
     s3_store *self = g_new0(s3_store, 1);
-    self->base = (store){put, fetch, read_range, remove_folder, close_store, READ_SIZE, false};
+    self->base = (store){.put = put,
+                         .fetch = fetch,
+                         .read = read_range,
+                         .remove = remove_folder,
+                         .close = close_store,
+                         .read_size = READ_SIZE};
     self->client = s3_client_open(settings, parts[0]);
     self->prefix = g_strdup(parts[1] ? parts[1] : "");
     self->part_bytes = settings->part_bytes ? settings->part_bytes : DEFAULT_PART_BYTES;

@@ -58,7 +58,7 @@ void s3_client_close(s3_client *client)
     curl_global_cleanup();
 }
 
-static CURL *borrow(s3_client *client)
+static CURL *acquire_handle(s3_client *client)
 {
     pthread_mutex_lock(&client->mutex);
     CURL *handle = client->idle_count ? client->idle[--client->idle_count] : curl_easy_init();
@@ -66,7 +66,7 @@ static CURL *borrow(s3_client *client)
     return handle;
 }
 
-static void give_back(s3_client *client, CURL *handle)
+static void release_handle(s3_client *client, CURL *handle)
 {
     curl_easy_reset(handle);
     pthread_mutex_lock(&client->mutex);
@@ -166,7 +166,7 @@ char *s3_next_element(const char **xml, const char *tag)
     return g_strdup_printf("%.*s", (int)(*xml - start), start);
 }
 
-static bool judge(const transfer *state, CURLcode code)
+static bool check_reply(const transfer *state, CURLcode code)
 {
     if (state->write_failed)
         return false;
@@ -183,32 +183,34 @@ static bool judge(const transfer *state, CURLcode code)
                    "S3 answered %ld %s", status, name ? name : "");
 }
 
-static bool send_once(s3_client *client, s3_request *request, bool *may_pass, failure *why)
+static bool send_once(s3_client *client, s3_request *request, bool *transient, failure *why)
 {
     g_autoptr(GString) own_text = g_string_new(NULL);
-    transfer state = {request, borrow(client), .why = why,
+    transfer state = {.request = request,
+                      .handle = acquire_handle(client),
+                      .why = why,
                       .text = request->reply ? g_string_truncate(request->reply, 0) : own_text};
     if (!state.handle)
         return fail_as(why, FAIL_OUT_OF_MEMORY, "out of memory");
     CURLcode code = perform(client, &state);
-    bool done = judge(&state, code);
-    *may_pass = !state.write_failed && status_of(&state) / 100 != 4 &&
-                code != CURLE_ABORTED_BY_CALLBACK && code != CURLE_OPERATION_TIMEDOUT;
+    bool done = check_reply(&state, code);
+    *transient = !state.write_failed && status_of(&state) / 100 != 4 &&
+                 code != CURLE_ABORTED_BY_CALLBACK && code != CURLE_OPERATION_TIMEDOUT;
     struct curl_header *etag;
     if (curl_easy_header(state.handle, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
         g_strlcpy(request->etag, etag->value, sizeof request->etag);
-    give_back(client, state.handle);
+    release_handle(client, state.handle);
     return done;
 }
 
 bool s3_send(s3_client *client, s3_request *request, failure *why)
 {
-    bool may_pass = true;
-    for (int tried = 0; tried < TRIES && may_pass; tried++) {
+    bool transient = true;
+    for (int tried = 0; tried < TRIES && transient; tried++) {
         sleep_seconds(0.1 * tried);
         if (request->fd > 0)
             lseek(request->fd, 0, SEEK_SET); /* a download starts over */
-        if (send_once(client, request, &may_pass, why))
+        if (send_once(client, request, &transient, why))
             return true;
     }
     return false;

@@ -24,7 +24,7 @@ typedef struct {
 s3_client *s3_client_open(const s3_settings *settings, const char *bucket);
 void s3_client_close(s3_client *client);
 
-/* Repeats a request that fails in a way that may pass, twice at most. */
+/* Retries a transient failure, twice at most. */
 bool s3_send(s3_client *client, s3_request *request, failure *why);
 
 /* The text of the next <tag> from *xml on, stepping past it; NULL if none. The caller frees it. */

@@ -24,8 +24,8 @@ struct store {
     /* Removes every key under `folder`/; there need not be any. */
     bool (*remove)(store *self, const char *folder, failure *why);
     void (*close)(store *self);
-    size_t read_size; /* how much to ask of `read` at a time */
-    bool keeps_files; /* `put` flushes the very file that it is given, where it can */
+    size_t read_size;    /* how much to ask of `read` at a time */
+    bool syncs_in_place; /* `put` links and fsyncs the given file, where it can */
 };
 
 store *folder_store_open(const char *path, failure *why);

@@ -6,26 +6,39 @@
 
 typedef enum { GAUGE, COUNTER, HISTOGRAM } metric_type;
 
+// clang-format off
 static const struct {
     const char *name;
     metric_type type;
     const char *label, *help;
 } families[METRIC_COUNT] = {
-    [METRIC_QUEUE_DEPTH] = {"queue_depth", GAUGE, NULL, "Jobs waiting, over all replicas."},
-    [METRIC_JOBS_RUNNING] = {"jobs_running", GAUGE, NULL, "Jobs running, over all replicas."},
-    [METRIC_WORKERS] = {"workers", GAUGE, NULL, "Workers of this replica."},
-    [METRIC_WORKERS_BUSY] = {"workers_busy", GAUGE, NULL, "Jobs running on this replica."},
-    [METRIC_CONNECTIONS] = {"http_connections", GAUGE, NULL, "Open client connections."},
-    [METRIC_JOBS_FINISHED] = {"jobs_finished_total", COUNTER, "status", "Jobs ended here."},
-    [METRIC_JOB_FAILURES] = {"job_failures_total", COUNTER, "code", "Jobs failed here."},
-    [METRIC_JOB_RETRIES] = {"job_retries_total", COUNTER, "code", "Jobs put back in the queue."},
-    [METRIC_JOB_SECONDS] = {"job_duration_seconds", HISTOGRAM, "method", "From claim to result."},
-    [METRIC_QUEUE_SECONDS] = {"queue_wait_seconds", HISTOGRAM, NULL, "From upload to claim."},
-    [METRIC_STAGE_SECONDS] = {"stage_duration_seconds", HISTOGRAM, "stage", "A job's stages."},
-    [METRIC_REQUESTS] = {"http_requests_total", COUNTER, "status", "Requests answered."},
-    [METRIC_REQUEST_SECONDS] = {"http_request_duration_seconds", HISTOGRAM, "route",
-                                "From a request's headers to its reply's last byte."},
+    [METRIC_QUEUE_DEPTH] = {.name = "queue_depth", .type = GAUGE,
+        .help = "Jobs waiting, over all replicas."},
+    [METRIC_JOBS_RUNNING] = {.name = "jobs_running", .type = GAUGE,
+        .help = "Jobs running, over all replicas."},
+    [METRIC_WORKERS] = {.name = "workers", .type = GAUGE, .help = "Workers of this replica."},
+    [METRIC_WORKERS_BUSY] = {.name = "workers_busy", .type = GAUGE,
+        .help = "Jobs running on this replica."},
+    [METRIC_CONNECTIONS] = {.name = "http_connections", .type = GAUGE,
+        .help = "Open client connections."},
+    [METRIC_JOBS_FINISHED] = {.name = "jobs_finished_total", .type = COUNTER, .label = "status",
+        .help = "Jobs ended here."},
+    [METRIC_JOB_FAILURES] = {.name = "job_failures_total", .type = COUNTER, .label = "code",
+        .help = "Jobs failed here."},
+    [METRIC_JOB_RETRIES] = {.name = "job_retries_total", .type = COUNTER, .label = "code",
+        .help = "Jobs put back in the queue."},
+    [METRIC_JOB_SECONDS] = {.name = "job_duration_seconds", .type = HISTOGRAM, .label = "method",
+        .help = "From claim to result."},
+    [METRIC_QUEUE_SECONDS] = {.name = "queue_wait_seconds", .type = HISTOGRAM,
+        .help = "From upload to claim."},
+    [METRIC_STAGE_SECONDS] = {.name = "stage_duration_seconds", .type = HISTOGRAM, .label = "stage",
+        .help = "A job's stages."},
+    [METRIC_REQUESTS] = {.name = "http_requests_total", .type = COUNTER, .label = "status",
+        .help = "Requests answered."},
+    [METRIC_REQUEST_SECONDS] = {.name = "http_request_duration_seconds", .type = HISTOGRAM,
+        .label = "route", .help = "From a request's headers to its reply's last byte."},
 };
+// clang-format on
 
 static const double bounds[] = {0.005, 0.02, 0.1, 0.5, 2, 10, 60, 300, 1800, INFINITY};
 enum { BUCKETS = G_N_ELEMENTS(bounds), MAX_SERIES = 64 };
@@ -33,7 +46,7 @@ enum { BUCKETS = G_N_ELEMENTS(bounds), MAX_SERIES = 64 };
 typedef struct {
     char labels[96]; /* such as status="failed" */
     double value;
-    unsigned long at_most[BUCKETS];
+    unsigned long buckets[BUCKETS]; /* cumulative */
 } series;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -58,7 +71,7 @@ void metrics_record(metric which, const char *label, double value)
         }
         found->value = families[which].type == GAUGE ? value : found->value + value;
         for (int i = 0; i < BUCKETS; i++)
-            found->at_most[i] += value <= bounds[i];
+            found->buckets[i] += value <= bounds[i];
     }
     pthread_mutex_unlock(&mutex);
 }
@@ -78,10 +91,10 @@ static void render_histogram(GString *out, metric which, const series *entry)
             g_snprintf(bound, sizeof bound, "%g", bounds[i]);
         g_snprintf(labels, sizeof labels, "%s%sle=\"%s\"", entry->labels, *entry->labels ? "," : "",
                    bound);
-        render_sample(out, which, "_bucket", labels, (double)entry->at_most[i]);
+        render_sample(out, which, "_bucket", labels, (double)entry->buckets[i]);
     }
     render_sample(out, which, "_sum", entry->labels, entry->value);
-    render_sample(out, which, "_count", entry->labels, (double)entry->at_most[BUCKETS - 1]);
+    render_sample(out, which, "_count", entry->labels, (double)entry->buckets[BUCKETS - 1]);
 }
 
 char *metrics_render(void)

@@ -194,7 +194,7 @@ class Server(Client):
         return [pid for monitor in monitors for pid in children_of(monitor)]
 
     def job_process(self):
-        """The one running job's, once the process that examined an upload has gone."""
+        """The one running job's, once the process that probed an upload has gone."""
         return until(lambda: len(found := self.job_processes()) == 1 and found[0])
 
     def files(self):

@@ -29,7 +29,8 @@ static GString *form_transcript(const char *body, size_t size, size_t chunk)
 {
     GString *transcript = g_string_new(NULL);
     failure why;
-    multipart_handler handler = {transcript, note_begin, note_data, note_end};
+    multipart_handler handler = {
+        .context = transcript, .begin = note_begin, .data = note_data, .end = note_end};
     multipart *parser = multipart_open("multipart/form-data; boundary=B", &handler, &why);
     bool sound = true;
     for (size_t at = 0; sound && at < size; at += chunk)

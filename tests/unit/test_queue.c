@@ -146,7 +146,7 @@ static void a_restart_abandons_only_its_own_leases_and_uploads(void **state)
     claim("a", anything);
     assert_true(queue_reserve(&queue, &(job_record){.id = "b", .owner = "owner"}, &why));
     for (size_t own = 0; own < 2; own++) {
-        queue.replica = own ? (token){"here"} : (token){"elsewhere"};
+        queue.replica = own ? (token){.text = "here"} : (token){.text = "elsewhere"};
         assert_true(queue_abandon_own(&queue, &why));
         assert_int_equal(length_of(queue_rescue(&queue, &why)), own);
         assert_int_equal(length_of(queue_claim_untidy(&queue, &why)), own);

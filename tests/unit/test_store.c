@@ -13,9 +13,12 @@ static char content[LARGE], buffer[LARGE];
 
 static int set_up(void **state)
 {
-    s3_settings s3 = {
-        getenv("STEMD_TEST_STORAGE"), getenv("AWS_ENDPOINT_URL"),      "us-east-1",
-        getenv("AWS_ACCESS_KEY_ID"),  getenv("AWS_SECRET_ACCESS_KEY"), .part_bytes = PART_BYTES};
+    s3_settings s3 = {.url = getenv("STEMD_TEST_STORAGE"),
+                      .endpoint = getenv("AWS_ENDPOINT_URL"),
+                      .region = "us-east-1",
+                      .access_key = getenv("AWS_ACCESS_KEY_ID"),
+                      .secret_key = getenv("AWS_SECRET_ACCESS_KEY"),
+                      .part_bytes = PART_BYTES};
     sd_random random = {1};
     for (size_t i = 0; i < LARGE; i++)
         content[i] = (char)sd_random_bits(&random);
