@@ -23,6 +23,19 @@ def talker(random, seconds):
     return 0.1 * np.concatenate(syllables)[: int(seconds * RATE)]
 
 
+def shaker(random, seconds):
+    hits = np.exp(-(np.arange(seconds * RATE) % 1900) / 400)
+    return 0.03 * hits * np.diff(random.standard_normal(seconds * RATE + 1))
+
+
+def write_solos(folder):
+    """Training data for a model of the stems buzz and shaker."""
+    random = np.random.default_rng(0)
+    for name, play in {"buzz": talker, "shaker": shaker}.items():
+        (folder / name).mkdir(exist_ok=True)
+        soundfile.write(folder / name / "take [1].wav", play(random, 20), RATE)
+
+
 def close_microphones(random, dry):
     """Each talker at each microphone: loudest at their own, and with a quarter second of echo."""
     images = []
@@ -49,6 +62,15 @@ def separate(folder, recordings, rate=RATE, env=None, **options):
     result = json.loads((folder / "out" / "result.json").read_text())
     stems = {s["name"]: soundfile.read(folder / "out" / s["file"])[0] for s in result["stems"]}
     return result, stems
+
+
+def buzz_improvement(folder, **options):
+    """The SDR improvement, in dB, that such a model gives on audio that it has not heard."""
+    random = np.random.default_rng(1)
+    images = close_microphones(random, [shaker(random, 10), talker(random, 10)])
+    mix = images.sum(axis=0)
+    _, stems = separate(folder, [mix], preset="paper", **options)
+    return sdr(images[1], stems["buzz"]) - sdr(images[1], mix)
 
 
 def warnings_of(result):

@@ -4,26 +4,16 @@ import json
 import signal
 import subprocess
 
-import numpy as np
 import pytest
-import soundfile
 from harness import BINARY, environment, run
-from rooms import RATE, close_microphones, sdr, separate, talker
+from rooms import RATE, buzz_improvement, write_solos
 
 DUAL_PATH = {"architecture": "dual-path", "window_ms": 64, "hop_ms": 32, "width": 32, "depth": 1}
 PAPER_MLP = DUAL_PATH | {"architecture": "paper-mlp", "width": 64, "depth": 2, "context": 1}
 
 
-def shaker(random, seconds):
-    hits = np.exp(-(np.arange(seconds * RATE) % 1900) / 400)
-    return 0.03 * hits * np.diff(random.standard_normal(seconds * RATE + 1))
-
-
 def write_recipe(folder, model=DUAL_PATH, **training):
-    random = np.random.default_rng(0)
-    for name, play in {"buzz": talker, "shaker": shaker}.items():
-        (folder / name).mkdir(exist_ok=True)
-        soundfile.write(folder / name / "take [1].wav", play(random, 20), RATE)
+    write_solos(folder)
     recipe = {
         "format": 1,
         "model": model | {"stems": ["buzz", "shaker"], "rate": RATE, "window": "hann"},
@@ -49,13 +39,10 @@ def test_a_trained_model_separates_new_audio(tmp_path, model, training):
     models = tmp_path / "new" / "models"
     done = run(*command, "-o", models / "mine.safetensors")
     assert done.returncode == 0 and "validation" in done.stdout, done.stderr
-    random = np.random.default_rng(1)
-    images = close_microphones(random, [shaker(random, 10), talker(random, 10)])
-    mix = images.sum(axis=0)
     for method in ["wiener", "idlma", "duong"]:
-        options = {"model": "mine", "models_dir": models, "method": method, "preset": "paper"}
-        _, stems = separate(tmp_path, [mix], **options)
-        assert sdr(images[1], stems["buzz"]) > sdr(images[1], mix) + 3, method
+        assert buzz_improvement(tmp_path, model="mine", models_dir=models, method=method) > 3, (
+            method
+        )
 
 
 @pytest.mark.threaded
