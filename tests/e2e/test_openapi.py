@@ -25,7 +25,9 @@ def test_its_options_are_those_of_the_option_table(server):
 
 def test_its_paths_are_those_of_the_routing_table():
     routes = (ROOT / "api/routes.c").read_text()
-    sidecars = re.findall(r'\.(?:name|file) = "(.*?)"', (ROOT / "server/jobs/outputs.c").read_text())
+    sidecars = re.findall(
+        r'\.(?:name|file) = "(.*?)"', (ROOT / "server/jobs/outputs.c").read_text()
+    )
     routed = {
         (method, pattern.replace("{sidecar}", sidecar))
         for method, pattern in re.findall(r'"(GET|POST|DELETE)", \.pattern = "(.*?)"', routes)
@@ -37,6 +39,17 @@ def test_its_paths_are_those_of_the_routing_table():
         for method in item.keys() - {"parameters"}
     }
     assert described == routed - {("GET", "/web/{name}")}
+
+
+def test_every_error_code_is_documented_with_its_status():
+    source = (ROOT / "server/support/failure.c").read_text()
+    table = dict(re.findall(r'\.name = "(\w+)", \.http_status = (\d+)', source))
+    declared = re.findall(r"^ +FAIL_(\w+),", (ROOT / "server/support/failure.h").read_text(), re.M)
+    assert set(table) == {name.lower() for name in declared}
+    del table["invalid_setting"]  # never sent
+    page = (ROOT / "docs/api.md").read_text()
+    for code, status in table.items():
+        assert re.search(rf"^\| [\d, ]*{status}.*`{code}`", page, re.M), code
 
 
 def assert_described(response, name):
