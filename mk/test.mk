@@ -3,7 +3,7 @@ PYTHON ?= /usr/bin/python3
 TOOLS := build/tools
 TRACKED = $(shell git ls-files --cached --others --exclude-standard $(1) 2>/dev/null)
 
-.PHONY: test test-unit test-e2e lint lint-c lint-python format
+.PHONY: test test-unit test-e2e test-quality lint lint-c lint-python format
 test: test-unit test-e2e
 
 # Fresh memory is full of NaNs, so that reading a buffer before setting it fails a test.
@@ -23,6 +23,10 @@ E2E_SELECT_tsan := threaded and not slow and not release_only
 test-e2e: $(BUILD)/stemd
 	STEMD_BINARY=$(abspath $<) $(PYTHON) -m pytest -q tests/e2e -m "$(E2E_SELECT_$(VARIANT))"
 
+test-quality: $(BUILD)/stemd
+	OPENBLAS_NUM_THREADS=1 STEMD_BINARY=$(abspath $<) PYTHONPATH=tests/e2e \
+		$(PYTHON) -m pytest -v -s tests/quality
+
 lint: lint-c lint-python
 
 lint-c: $(patsubst %.c,build/tidy/%.ok,$(call TRACKED,'*.c'))
@@ -41,7 +45,7 @@ $(TOOLS)/installed: scripts/packages/tools.pip
 lint-python: $(TOOLS)/installed
 	$(TOOLS)/bin/ruff check $(call TRACKED,'*.py')
 	$(TOOLS)/bin/ruff format --check $(call TRACKED,'*.py')
-	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/%,$(call TRACKED,'*.py'))
+	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/% tests/quality/%,$(call TRACKED,'*.py'))
 
 format: $(TOOLS)/installed
 	clang-format -i $(call TRACKED,'*.c' '*.h')

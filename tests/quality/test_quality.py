@@ -1,0 +1,120 @@
+"""Scores `stemd separate`, with default options, against true stems.
+
+A score is the mean over stems of the gain in signal-to-distortion ratio over the untouched mixture.
+Each floor is 1 dB under what the case scores. Raise it when the score rises; `-s` prints them.
+"""
+
+import itertools
+
+import numpy as np
+import pytest
+from acoustics import CENTRE, Room, around, taking_turns
+from rooms import sdr, separate
+from sources import full_band_talker, instrument, talker
+
+
+def mixed(images, noise_db=-45):
+    mix = np.sum(images, axis=0)
+    tone = np.random.default_rng(0).standard_normal(mix.shape) * mix.std() * 10 ** (noise_db / 20)
+    scale = 0.5 / np.abs(mix).max()
+    return scale * (mix + tone), scale * np.array(images), scale * tone
+
+
+def on_an_array(voices, rate, microphones, sway=0.0, t60=0.3):
+    line = [CENTRE + [0.16 * m, 0, 0] for m in range(microphones)]
+    room, angles = Room(t60, line, rate), np.linspace(35, 145, len(voices))
+    return [room.record(dry, around(angles[n], 1.1), sway, n) for n, dry in enumerate(voices)]
+
+
+def on_close_microphones(voices, rate, sway=0.0, radius=0.7, distance=0.15):
+    angles = [20 + 360 * n / len(voices) for n in range(len(voices))]
+    room = Room(0.3, [around(angle, radius - distance) for angle in angles], rate)
+    return [room.record(dry, around(angles[n], radius), sway, n) for n, dry in enumerate(voices)]
+
+
+def check(gains, floor):
+    print(f" {np.mean(gains):.2f} dB, from {np.round(gains, 1)}", end=" ")
+    assert np.mean(gains) > floor
+
+
+def check_images(folder, images, rate, floor, method, names=None, **options):
+    """Named stems are matched by name, and others by best fit."""
+    mix, images, _ = mixed(images)
+    result, stems = separate(folder, [mix], rate, stems=names and ",".join(names), **options)
+    assert result["method"] == method
+    orders = [names] if names else itertools.permutations(stems, len(images))
+    gains = [
+        [
+            sdr(image, stems[name]) - sdr(image, mix)
+            for image, name in zip(images, order, strict=True)
+        ]
+        for order in orders
+    ]
+    check(max(gains, key=sum), floor)
+
+
+def check_tracks(folder, images, rate, floor):
+    """Track k should be source k at microphone k, with that microphone's room tone."""
+    mix, images, tone = mixed(images)
+    _, stems = separate(folder, mix.T, rate)
+    wanted = [(image + tone)[:, k] for k, image in enumerate(images)]
+    rows = zip(wanted, stems.values(), mix.T, strict=True)
+    gains = [sdr(truth, stem) - sdr(truth, heard) for truth, stem, heard in rows]
+    check(gains, floor)
+    assert min(gains) > -0.5
+
+
+def talkers(count, rate, seconds):
+    return [talker(number, rate, seconds) for number in range(count)]
+
+
+def band(names, rate, seconds):
+    return [instrument(name, rate, seconds) for name in names]
+
+
+def test_a_voice_and_drums_in_a_room(tmp_path):
+    names = ["vocals", "drums"]
+    check_images(
+        tmp_path, on_an_array(band(names, 44100, 20), 44100, 2), 44100, 13.9, "idlma", names
+    )
+
+
+def test_three_instruments_on_two_microphones(tmp_path):
+    names = ["vocals", "other", "drums"]
+    check_images(
+        tmp_path, on_an_array(band(names, 16000, 20), 16000, 2), 16000, 8.8, "duong", names
+    )
+
+
+def test_two_still_talkers(tmp_path):
+    voices = [full_band_talker(48000, 20), talker(1, 48000, 20)]
+    check_images(tmp_path, on_an_array(voices, 48000, 2), 48000, 22.3, "ilrma")
+
+
+def test_three_talkers_on_three_microphones(tmp_path):
+    check_images(tmp_path, on_an_array(talkers(3, 16000, 25), 16000, 3), 16000, 20.9, "idlma")
+
+
+def test_three_talkers_on_two_microphones(tmp_path):
+    images = on_an_array(talkers(3, 16000, 12), 16000, 2, t60=0.2)
+    check_images(tmp_path, images, 16000, 2.8, "fastmnmf", sources=3)
+
+
+def test_two_still_talkers_with_a_microphone_each(tmp_path):
+    voices = taking_turns([full_band_talker(48000, 30), talker(1, 48000, 30)], 48000)
+    check_tracks(tmp_path, on_close_microphones(voices, 48000), 48000, 29)
+
+
+def test_three_still_talkers_with_a_microphone_each_over_several_blocks(tmp_path):
+    voices = taking_turns(talkers(3, 16000, 100), 16000)
+    check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 39.3)
+
+
+@pytest.mark.parametrize(
+    ("pans", "floor"), [([0.8, 0.7, 1.0, 0.3], 10.3), (None, 6.7)], ids=["stereo", "mono"]
+)
+def test_a_studio_mix(tmp_path, pans, floor):
+    names = ["vocals", "bass", "drums", "other"]
+    gains = [[np.cos(pan), np.sin(pan)] for pan in pans] if pans else [[1]] * 4
+    images = [np.outer(dry, gain) for dry, gain in zip(band(names, 44100, 20), gains, strict=True)]
+    check_images(tmp_path, [image.squeeze() for image in images], 44100, floor, "wiener", names)
