@@ -50,7 +50,8 @@ $(BUILD)/stemd: $(BUILD)/obj/server/main.o $(ARCHIVES)
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsupport.a $(ARCHIVES)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBRARIES) -lcmocka -o $@
+	$(LINK) $^ $(LIBRARIES) $(TEST_FLAGS) -lcmocka -o $@
+$(BUILD)/tests/test_allocation: TEST_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
 clean:
 	rm -rf build

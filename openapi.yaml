@@ -643,6 +643,10 @@ components:
             csv_url: { type: string }
         gain: { type: number, description: The factor applied to all stems so that none clips. }
         warnings: { type: array, items: { $ref: "#/components/schemas/Notice" } }
+        stages:
+          type: array
+          description: What ran, in order of first use. Absent from jobs that ended under 0.1.0.
+          items: { type: string }
         timings:
           type: object
           description: Seconds spent in each stage.
@@ -676,6 +680,7 @@ components:
         phase: { type: integer }
         iteration: { type: integer }
         cost: { type: number }
+        stage: { type: string, description: "One of the result's `stages`." }
 
     CostLog:
       type: object

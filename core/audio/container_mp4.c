@@ -22,7 +22,7 @@ static bool next_box(const sd_file *file, box *rest, uint8_t type[4], box *found
     if (size < header_size || size > INT64_MAX - rest->start)
         return false;
     memcpy(type, header + 4, 4);
-    *found = (box){rest->start + header_size, rest->start + size};
+    *found = (box){.start = rest->start + header_size, .end = rest->start + size};
     rest->start = found->end;
     return true;
 }
@@ -91,7 +91,7 @@ static bool is_cut(const sd_file *file, box rest)
 
 void sd_mp4_inspect(const sd_file *file, sd_container *container)
 {
-    box whole = {container->start, file->size};
+    box whole = {.start = container->start, .end = file->size};
     container->cut_short = is_cut(file, whole);
     box movie = find_box(file, whole, "moov"), rest = movie;
     if (find_box(file, movie, "mvex").end) /* Fragments follow, which the header leaves out. */

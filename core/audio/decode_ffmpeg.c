@@ -102,7 +102,10 @@ stemd_status sd_decode_ffmpeg(sd_decoder *decoder, stemd_error *error)
              " -guess_layout_max 0 %s %s -i " SD_FFMPEG_INPUT
              " -map 0:a:0 -map_metadata -1 -bitexact -c:a pcm_f32le -f wav pipe:1",
              demuxer ? "-f" : "", demuxer ? demuxer : "");
-    sd_ffmpeg_task task = {arguments, decoder->file.descriptor, -1, decoder->max_seconds};
+    sd_ffmpeg_task task = {.arguments = arguments,
+                           .input = decoder->file.descriptor,
+                           .output = -1,
+                           .audio_seconds = decoder->max_seconds};
     SD_TRY(sd_ffmpeg_start(ffmpeg, &task, error));
     sd_wav_format format = {0};
     SD_TRY(read_header(ffmpeg, &format, error));

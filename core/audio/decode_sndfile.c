@@ -34,7 +34,7 @@ stemd_status sd_decode_sndfile(sd_decoder *decoder, stemd_error *error)
     /* A copy, because libsndfile closes what it fails to open even when told not to. */
     int descriptor = fcntl(decoder->file.descriptor, F_DUPFD_CLOEXEC, 0);
     if (descriptor < 0)
-        return stemd_fail(error, STEMD_ERR_IO, "cannot open %s: %m", decoder->name);
+        return sd_fail_errno(error, "cannot open %s", decoder->name);
     lseek(descriptor, 0, SEEK_SET);
     SF_INFO info = {0};
     pthread_mutex_lock(&open_lock);

@@ -1,17 +1,18 @@
 #include "core/audio/encoder.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <unistd.h>
 
 stemd_status sd_write_failed(stemd_error *error)
 {
-    return stemd_fail(error, STEMD_ERR_IO, "cannot write a stem: %m");
+    return sd_fail_errno(error, "cannot write a stem");
 }
 
 static sd_file whole_file(int descriptor)
 {
-    return (sd_file){descriptor, (uint64_t)lseek(descriptor, 0, SEEK_END)};
+    return (sd_file){.descriptor = descriptor, .size = (uint64_t)lseek(descriptor, 0, SEEK_END)};
 }
 
 static double duration(const sd_encoder *encoder)
@@ -64,7 +65,10 @@ static stemd_status start_ffmpeg(sd_encoder *encoder, stemd_error *error)
              "-guess_layout_max 0 -f wav -i pipe:0 -af volume=%.17g -bitexact -threads 1 %s -y %s",
              encoder->gain, codec, SD_FFMPEG_OUTPUT);
     lseek(encoder->source, 0, SEEK_SET);
-    sd_ffmpeg_task task = {arguments, encoder->source, encoder->target, duration(encoder)};
+    sd_ffmpeg_task task = {.arguments = arguments,
+                           .input = encoder->source,
+                           .output = encoder->target,
+                           .audio_seconds = duration(encoder)};
     encoder->stage = SD_ENCODER_RUNNING;
     return sd_ffmpeg_start(&encoder->ffmpeg, &task, error);
 }
@@ -82,10 +86,12 @@ static stemd_status await_ffmpeg(sd_encoder *encoder, stemd_error *error)
         (double)lseek(encoder->source, 0, SEEK_CUR) / (double)encoder->source_file.size;
     if (!sd_ffmpeg_poll(&encoder->ffmpeg, 0))
         return STEMD_OK;
-    SD_TRY(sd_ffmpeg_wait(&encoder->ffmpeg, error));
-    if (encoder->ffmpeg.log.write_failed)
-        return stemd_fail(error, STEMD_ERR_IO, "cannot write a stem: %s",
-                          encoder->ffmpeg.log.last_error);
+    stemd_status status = sd_ffmpeg_wait(&encoder->ffmpeg, error);
+    if (encoder->ffmpeg.log.write_failed) {
+        errno = ENOSPC; /* the file is open and ours, so nothing else makes a write fail */
+        return sd_write_failed(error);
+    }
+    SD_TRY(status);
     encoder->done = !encoder->format->lossy;
     if (encoder->done)
         return STEMD_OK;

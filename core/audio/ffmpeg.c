@@ -56,7 +56,7 @@ static int spawn(pid_t *process, char *command, const int standard[3])
 /* A child's limit cannot be raised above our own. */
 static double allowed(int resource, double wanted)
 {
-    struct rlimit own = {0, RLIM_INFINITY};
+    struct rlimit own = {.rlim_cur = 0, .rlim_max = RLIM_INFINITY};
     getrlimit(resource, &own);
     return SD_MIN(wanted, (double)own.rlim_max);
 }
@@ -95,7 +95,8 @@ stemd_status sd_ffmpeg_start(sd_ffmpeg *ffmpeg, const sd_ffmpeg_task *task, stem
  * came first, so that the log is always up to date with the output. */
 static bool attend(sd_ffmpeg *ffmpeg, int milliseconds)
 {
-    struct pollfd pipes[] = {{ffmpeg->messages, POLLIN, 0}, {ffmpeg->output, POLLIN, 0}};
+    struct pollfd pipes[] = {{.fd = ffmpeg->messages, .events = POLLIN, .revents = 0},
+                             {.fd = ffmpeg->output, .events = POLLIN, .revents = 0}};
     if (poll(pipes, SD_COUNT(pipes), milliseconds) <= 0)
         return false;
     if (!pipes[0].revents)

@@ -43,8 +43,9 @@ static void note_complaint(sd_ffmpeg_log *log, const char *text)
 {
     log->is_estimate |= strstr(text, "Estimating duration") != NULL;
     log->no_index |= strstr(text, "moov atom not found") != NULL;
-    log->write_failed |=
-        strstr(text, "Error writing trailer") || strstr(text, "Error closing file");
+    log->write_failed |= strstr(text, "Error writing trailer") ||
+                         strstr(text, "Error closing file") ||
+                         strstr(text, "No space left on device");
     log->cut_short |= strstr(text, "ended prematurely") || strstr(text, "partial file");
     log->damaged |= strstr(text, "Error while decoding") || strstr(text, "Decoding error") ||
                     strstr(text, "Error submitting packet") || strstr(text, "CRC mismatch") ||

@@ -27,10 +27,9 @@ static stemd_status spool(sd_input *input, stemd_error *error)
     int failure = count == 0 ? 0 : errno;
     close(file->descriptor);
     file->descriptor = copy;
-    if (count != 0)
-        return stemd_fail(error, STEMD_ERR_IO, "cannot copy %s to a temporary file: %s",
-                          input->name, strerror(failure));
-    return STEMD_OK;
+    errno = failure;
+    return count ? sd_fail_errno(error, "cannot copy %s to a temporary file", input->name)
+                 : STEMD_OK;
 }
 
 static stemd_status open_file(sd_input *input, const char *path, stemd_error *error)

@@ -113,7 +113,8 @@ static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
 
 static stemd_limits with_defaults(const stemd_limits *limits)
 {
-    stemd_limits all = {STEMD_DEFAULT_MAX_SECONDS, STEMD_MAX_CHANNELS};
+    stemd_limits all = {.max_seconds = STEMD_DEFAULT_MAX_SECONDS,
+                        .max_channels = STEMD_MAX_CHANNELS};
     if (limits && limits->max_seconds > 0)
         all.max_seconds = limits->max_seconds;
     if (limits && limits->max_channels > 0)

@@ -265,7 +265,7 @@ static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, 
     for (int i = 0; i < writer->count; i++) {
         stem_file *stem = &writer->stems[i];
         if (renameat(writer->folder, stem->hidden_file, writer->folder, stem->file) != 0)
-            return stemd_fail(error, STEMD_ERR_IO, "cannot write %s: %m", stem->file);
+            return sd_fail_errno(error, "cannot write %s", stem->file);
         stem->hidden_file[0] = '\0';
     }
     report_changes(writer, warnings);
@@ -303,7 +303,7 @@ stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
     state->format = format;
     state->folder = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (state->folder < 0) {
-        stemd_fail(error, STEMD_ERR_IO, "cannot write to the folder %s: %m", folder);
+        sd_fail_errno(error, "cannot write to the folder %s", folder);
         free(state);
         return STEMD_ERR_IO;
     }

@@ -4,6 +4,8 @@
 
 #include "stemd.h"
 
+#include <assert.h>
+
 #define SD_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define SD_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define SD_MAX(a, b) ((a) > (b) ? (a) : (b))
@@ -21,6 +23,10 @@ static inline stemd_status sd_out_of_memory(stemd_error *error)
     stemd_fail(error, STEMD_ERR_MEMORY, "out of memory");
     return STEMD_ERR_MEMORY;
 }
+
+/* STEMD_ERR_IO for a system call that set errno: the message, a colon, and errno's own text. */
+__attribute__((format(printf, 2, 3))) stemd_status sd_fail_errno(stemd_error *error,
+                                                                 const char *format, ...);
 
 /* Adds a warning unless one with that code is there already. */
 __attribute__((format(printf, 3, 4))) void sd_warn(stemd_warnings *warnings, const char *code,

@@ -1,5 +1,6 @@
 #include "core/base/base.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -27,7 +28,21 @@ stemd_status stemd_fail(stemd_error *error, stemd_status status, const char *for
     vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
     error->status = status;
+    error->system_error = 0;
     return status;
+}
+
+stemd_status sd_fail_errno(stemd_error *error, const char *format, ...)
+{
+    int cause = errno;
+    char what[STEMD_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(what, sizeof what, format, arguments);
+    va_end(arguments);
+    stemd_fail(error, STEMD_ERR_IO, "%s: %s", what, strerror(cause));
+    error->system_error = cause;
+    return STEMD_ERR_IO;
 }
 
 void sd_warn(stemd_warnings *warnings, const char *code, const char *format, ...)

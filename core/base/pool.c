@@ -141,11 +141,14 @@ int sd_pool_threads(const sd_pool *pool)
 
 void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
 {
-    batch work = {task, context, pool && (pool->backwards ^= true),
+    batch work = {.task = task,
+                  .context = context,
+                  .backwards = pool && (pool->backwards ^= true),
                   .share_count = SD_MIN(sd_pool_threads(pool), MAX_SHARES)};
     for (int i = 0; i < work.share_count; i++) {
         size_t first = count * i / work.share_count;
-        work.shares[i] = (share){0, first, count * (i + 1) / work.share_count - first};
+        work.shares[i] = (share){
+            .taken = 0, .first = first, .count = count * (i + 1) / work.share_count - first};
     }
     if (sd_pool_threads(pool) == 1 || count < 2) {
         drain(&work, 0);

@@ -9,6 +9,7 @@
 
 static sd_signal signal_in(float *samples, int channels, size_t length)
 {
+    assert(channels <= STEMD_MAX_CHANNELS);
     sd_signal signal = {.channels = channels, .length = length};
     for (int c = 0; samples && c < channels; c++)
         signal.channel[c] = samples + c * sd_padded(length);
@@ -51,7 +52,7 @@ static void dot_chunk(void *context, size_t chunk, int thread)
 
 double sd_long_dot(sd_pool *pool, const float *a, const float *b, size_t length)
 {
-    long_dot run = {a, b, .length = length};
+    long_dot run = {.a = a, .b = b, .length = length};
     sd_pool_run(pool, SD_CHUNKS, dot_chunk, &run);
     for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
         run.sums[0] += run.sums[chunk];
@@ -99,7 +100,9 @@ static void blend_chunk(void *context, size_t chunk, int thread)
 void sd_signal_blend(sd_pool *pool, const sd_signal *out, float keep, const sd_signal *in,
                      float factor)
 {
-    sd_pool_run(pool, SD_CHUNKS, blend_chunk, &(blending){out, in, keep, factor});
+    assert(out->channels >= in->channels && out->length >= in->length);
+    sd_pool_run(pool, SD_CHUNKS, blend_chunk,
+                &(blending){.out = out, .in = in, .keep = keep, .factor = factor});
 }
 
 void sd_signal_remainder(sd_pool *pool, const sd_signal *out, const sd_signal *whole,

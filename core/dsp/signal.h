@@ -20,7 +20,8 @@ sd_signal sd_signal_buffer(sd_arena *arena, int channels, size_t length);
 /* A view of one channel. */
 static inline sd_signal sd_signal_channel(const sd_signal *signal, int channel)
 {
-    return (sd_signal){1, signal->length, {signal->channel[channel]}};
+    return (sd_signal){
+        .channels = 1, .length = signal->length, .channel = {signal->channel[channel]}};
 }
 
 /* A view of `length` samples from `start`. */

@@ -40,6 +40,7 @@ static void fill_windows(sd_stft *stft, sd_window shape)
 
 sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool)
 {
+    assert(hop >= 1 && hop <= size / 2);
     sd_stft *stft = calloc(1, sizeof *stft);
     if (!stft)
         return NULL;
@@ -52,9 +53,9 @@ sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool
     stft->scratch = sd_arena_alloc(arena, threads, sizeof *stft->scratch);
     for (int t = 0; stft->scratch && t < threads; t++)
         stft->scratch[t] = (struct sd_stft_scratch){
-            sd_arena_floats(arena, size),
-            sd_arena_alloc(arena, stft->bins, sizeof(float complex)),
-            (float complex *)sd_arena_buffer(arena, 2 * GROUP * sd_padded(stft->bins)),
+            .samples = sd_arena_floats(arena, size),
+            .analysed = sd_arena_alloc(arena, stft->bins, sizeof(float complex)),
+            .group = (float complex *)sd_arena_buffer(arena, 2 * GROUP * sd_padded(stft->bins)),
         };
     if (!stft->fft || arena->failed) {
         sd_stft_destroy(stft);
@@ -86,7 +87,9 @@ typedef struct {
 static overlap frame_overlap(const sd_stft *stft, size_t frame, size_t length)
 {
     size_t centre = frame * stft->hop, half = stft->size / 2;
-    overlap part = {centre < half ? half - centre : 0, centre < half ? 0 : centre - half, 0};
+    overlap part = {.in_frame = centre < half ? half - centre : 0,
+                    .in_signal = centre < half ? 0 : centre - half,
+                    .count = 0};
     if (part.in_signal < length)
         part.count = SD_MIN(stft->size - part.in_frame, length - part.in_signal);
     else
@@ -130,23 +133,28 @@ static void forward_group(void *context, size_t index, int thread)
     const sd_stft *stft = job->stft;
     const sd_spectrogram *out = job->spectrogram;
     float complex *group = stft->scratch[thread].group;
-    size_t first = index / job->channels * GROUP, pitch = sd_padded(stft->bins);
+    size_t first = index / job->channels * GROUP, stride = sd_padded(stft->bins);
     int channel = (int)(index % job->channels);
     for (size_t j = 0; j < GROUP; j++) {
         if (first + j < out->frames)
-            sd_stft_analyse(stft, job->samples[channel], job->length, first + j, group + j * pitch,
+            sd_stft_analyse(stft, job->samples[channel], job->length, first + j, group + j * stride,
                             thread);
         else
-            memset(group + j * pitch, 0, stft->bins * sizeof *group);
+            memset(group + j * stride, 0, stft->bins * sizeof *group);
     }
-    sd_kernels()->frames_to_rows((const float *)group, 2 * pitch,
+    sd_kernels()->frames_to_rows((const float *)group, 2 * stride,
                                  sd_spectrogram_row(out, 0, channel) + first, out->stride,
                                  2 * out->stride * out->channels, out->bins);
 }
 
 void sd_stft_forward(const sd_stft *stft, const sd_signal *signal, sd_spectrogram *out)
 {
-    transform job = {stft, signal->channel, signal->channels, signal->length, .spectrogram = out};
+    assert(out->bins <= stft->bins && signal->channels <= out->channels);
+    transform job = {.stft = stft,
+                     .samples = signal->channel,
+                     .channels = signal->channels,
+                     .length = signal->length,
+                     .spectrogram = out};
     sd_pool_run(stft->pool, out->stride / GROUP * signal->channels, forward_group, &job);
 }
 
@@ -180,14 +188,14 @@ static void inverse_rows(void *context, size_t index, int thread)
     const transform *job = context;
     const sd_spectrogram *in = job->spectrogram;
     float complex *group = job->stft->scratch[thread].group;
-    size_t bins = job->stft->bins, pitch = sd_padded(bins), frame, end;
+    size_t bins = job->stft->bins, stride = sd_padded(bins), frame, end;
     int channel = (int)(index % job->channels);
     for (begin_run(job, index / job->channels, channel, &frame, &end); frame < end; frame++) {
         if (frame % GROUP == 0)
             sd_kernels()->rows_to_frames(sd_spectrogram_row(in, 0, channel) + frame, in->stride,
-                                         2 * in->stride * in->channels, (float *)group, 2 * pitch,
+                                         2 * in->stride * in->channels, (float *)group, 2 * stride,
                                          in->bins);
-        float complex *spectrum = group + frame % GROUP * pitch;
+        float complex *spectrum = group + frame % GROUP * stride;
         memset(spectrum + in->bins, 0, (bins - in->bins) * sizeof *spectrum);
         overlap_add(job, channel, frame, spectrum, thread);
     }
@@ -248,14 +256,25 @@ static void inverse(transform *job, sd_task task, size_t tasks_per_run)
 void sd_stft_synthesise(const sd_stft *stft, sd_frame_source source, void *context,
                         float *const *outputs, int count, size_t length)
 {
-    inverse(&(transform){stft, outputs, count, length, .source = source, .context = context,
+    assert(count <= SD_MAX_SYNTHESISED);
+    inverse(&(transform){.stft = stft,
+                         .samples = outputs,
+                         .channels = count,
+                         .length = length,
+                         .source = source,
+                         .context = context,
                          .frames_per_run = 2 * (stft->size / stft->hop + 1)},
             inverse_frames, 1);
 }
 
 void sd_stft_inverse(const sd_stft *stft, const sd_spectrogram *in, sd_signal *signal)
 {
-    inverse(&(transform){stft, signal->channel, signal->channels, signal->length, .spectrogram = in,
+    assert(in->bins <= stft->bins && signal->channels <= in->channels);
+    inverse(&(transform){.stft = stft,
+                         .samples = signal->channel,
+                         .channels = signal->channels,
+                         .length = signal->length,
+                         .spectrogram = in,
                          .frames_per_run = sd_padded(stft->size / stft->hop + 1)},
             inverse_rows, signal->channels);
 }
@@ -263,8 +282,11 @@ void sd_stft_inverse(const sd_stft *stft, const sd_spectrogram *in, sd_signal *s
 sd_spectrogram sd_spectrogram_alloc(sd_arena *arena, size_t bins, size_t frames, int channels)
 {
     size_t stride = sd_padded(frames);
-    return (sd_spectrogram){bins, frames, stride, channels,
-                            sd_arena_buffer(arena, bins * channels * 2 * stride)};
+    return (sd_spectrogram){.bins = bins,
+                            .frames = frames,
+                            .stride = stride,
+                            .channels = channels,
+                            .data = sd_arena_buffer(arena, bins * channels * 2 * stride)};
 }
 
 void sd_spectrogram_copy_channel(const sd_spectrogram *from, int channel, sd_spectrogram *to,

@@ -22,9 +22,19 @@ typedef struct {
     sd_arena arena;
 } sd_stft;
 
+typedef struct {
+    sd_window window;
+    size_t size, hop;
+} sd_stft_shape;
+
 /* Needs 1 <= hop <= size / 2. `pool` must outlive the result. NULL when out of memory. */
 sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool);
 void sd_stft_destroy(sd_stft *stft);
+
+static inline sd_stft *sd_stft_of_shape(sd_stft_shape shape, sd_pool *pool)
+{
+    return sd_stft_create(shape.window, shape.size, shape.hop, pool);
+}
 
 size_t sd_stft_frames(const sd_stft *stft, size_t length);
 

@@ -1,12 +1,20 @@
 #include "core/dsp/timing.h"
 
+#include "core/dsp/delay_line.h"
 #include "core/dsp/fft.h"
 #include "core/dsp/matrix.h"
-#include "core/dsp/tape.h"
 
 #include <cblas.h>
 #include <math.h>
 #include <string.h>
+
+enum { STRETCH = 16384 }; /* samples, or two seconds: several times a room's echo */
+/* Peaks count from these many standard deviations, which chance does not reach in so many lags. */
+static const double RELATED_PEAK = 9, DRIFT_PEAK = 6;
+/* A drift must raise the coherence between stretches by this factor, or win this many votes to one.
+ */
+static const double CLEAR_GAIN = 1.15, MAJORITY = 4;
+static const double LEAST_PPM_AT_A_SECOND = 150;
 
 typedef struct {
     sd_fft *fft;
@@ -18,12 +26,12 @@ typedef struct {
 static bool correlator_init(correlator *self, size_t size, sd_arena *arena)
 {
     size_t bins = size / 2 + 1;
-    *self = (correlator){sd_fft_create(size),
-                         size,
-                         bins,
-                         sd_arena_floats(arena, size),
-                         sd_arena_alloc(arena, bins, sizeof(float complex)),
-                         sd_arena_alloc(arena, bins, sizeof(float complex))};
+    *self = (correlator){.fft = sd_fft_create(size),
+                         .size = size,
+                         .bins = bins,
+                         .samples = sd_arena_floats(arena, size),
+                         .cross = sd_arena_alloc(arena, bins, sizeof(float complex)),
+                         .other = sd_arena_alloc(arena, bins, sizeof(float complex))};
     return self->fft && self->samples && self->cross && self->other;
 }
 
@@ -35,7 +43,8 @@ static void transform(const correlator *self, const float *samples, size_t lengt
     sd_fft_forward(self->fft, self->samples, spectrum);
 }
 
-/* Leaves in self->cross the cross-spectrum's phase alone, which makes the peak of a delay sharp. */
+/* Leaves in self->cross the GCC-PHAT spectrum (Knapp and Carter, 1976): the cross-spectrum's phase.
+ */
 static void cross_phase(const correlator *self, const float *first, const float *second,
                         size_t length)
 {
@@ -58,7 +67,7 @@ static void find_offset(const correlator *self, const float *first, const float 
            early = length + cblas_isamax((int)reach, self->samples + length, 1);
     size_t peak = fabsf(self->samples[early]) > fabsf(self->samples[late]) ? early : late;
     double usual = sqrt(sd_dot(self->samples, self->samples, self->size) / (double)self->size);
-    timing->related = fabsf(self->samples[peak]) > 9 * usual;
+    timing->related = fabsf(self->samples[peak]) > RELATED_PEAK * usual;
     if (timing->related)
         timing->offset = ((double)peak - (peak < reach ? 0 : (double)self->size)) / SD_TIMING_RATE;
 }
@@ -94,7 +103,7 @@ static double rough_drift(const stretches *self)
         for (size_t k = 0; k < bins; k++)
             self->sums[k] += sd_times(row[k - bins], conjf(row[k]));
     double drift = 0,
-           best = 6 * sqrt(sd_dot((float *)self->sums, (float *)self->sums, 2 * bins) / 2);
+           best = DRIFT_PEAK * sqrt(sd_dot((float *)self->sums, (float *)self->sums, 2 * bins) / 2);
     for (int ppm = -MOST_PPM; ppm <= MOST_PPM; ppm += STEP_PPM) {
         fill_turns(self, ppm);
         double fit = sd_dot((float *)self->sums, (float *)self->turns, 2 * bins);
@@ -107,7 +116,7 @@ static double rough_drift(const stretches *self)
 }
 
 /* How well all the stretches add up once that drift is undone, beyond what chance gives. */
-static double steadiness(const stretches *self, double ppm)
+static double coherence(const stretches *self, double ppm)
 {
     fill_turns(self, ppm);
     memset(self->sums, 0, self->bins * sizeof *self->sums);
@@ -122,11 +131,11 @@ static double steadiness(const stretches *self, double ppm)
 /* Cancelling bleed for a minute needs the drift to about a twentieth of a ppm. */
 static double exact_drift(const stretches *self)
 {
-    double drift = 0, best = steadiness(self, 0);
+    double drift = 0, best = coherence(self, 0);
     for (int round = 0; round < 4; round++) {
         double centre = drift, step = 2 / pow(4, round);
         for (int reach = round ? 2 : 4, i = -reach; i <= reach; i++) {
-            double fit = i ? steadiness(self, centre + i * step) : best;
+            double fit = i ? coherence(self, centre + i * step) : best;
             if (fit > best) {
                 best = fit;
                 drift = centre + i * step;
@@ -137,7 +146,7 @@ static double exact_drift(const stretches *self)
 }
 
 /* How alike stretches j and j + lag are, after the drift in self->turns. */
-static double likeness(const stretches *self, size_t j, size_t lag)
+static double similarity(const stretches *self, size_t j, size_t lag)
 {
     const float complex *early = self->phases + j * self->bins, *late = early + lag * self->bins;
     for (size_t k = 0; k < self->bins; k++)
@@ -153,44 +162,44 @@ static bool holds_throughout(const stretches *self, double ppm, double rival_ppm
     double in_favour = 0, against = 0;
     for (size_t j = 0; j + lag < self->count; j++) {
         fill_turns(self, ppm * (double)lag);
-        double fit = likeness(self, j, lag);
+        double fit = similarity(self, j, lag);
         fill_turns(self, rival_ppm * (double)lag);
-        double rival = likeness(self, j, lag);
+        double rival = similarity(self, j, lag);
         *(fit > rival ? &in_favour : &against) += fmax(fmax(fit, rival), 0);
     }
-    return in_favour > 4 * against;
+    return in_favour > MAJORITY * against;
 }
 
 /* Takes the cross-phases with `ppm` of drift undone, since it also blurs each stretch. */
-static void take_stretches(const correlator *self, const float *first, const sd_tape *second,
+static void take_stretches(const correlator *self, const float *first, const sd_delay_line *second,
                            double start, double ppm, const stretches *all)
 {
     double speed = 1 + 1e-6 * ppm;
     for (size_t j = 0; j < all->count; j++) {
-        sd_tape_play(second, start + (double)(j * self->size) * speed, speed, all->played,
-                     self->size);
+        sd_delay_line_read(second, start + (double)(j * self->size) * speed, speed, all->played,
+                           self->size);
         cross_phase(self, first + j * self->size, all->played, self->size);
         memcpy(all->phases + j * all->bins, self->cross, all->bins * sizeof *all->phases);
     }
 }
 
 /* The sound of `first` begins `start` samples into `second`. */
-static double find_drift(const correlator *self, const float *first, const sd_tape *second,
+static double find_drift(const correlator *self, const float *first, const sd_delay_line *second,
                          double start, size_t length, sd_arena *arena)
 {
     size_t count = length / self->size, bins = self->bins;
-    stretches all = {count,
-                     bins,
-                     sd_arena_alloc(arena, count * bins, sizeof(float complex)),
-                     sd_arena_alloc(arena, bins, sizeof(float complex)),
-                     sd_arena_alloc(arena, bins, sizeof(float complex)),
-                     sd_arena_buffer(arena, self->size)};
+    stretches all = {.count = count,
+                     .bins = bins,
+                     .phases = sd_arena_alloc(arena, count * bins, sizeof(float complex)),
+                     .turns = sd_arena_alloc(arena, bins, sizeof(float complex)),
+                     .sums = sd_arena_alloc(arena, bins, sizeof(float complex)),
+                     .played = sd_arena_buffer(arena, self->size)};
     if (arena->failed || count < 3)
         return 0;
     /* The estimate's own error falls with this power of the length. */
-    double least_ppm = 150 / pow((double)length / SD_TIMING_RATE, 1.5);
+    double least_ppm = LEAST_PPM_AT_A_SECOND / pow((double)length / SD_TIMING_RATE, 1.5);
     take_stretches(self, first, second, start, 0, &all);
-    double without = steadiness(&all, 0), drift = 0;
+    double without = coherence(&all, 0), drift = 0;
     for (int round = 0; round < 3; round++) {
         double further = rough_drift(&all);
         if (further == 0)
@@ -201,7 +210,7 @@ static double find_drift(const correlator *self, const float *first, const sd_ta
     if (fabs(drift + rest) < least_ppm)
         return 0;
     bool clear =
-        steadiness(&all, rest) > 1.15 * fabs(without) || holds_throughout(&all, rest, -drift);
+        coherence(&all, rest) > CLEAR_GAIN * fabs(without) || holds_throughout(&all, rest, -drift);
     return clear ? drift + rest : 0;
 }
 
@@ -212,14 +221,14 @@ bool sd_compare_timing(const float *first, const float *second, size_t length, s
     size_t reach = SD_MIN((size_t)SD_LONGEST_OFFSET_SECONDS * SD_TIMING_RATE, length / 2);
     *timing = (sd_timing){0};
     bool ready = correlator_init(&whole, sd_fft_fast_size(length + reach), &arena) &&
-                 correlator_init(&stretch, 16384, &arena);
+                 correlator_init(&stretch, STRETCH, &arena);
     if (ready)
         find_offset(&whole, first, second, length, timing);
     size_t shift = (size_t)lround(fabs(timing->offset) * SD_TIMING_RATE);
     if (ready && timing->related)
         timing->drift_ppm =
             find_drift(&stretch, first + (timing->offset < 0 ? shift : 0),
-                       &(sd_tape){(float *)second, .end = (int64_t)length},
+                       &(sd_delay_line){.samples = (float *)second, .end = (int64_t)length},
                        timing->offset > 0 ? (double)shift : 0, length - shift, &arena);
     ready = ready && !arena.failed;
     sd_fft_destroy(whole.fft);

@@ -22,7 +22,7 @@ static double common_position(const sd_clock *clock, int64_t own)
 
 static double reach(const sd_clock *clock)
 {
-    return clock->speed == 1 ? 0 : SD_TAPE_REACH + 1;
+    return clock->speed == 1 ? 0 : SD_DELAY_LINE_REACH + 1;
 }
 
 /* The stem that is found from the original of this channel, or -1. */
@@ -45,7 +45,7 @@ static stemd_status read_run(sd_aligner *self, stemd_warnings *warnings, stemd_e
     self->frames += (int64_t)got;
     self->at_end = got < RUN;
     for (int c = 0; c < self->run.channels; c++)
-        if (!sd_tape_append(&self->original[c], self->run.channel[c], got))
+        if (!sd_delay_line_append(&self->original[c], self->run.channel[c], got))
             return sd_out_of_memory(error);
     return STEMD_OK;
 }
@@ -64,11 +64,11 @@ static stemd_status read_aligned(void *state, float *const *channels, size_t fra
     *got = self->at_end ? (size_t)(SD_MIN(wanted, (int64_t)end) - self->passed_on) : frames;
     for (int c = 0; c < self->run.channels; c++) {
         const sd_clock *clock = &self->clocks[c];
-        sd_tape_play(&self->original[c], own_position(clock, self->passed_on), clock->speed,
-                     channels[c], *got);
+        sd_delay_line_read(&self->original[c], own_position(clock, self->passed_on), clock->speed,
+                           channels[c], *got);
         if (owner_of(self, c) < 0)
-            sd_tape_forget(&self->original[c], own_position(clock, wanted));
-        else if (!sd_tape_append(&self->aligned[c], channels[c], *got))
+            sd_delay_line_forget(&self->original[c], own_position(clock, wanted));
+        else if (!sd_delay_line_append(&self->aligned[c], channels[c], *got))
             return sd_out_of_memory(error);
     }
     self->passed_on += (int64_t)*got;
@@ -103,10 +103,10 @@ static stemd_status restore_run(sd_aligner *self, int stem, size_t *count, stemd
     for (int c = 0; c < channels; c++) {
         int recorder = recorder_of(self, stem, c);
         const sd_clock *clock = &self->clocks[recorder];
-        sd_tape_play(&self->stems[stem][c], common_position(clock, first), 1 / clock->speed,
-                     self->run.channel[c], *count);
+        sd_delay_line_read(&self->stems[stem][c], common_position(clock, first), 1 / clock->speed,
+                           self->run.channel[c], *count);
         if (owner_of(self, recorder) == stem) {
-            sd_tape_play(&self->original[recorder], (double)first, 1, self->spare, *count);
+            sd_delay_line_read(&self->original[recorder], (double)first, 1, self->spare, *count);
             sd_kernels()->blend(self->run.channel[c], 1, self->spare, 1, *count);
         }
     }
@@ -118,13 +118,13 @@ static stemd_status restore_run(sd_aligner *self, int stem, size_t *count, stemd
 static bool take_run(sd_aligner *self, int stem, int channel, const float *samples, size_t count)
 {
     int recorder = recorder_of(self, stem, channel);
-    sd_tape *tape = &self->stems[stem][channel];
-    sd_tape_forget(tape, common_position(&self->clocks[recorder], self->restored[stem]));
+    sd_delay_line *line = &self->stems[stem][channel];
+    sd_delay_line_forget(line, common_position(&self->clocks[recorder], self->restored[stem]));
     if (owner_of(self, recorder) != stem)
-        return sd_tape_append(tape, samples, count);
-    sd_tape_play(&self->aligned[recorder], (double)tape->end, 1, self->spare, count);
+        return sd_delay_line_append(line, samples, count);
+    sd_delay_line_read(&self->aligned[recorder], (double)line->end, 1, self->spare, count);
     sd_kernels()->blend(self->spare, -1, samples, 1, count);
-    return sd_tape_append(tape, self->spare, count);
+    return sd_delay_line_append(line, self->spare, count);
 }
 
 static stemd_status write_restored(void *state, int stem, const float *const *channels,
@@ -140,14 +140,14 @@ static stemd_status write_restored(void *state, int stem, const float *const *ch
     }
     for (int c = 0; c < self->run.channels; c++)
         if (owner_of(self, c) == stem) {
-            sd_tape_forget(&self->aligned[c], (double)self->stems[stem][0].end);
-            sd_tape_forget(&self->original[c], (double)self->restored[stem]);
+            sd_delay_line_forget(&self->aligned[c], (double)self->stems[stem][0].end);
+            sd_delay_line_forget(&self->original[c], (double)self->restored[stem]);
         }
     return STEMD_OK;
 }
 
-stemd_status sd_aligner_start(sd_aligner *self, sd_job *job, size_t length, stemd_reader **reader,
-                              stemd_writer **writer)
+stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, size_t length,
+                              stemd_reader **reader, stemd_writer **writer, sd_arena *arena)
 {
     self->reader = **reader;
     self->reader.state = self;
@@ -155,20 +155,20 @@ stemd_status sd_aligner_start(sd_aligner *self, sd_job *job, size_t length, stem
     self->real_reader = *reader;
     self->writer = (stemd_writer){.state = self, .begin = begin, .write = write_restored};
     self->real_writer = *writer;
-    self->run = sd_signal_buffer(&job->arena, job->channels, RUN);
-    self->spare = sd_arena_buffer(&job->arena, RUN);
-    if (job->arena.failed)
-        return sd_out_of_memory(job->error);
+    self->run = sd_signal_buffer(arena, self->reader.channels, RUN);
+    self->spare = sd_arena_buffer(arena, RUN);
+    if (arena->failed)
+        return sd_out_of_memory(context->error);
     while (!self->at_end && self->frames < (int64_t)length) {
-        SD_TRY(sd_job_progress(job, "decode", 0));
-        SD_TRY(read_run(self, &job->result->warnings, job->error));
+        SD_TRY(sd_begin_stage(context, "decode", 0));
+        SD_TRY(read_run(self, sd_warnings(context), context->error));
     }
-    sd_signal opening = {.channels = job->channels, .length = (size_t)self->frames};
-    for (int c = 0; c < job->channels; c++)
+    sd_signal opening = {.channels = self->reader.channels, .length = (size_t)self->frames};
+    for (int c = 0; c < self->reader.channels; c++)
         opening.channel[c] = self->original[c].samples;
-    SD_TRY(sd_compare_recorders(job, &opening, self->clocks));
+    SD_TRY(sd_compare_recorders(context, &opening, self->reader.rate, self->clocks));
     *reader = &self->reader;
-    for (int c = 0; c < job->channels; c++)
+    for (int c = 0; c < self->reader.channels; c++)
         if (self->clocks[c].start != 0 || self->clocks[c].speed != 1)
             *writer = &self->writer;
     return STEMD_OK;

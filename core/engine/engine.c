@@ -1,212 +1,235 @@
-/* stemd_separate: reads overlapping blocks, runs the method on each, and writes the stems. */
+/* stemd_separate: measures the scene and makes a plan, then reads overlapping blocks, runs the
+ * plan's stages on each, and writes the stems. */
 #include "core/engine/aligner.h"
-#include "core/engine/faults.h"
-#include "core/engine/identity.h"
+#include "core/engine/excerpts.h"
 #include "core/engine/output.h"
 #include "core/engine/size.h"
-#include "core/methods/method.h"
-#include "core/nn/model.h"
+#include "core/stages/chain.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { LOW_FREQUENCY_SPEAKER = 0x8 }; /* only a surround mix has this in its channel mask */
+enum { OVERLAP_SECONDS = 2, READ_SECONDS = 5 };
+/* A source's excerpt takes a tenth of the longest block, and all of them at most a third. */
+enum { EXCERPT_PARTS = 10, RECALLED_PARTS = 3 };
 
 typedef struct {
-    sd_job job;
     stemd_reader *reader;
-    const sd_method *method;
-    void *method_state;
-    bool started, heard_sound;
+    stemd_writer *writer;
+    stemd_result *result;
+    sd_report report;
+    sd_context context;
+    sd_arena arena;
+
+    sd_request request;
+    sd_scene scene;
+    sd_plan plan;
+    sd_chain chain;
+    bool planned, heard_sound;
+
     sd_signal input; /* read but not yet finished with; holds up to `longest` samples */
     size_t longest, overlap;
     int64_t position; /* of input's first sample */
     bool at_end;
     sd_aligner aligner;
+    sd_excerpts excerpts;
     sd_output output;
-    sd_memory memory;
 } engine;
 
 static stemd_status fill_input(engine *run)
 {
-    sd_job *job = &run->job;
     while (!run->at_end && run->input.length < run->longest) {
-        size_t wanted = SD_MIN(run->longest - run->input.length, (size_t)5 * job->rate), got;
+        size_t got, wanted = SD_MIN(run->longest - run->input.length,
+                                    (size_t)READ_SECONDS * run->scene.rate);
         sd_signal space = sd_signal_part(&run->input, run->input.length, wanted);
-        SD_TRY(sd_job_progress(job, "decode", 0));
+        SD_TRY(sd_begin_stage(&run->context, "decode", 0));
         SD_TRY(run->reader->read(run->reader->state, space.channel, wanted, &got,
-                                 &job->result->warnings, job->error));
+                                 &run->result->warnings, run->context.error));
         run->input.length += got;
         run->at_end = got < wanted;
     }
     return run->input.length
                ? STEMD_OK
-               : stemd_fail(job->error, STEMD_ERR_INPUT, "the recording holds no audio");
+               : stemd_fail(run->context.error, STEMD_ERR_INPUT, "the recording holds no audio");
 }
 
-/* Returns false for a silent block. */
-static bool prepare_block(const engine *run, const sd_signal *fresh, sd_block *block)
+/* Fills `mix` with any excerpts and then `fresh`, at unit power. Returns the factor that took, or 0
+ * for a silent block. */
+static double fill_block(const engine *run, const sd_signal *fresh, const sd_signal *mix)
 {
-    sd_pool *pool = run->job.pool;
-    sd_signal recalled = sd_signal_part(&block->mix, 0, block->recalled),
-              heard = sd_signal_part(&block->mix, block->recalled, fresh->length);
-    if (block->recalled)
-        sd_memory_recall(&run->memory, pool, &recalled);
+    sd_pool *pool = run->context.pool;
+    sd_signal recalled = sd_signal_part(mix, 0, mix->length - fresh->length),
+              heard = sd_signal_part(mix, recalled.length, fresh->length);
+    if (recalled.length)
+        sd_excerpts_recall(&run->excerpts, pool, &recalled);
     double power = sd_signal_power(pool, fresh);
-    bool audible = power * fresh->channels >= 1e-30;
     double energy =
         power * (double)heard.length + sd_signal_power(pool, &recalled) * (double)recalled.length;
-    block->scale = audible ? sqrt((double)block->mix.length / energy) : 1;
-    sd_signal_blend(pool, &recalled, 0, &recalled, (float)block->scale);
-    sd_signal_blend(pool, &heard, 0, fresh, (float)block->scale);
-    return audible;
+    double scale = power * fresh->channels >= 1e-30 ? sqrt((double)mix->length / energy) : 0;
+    sd_signal_blend(pool, &recalled, 0, &recalled, (float)scale);
+    sd_signal_blend(pool, &heard, 0, fresh, (float)scale);
+    return scale;
 }
 
-static stemd_status start_method(engine *run, const sd_block *first, bool audible, bool last)
+static stemd_status make_plan(engine *run, const sd_signal *first)
 {
-    sd_job *job = &run->job;
-    job->result->method = run->method->info.name;
-    run->started = true;
-    if (!sd_survey_take(job->pool, &first->mix, job->rate, &job->survey))
-        return sd_out_of_memory(job->error);
-    SD_TRY(run->method->start(job, first, &run->method_state));
-    if (audible)
-        sd_warn_of_faults(job, &first->mix);
-    if (job->unnamed)
-        sd_job_number(job, STEMD_OPT_SOURCES, job->stem_count);
-    if (job->learns_room && !last)
-        sd_memory_init(&run->memory, job->stem_count, job->channels,
-                       run->longest / SD_MAX(10, 3 * job->stem_count), &job->arena);
-    SD_TRY(sd_output_begin(&run->output, job, run->output.writer, run->reader->channel_mask,
-                           run->overlap));
-    return sd_output_silence(&run->output, job, first->start);
+    const sd_context *context = &run->context;
+    const sd_plan *plan = &run->plan;
+    stemd_result *result = run->result;
+    SD_TRY(sd_begin_stage(context, "scene", 0));
+    SD_TRY(sd_scene_measure(context, first, run->request.classifies ? run->request.model : NULL,
+                            &run->scene));
+    SD_TRY(sd_plan_make(&run->request, &run->scene, &run->plan, context->error));
+    run->planned = true;
+    result->method = plan->method;
+    memcpy(result->reason, plan->reason, sizeof result->reason);
+    result->options = plan->used;
+    result->layout = plan->layout;
+    for (int i = 0; i < plan->warnings.count; i++)
+        sd_warn(&result->warnings, plan->warnings.items[i].code, "%s",
+                plan->warnings.items[i].message);
+
+    SD_TRY(sd_chain_init(&run->chain, plan, context));
+    if (plan->learns_room && !run->at_end)
+        sd_excerpts_init(&run->excerpts, plan->stems, first->channels,
+                         run->longest / SD_MAX(EXCERPT_PARTS, RECALLED_PARTS * plan->stems),
+                         &run->arena);
+    SD_TRY(sd_output_begin(&run->output, context, run->writer, &result->layout, run->overlap,
+                           &run->arena));
+    return sd_output_silence(&run->output, context, run->position);
 }
 
-static stemd_status silent_images(const sd_job *job, const sd_block *block, sd_signal *images)
+static stemd_status separate_block(engine *run, const sd_signal *fresh, sd_arena *arena)
 {
-    SD_TRY(sd_job_images(job, &block->mix, images, block->arena));
-    for (int k = 0; k < job->stem_count; k++)
-        sd_signal_blend(job->pool, &images[k], 0, &block->mix, 0);
-    return STEMD_OK;
-}
-
-static stemd_status separate_block(engine *run, const sd_signal *fresh, bool last, sd_arena *arena)
-{
-    sd_job *job = &run->job;
-    size_t recalled = run->heard_sound ? run->memory.stems * run->memory.excerpt : 0;
-    sd_block block = {.mix = sd_signal_buffer(arena, job->channels, recalled + fresh->length),
+    const sd_context *context = &run->context;
+    const sd_plan *plan = &run->plan;
+    size_t recalled = run->heard_sound ? run->excerpts.stems * run->excerpts.excerpt : 0;
+    sd_block block = {.mix = sd_signal_buffer(arena, fresh->channels, recalled + fresh->length),
                       .start = run->position,
-                      .overlap = run->started ? run->overlap : 0,
-                      .recalled = recalled,
+                      .overlap = run->planned ? run->overlap : 0,
                       .arena = arena};
     if (arena->failed)
-        return sd_out_of_memory(job->error);
-    bool audible = prepare_block(run, fresh, &block);
-    /* Methods choose their settings from the first block, so that must not be leading silence. */
-    if (!run->started && !audible && !last)
+        return sd_out_of_memory(context->error);
+    double scale = fill_block(run, fresh, &block.mix);
+    /* The plan is made from the first block, so that must not be leading silence. */
+    if (!run->planned && !scale && !run->at_end)
         return STEMD_OK;
-    if (!run->started)
-        SD_TRY(start_method(run, &block, audible, last));
+    if (!run->planned)
+        SD_TRY(make_plan(run, &block.mix));
 
-    if (sd_stems_own_microphones(job)) {
-        sd_signal heard = sd_signal_part(&block.mix, recalled, fresh->length);
-        sd_keep_common_span(&heard, job->rate);
-    }
-    sd_signal images[STEMD_MAX_STEMS];
-    int count = job->stem_count + job->leaves_a_rest;
-    SD_TRY(audible ? run->method->separate(job, run->method_state, &block, images)
-                   : silent_images(job, &block, images));
-    SD_TRY(sd_job_progress(job, "encode", 0.97));
-    if (audible && job->unnamed)
-        sd_order_stems(job->pool, recalled ? &run->memory : NULL, images, job->stem_count);
+    sd_signal images[STEMD_MAX_STEMS], heard = sd_signal_part(&block.mix, recalled, fresh->length);
+    if (plan->rest == SD_REST_TO_OWNER)
+        sd_keep_common_span(&heard, run->scene.rate);
+    int count = plan->stems + (plan->rest == SD_REST_RESIDUAL);
+    if (scale)
+        SD_TRY(sd_chain_run(&run->chain, &block, images));
+    for (int k = 0; !scale && k < count; k++)
+        images[k] = sd_signal_alloc(arena, block.mix.channels, block.mix.length);
+    if (arena->failed)
+        return sd_out_of_memory(context->error);
+
+    SD_TRY(sd_begin_stage(context, "encode", 0));
+    if (scale && plan->unnamed)
+        sd_order_stems(context->pool, recalled ? &run->excerpts : NULL, images, plan->stems);
     for (int k = 0; k < count; k++)
         images[k] = sd_signal_part(&images[k], recalled, fresh->length);
-    SD_TRY(sd_output_complete(job, fresh, block.scale, images));
-    if (audible && !last)
-        sd_memory_update(&run->memory, job->pool, images);
-    run->heard_sound |= audible;
-    return sd_output_write(&run->output, images, last, job);
+    SD_TRY(sd_complete_images(context, plan, fresh, scale ? scale : 1, images));
+    if (scale && !run->at_end)
+        sd_excerpts_update(&run->excerpts, context->pool, images);
+    run->heard_sound |= scale > 0;
+    return sd_output_write(&run->output, context, images, run->at_end);
+}
+
+/* The share of the whole job that the next `step` samples are. */
+static double share_of_job(const engine *run, size_t step)
+{
+    const double blocks_if_unknown = 4;
+    double left =
+        fmax((double)(run->reader->expected_frames - run->position),
+             (run->reader->expected_frames ? 1 : blocks_if_unknown) * (double)run->longest);
+    /* Lossy stems are encoded after the last block, which takes about as long again. */
+    const char *format = stemd_options_text(run->request.options, STEMD_OPT_FORMAT);
+    double end = sd_list_find("mp3,opus", format) >= 0 ? 0.5 : 0.97;
+    return (end - run->report.block_start - run->report.block_share) *
+           (run->at_end ? 1 : (double)step / left);
 }
 
 /* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
 static stemd_status separate_next_block(engine *run)
 {
-    sd_job *job = &run->job;
     sd_signal fresh = run->input;
     if (!run->at_end)
         fresh.length = run->longest * 3 / 4;
     size_t step = fresh.length - (run->at_end ? 0 : run->overlap);
-    double left = run->at_end
-                      ? (double)step
-                      : fmax((double)(run->reader->expected_frames - run->position),
-                             (run->reader->expected_frames ? 1.0 : 4.0) * (double)run->longest);
-    /* Lossy stems are encoded after the last block, which takes about as long again. */
-    bool lossy = sd_list_find("mp3,opus", stemd_options_text(job->options, STEMD_OPT_FORMAT)) >= 0;
-    job->block_share = ((lossy ? 0.5 : 1) - job->block_start) * (double)step / left;
+    sd_begin_span(&run->context, share_of_job(run, step));
 
     sd_arena arena = {0};
-    stemd_status status = separate_block(run, &fresh, run->at_end, &arena);
+    stemd_status status = separate_block(run, &fresh, &arena);
     sd_arena_free(&arena);
 
     run->position += (int64_t)step;
     run->input.length -= step;
-    for (int c = 0; c < job->channels; c++)
+    for (int c = 0; c < fresh.channels; c++)
         memmove(run->input.channel[c], run->input.channel[c] + step,
                 run->input.length * sizeof(float));
-    job->block_start += job->block_share;
-    job->block++;
-    job->phase = job->iteration = job->phase_has_costs = 0;
+    sd_next_block(&run->context);
     return status;
 }
 
-static stemd_status run_job(engine *run)
+static stemd_status finish(engine *run, stemd_writer *writer)
 {
-    sd_job *job = &run->job;
-    stemd_result *result = job->result;
-    if (job->channels < 1 || job->channels > STEMD_MAX_CHANNELS || job->rate < STEMD_MIN_RATE ||
-        job->rate > STEMD_MAX_RATE)
-        return stemd_fail(job->error, STEMD_ERR_LIMIT,
-                          "stemd takes 1 to %d channels at %d to %d Hz, not %d at %d Hz",
-                          STEMD_MAX_CHANNELS, STEMD_MIN_RATE, STEMD_MAX_RATE, job->channels,
-                          job->rate);
-    SD_TRY(stemd_options_check(job->options, job->runtime, job->error));
-    run->method = sd_method_find(sd_job_text(job, STEMD_OPT_METHOD, "auto"));
-    job->paper = strcmp(sd_job_text(job, STEMD_OPT_PRESET, "best"), "paper") == 0;
-    sd_job_text(job, STEMD_OPT_FORMAT, "wav");
-    job->pool = sd_pool_create(job->runtime->threads);
-    run->longest = sd_longest_block(job->rate, job->channels);
-    run->overlap = (size_t)2 * job->rate;
-    run->input = sd_signal_buffer(&job->arena, job->channels, run->longest);
+    enum { STEPS = 1000 };
+    const sd_context *context = &run->context;
+    stemd_result *result = run->result;
+    if (!run->heard_sound)
+        sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
+    result->channels = run->scene.channels;
+    result->frames = run->scene.separate_files ? run->aligner.frames : run->position;
+    if (run->chain.imm.settings)
+        SD_TRY(sd_imm_finish(&run->chain.imm, context, result->frames, &result->melody));
+    sd_begin_span(context, 1 - run->report.block_start - run->report.block_share);
+    SD_TRY(sd_begin_stage(context, "encode", 1));
+    for (double fraction = 0; writer->encode && fraction < 1;) {
+        SD_TRY(sd_progress(context, (size_t)(fraction * STEPS), STEPS));
+        SD_TRY(writer->encode(writer->state, sd_pool_threads(context->pool), &fraction,
+                              context->error));
+    }
+    SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, context->error));
+    /* Too late to cancel: the stems are whole. */
+    run->report.fraction = 1;
+    sd_progress(context, 1, 1);
+    return STEMD_OK;
+}
+
+static stemd_status run_job(engine *run, const stemd_options *options)
+{
+    const sd_scene *scene = &run->scene;
+    stemd_error *error = run->context.error;
+    if (scene->channels < 1 || scene->channels > STEMD_MAX_CHANNELS ||
+        scene->rate < STEMD_MIN_RATE || scene->rate > STEMD_MAX_RATE)
+        return stemd_fail(
+            error, STEMD_ERR_LIMIT, "stemd takes 1 to %d channels at %d to %d Hz, not %d at %d Hz",
+            STEMD_MAX_CHANNELS, STEMD_MIN_RATE, STEMD_MAX_RATE, scene->channels, scene->rate);
+    SD_TRY(
+        sd_request_open(&run->request, options, run->report.runtime, scene->separate_files, error));
+    run->context.pool = sd_pool_create(run->report.runtime->threads);
+    run->longest = sd_longest_block(scene->rate, scene->channels);
+    run->overlap = (size_t)OVERLAP_SECONDS * scene->rate;
+    run->input = sd_signal_buffer(&run->arena, scene->channels, run->longest);
     run->input.length = 0;
-    if (!job->pool || job->arena.failed)
-        return sd_out_of_memory(job->error);
+    if (!run->context.pool || run->arena.failed)
+        return sd_out_of_memory(error);
 
-    stemd_writer *writer = run->output.writer;
-    if (job->one_file_per_channel)
-        SD_TRY(
-            sd_aligner_start(&run->aligner, job, run->longest, &run->reader, &run->output.writer));
-
+    stemd_writer *writer = run->writer;
+    if (scene->separate_files)
+        SD_TRY(sd_aligner_start(&run->aligner, &run->context, run->longest, &run->reader,
+                                &run->writer, &run->arena));
     do {
         SD_TRY(fill_input(run));
         SD_TRY(separate_next_block(run));
     } while (!run->at_end);
-
-    if (!run->heard_sound)
-        sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
-    result->channels = job->channels;
-    result->frames = job->one_file_per_channel ? run->aligner.frames : run->position;
-    job->block_start = job->reported_fraction;
-    job->block_share = 1 - job->block_start;
-    for (double fraction = 0; writer->encode && fraction < 1;) {
-        SD_TRY(sd_job_progress(job, "encode", fraction));
-        SD_TRY(writer->encode(writer->state, sd_pool_threads(job->pool), &fraction, job->error));
-    }
-    SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, job->error));
-    /* Too late to cancel: the stems are whole. */
-    job->block_start = 1;
-    sd_job_progress(job, "encode", 1);
-    return STEMD_OK;
+    return finish(run, writer);
 }
 
 stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
@@ -216,19 +239,21 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
     *result = calloc(1, sizeof **result);
     if (!*result)
         return sd_out_of_memory(error);
-    engine run = {.job = {options, runtime, *result, error, .rate = reader->rate,
-                          .channels = reader->channels,
-                          .one_file_per_channel = reader->one_file_per_channel,
-                          .surround = reader->channel_mask & LOW_FREQUENCY_SPEAKER},
-                  .reader = reader,
-                  .output.writer = writer};
-    stemd_status status = run_job(&run);
-    if (run.method_state && run.method->stop)
-        run.method->stop(run.method_state);
+    engine run = {.reader = reader,
+                  .writer = writer,
+                  .result = *result,
+                  .report = {.runtime = runtime, .result = *result},
+                  .context = {.error = error, .report = &run.report},
+                  .scene = {.rate = reader->rate,
+                            .channels = reader->channels,
+                            .channel_mask = reader->channel_mask,
+                            .separate_files = reader->one_file_per_channel}};
+    stemd_status status = run_job(&run, options);
+    sd_chain_free(&run.chain);
     sd_aligner_free(&run.aligner);
-    sd_model_destroy(run.job.model);
-    sd_pool_destroy(run.job.pool);
-    sd_arena_free(&run.job.arena);
+    sd_request_free(&run.request);
+    sd_pool_destroy(run.context.pool);
+    sd_arena_free(&run.arena);
     if (status) {
         stemd_result_destroy(*result);
         *result = NULL;

@@ -3,43 +3,26 @@
 #include "core/kernels/kernels.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
-stemd_status sd_output_begin(sd_output *output, sd_job *job, stemd_writer *writer,
-                             uint32_t channel_mask, size_t overlap)
+stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd_writer *writer,
+                             stemd_layout *layout, size_t overlap, sd_arena *arena)
 {
-    bool tracks = sd_job_gives_tracks(job, job->stem_count);
-    sd_job_text(job, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
-    if (tracks && job->stem_count > job->channels)
-        return stemd_fail(job->error, STEMD_ERR_UNSUITABLE,
-                          "output=tracks needs a microphone for each of the %d stems, and the "
-                          "recording has %d; use output=images",
-                          job->stem_count, job->channels);
-    stemd_layout *layout = &job->result->layout;
-    *layout = (stemd_layout){job->rate, tracks ? 0 : channel_mask,
-                             .count = job->stem_count + (job->leaves_a_rest && !tracks)};
-    *output = (sd_output){writer, layout, overlap, .has_tails = false};
-    for (int k = 0; k < layout->count; k++) {
-        stemd_stem *stem = &layout->stems[k];
-        snprintf(stem->name, sizeof stem->name, "%s",
-                 k < job->stem_count ? job->stem_names[k] : "residual");
-        stem->channels = tracks ? 1 : job->channels;
-        stem->microphone = tracks ? k : -1;
-        output->tails[k] = sd_signal_alloc(&job->arena, stem->channels, overlap);
-    }
-    return job->arena.failed ? sd_out_of_memory(job->error)
-                             : writer->begin(writer->state, layout, job->error);
+    *output = (sd_output){.writer = writer, .layout = layout, .overlap = overlap};
+    for (int k = 0; k < layout->count; k++)
+        output->tails[k] = sd_signal_alloc(arena, layout->stems[k].channels, overlap);
+    return arena->failed ? sd_out_of_memory(context->error)
+                         : writer->begin(writer->state, layout, context->error);
 }
 
-stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length)
+stemd_status sd_output_silence(sd_output *output, const sd_context *context, int64_t length)
 {
     for (; length > 0; length -= (int64_t)output->overlap) {
-        SD_TRY(sd_job_advance(job, "encode", 0));
+        SD_TRY(sd_check_cancelled(context));
         for (int k = 0; k < output->layout->count; k++)
             SD_TRY(output->writer->write(output->writer->state, k,
                                          (const float *const *)output->tails[k].channel,
-                                         SD_MIN((size_t)length, output->overlap), job->error));
+                                         SD_MIN((size_t)length, output->overlap), context->error));
     }
     return STEMD_OK;
 }
@@ -49,25 +32,27 @@ stemd_status sd_output_silence(sd_output *output, sd_job *job, int64_t length)
 static void drop_absent_sources(sd_pool *pool, const sd_signal *mix, double scale,
                                 sd_signal *images)
 {
+    const double least_share = 0.02; /* of the energy at their own microphone */
     for (int k = 0; k < mix->channels; k++) {
         double own = sd_long_dot(pool, images[k].channel[k], images[k].channel[k], mix->length) /
                      (scale * scale);
-        bool absent = own < 0.02 * sd_long_dot(pool, mix->channel[k], mix->channel[k], mix->length);
+        bool absent =
+            own < least_share * sd_long_dot(pool, mix->channel[k], mix->channel[k], mix->length);
         for (int c = 0; absent && c < mix->channels; c++)
             if (c != k)
                 memset(images[k].channel[c], 0, mix->length * sizeof(float));
     }
 }
 
-static float share_of_missing(const sd_job *job, int stem, int channel)
+static float share_of_missing(const sd_plan *plan, int stem, int channel)
 {
-    if (sd_stems_own_microphones(job))
+    if (plan->rest == SD_REST_TO_OWNER)
         return stem == channel ? 1 : 0;
-    return job->leaves_a_rest ? 0 : 1 / (float)job->stem_count;
+    return plan->rest == SD_REST_RESIDUAL ? 0 : 1 / (float)plan->stems;
 }
 
 typedef struct {
-    const sd_job *job;
+    const sd_plan *plan;
     const sd_signal *mix, *images;
     float gain;
     bool unstable[SD_CHUNKS];
@@ -79,17 +64,16 @@ enum { RUN = 2048 };
 static bool complete_run(const completion *run, int channel, size_t start, size_t count)
 {
     const sd_kernels_table *kernels = sd_kernels();
-    const sd_job *job = run->job;
+    const sd_plan *plan = run->plan;
     float missing[RUN];
     memcpy(missing, run->mix->channel[channel] + start, count * sizeof *missing);
-    for (int k = 0; k < job->stem_count; k++)
+    for (int k = 0; k < plan->stems; k++)
         kernels->blend(missing, 1, run->images[k].channel[channel] + start, -run->gain, count);
-    for (int k = 0; k < job->stem_count; k++)
+    for (int k = 0; k < plan->stems; k++)
         kernels->blend(run->images[k].channel[channel] + start, run->gain, missing,
-                       share_of_missing(job, k, channel), count);
-    if (job->leaves_a_rest)
-        memcpy(run->images[job->stem_count].channel[channel] + start, missing,
-               count * sizeof *missing);
+                       share_of_missing(plan, k, channel), count);
+    if (plan->rest == SD_REST_RESIDUAL)
+        memcpy(run->images[plan->stems].channel[channel] + start, missing, count * sizeof *missing);
     return isfinite(sd_dot(missing, missing, count));
 }
 
@@ -104,16 +88,16 @@ static void complete_chunk(void *context, size_t chunk, int thread)
                 run->unstable[chunk] = true;
 }
 
-stemd_status sd_output_complete(const sd_job *job, const sd_signal *mix, double scale,
-                                sd_signal *images)
+stemd_status sd_complete_images(const sd_context *context, const sd_plan *plan,
+                                const sd_signal *mix, double scale, sd_signal *images)
 {
-    if (sd_stems_own_microphones(job))
-        drop_absent_sources(job->pool, mix, scale, images);
-    completion run = {job, mix, images, .gain = (float)(1 / scale)};
-    sd_pool_run(job->pool, SD_CHUNKS, complete_chunk, &run);
+    if (plan->rest == SD_REST_TO_OWNER)
+        drop_absent_sources(context->pool, mix, scale, images);
+    completion run = {.plan = plan, .mix = mix, .images = images, .gain = (float)(1 / scale)};
+    sd_pool_run(context->pool, SD_CHUNKS, complete_chunk, &run);
     for (int chunk = 0; chunk < SD_CHUNKS; chunk++)
         if (run.unstable[chunk])
-            return sd_job_unstable(job);
+            return sd_unstable(context);
     return STEMD_OK;
 }
 
@@ -151,14 +135,15 @@ static void write_stem(void *context, size_t k, int thread)
         output->writer->state, (int)k, (const float *const *)stem.channel, ready, &run->errors[k]);
 }
 
-stemd_status sd_output_write(sd_output *output, sd_signal *images, bool last, const sd_job *job)
+stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *images,
+                             bool last)
 {
-    writing run = {output, images, .last = last};
-    sd_pool_run(output->writer->concurrent ? job->pool : NULL, output->layout->count, write_stem,
-                &run);
+    writing run = {.output = output, .images = images, .last = last};
+    sd_pool_run(output->writer->concurrent ? context->pool : NULL, output->layout->count,
+                write_stem, &run);
     output->has_tails = true;
     for (int k = 0; k < output->layout->count; k++)
         if (run.errors[k].status)
-            return (*job->error = run.errors[k]).status;
+            return (*context->error = run.errors[k]).status;
     return STEMD_OK;
 }

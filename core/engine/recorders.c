@@ -5,11 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-static void report(sd_job *job, int channel, int reference, sd_timing *timing)
+static void report(const sd_context *context, int channel, int reference, sd_timing *timing)
 {
     /* Sound takes this long to cross a large room, and demixing needs no help with that. */
     const double least_offset = 0.03;
-    stemd_warnings *warnings = &job->result->warnings;
+    stemd_warnings *warnings = sd_warnings(context);
     if (fabs(timing->offset) < least_offset)
         timing->offset = 0;
     if (timing->offset)
@@ -58,40 +58,41 @@ static void compare(void *context, size_t channel, int thread)
                                run->slow.length, &run->timings[channel]);
 }
 
-static stemd_status measure(sd_job *job, comparison *run, sd_arena *arena)
+static stemd_status measure(const sd_context *context, comparison *run, sd_arena *arena)
 {
-    size_t length = run->opening->length * SD_TIMING_RATE / job->rate;
+    size_t length = run->opening->length * SD_TIMING_RATE / run->rate;
     if (length < (size_t)2 * SD_TIMING_RATE)
         return STEMD_OK;
-    run->slow = sd_signal_alloc(arena, job->channels, length);
+    run->slow = sd_signal_alloc(arena, run->opening->channels, length);
     if (arena->failed)
-        return sd_out_of_memory(job->error);
-    SD_TRY(sd_job_progress(job, "align", 0));
-    sd_pool_run(job->pool, job->channels, slow_down, run);
-    run->reference = sd_loudest_channel(job->pool, &run->slow);
-    SD_TRY(sd_job_progress(job, "align", 0));
-    sd_pool_run(job->pool, job->channels, compare, run);
-    for (int c = 0; c < job->channels; c++)
+        return sd_out_of_memory(context->error);
+    SD_TRY(sd_begin_stage(context, "align", 0));
+    sd_pool_run(context->pool, run->opening->channels, slow_down, run);
+    run->reference = sd_loudest_channel(context->pool, &run->slow);
+    SD_TRY(sd_begin_stage(context, "align", 0));
+    sd_pool_run(context->pool, run->opening->channels, compare, run);
+    for (int c = 0; c < run->opening->channels; c++)
         if (run->failed[c])
-            return sd_out_of_memory(job->error);
-    for (int c = 0; c < job->channels; c++)
+            return sd_out_of_memory(context->error);
+    for (int c = 0; c < run->opening->channels; c++)
         if (c != run->reference)
-            report(job, c, run->reference, &run->timings[c]);
+            report(context, c, run->reference, &run->timings[c]);
     return STEMD_OK;
 }
 
-stemd_status sd_compare_recorders(sd_job *job, const sd_signal *opening, sd_clock *clocks)
+stemd_status sd_compare_recorders(const sd_context *context, const sd_signal *opening, int rate,
+                                  sd_clock *clocks)
 {
     sd_arena arena = {0};
-    comparison run = {opening, .rate = job->rate};
-    stemd_status status = measure(job, &run, &arena);
+    comparison run = {.opening = opening, .rate = rate};
+    stemd_status status = measure(context, &run, &arena);
     sd_arena_free(&arena);
     double latest = 0;
-    for (int c = 0; c < job->channels; c++)
+    for (int c = 0; c < opening->channels; c++)
         latest = fmax(latest, run.timings[c].offset);
-    for (int c = 0; c < job->channels; c++)
-        clocks[c] = (sd_clock){round((run.timings[c].offset - latest) * job->rate),
-                               1 + 1e-6 * run.timings[c].drift_ppm};
+    for (int c = 0; c < opening->channels; c++)
+        clocks[c] = (sd_clock){.start = round((run.timings[c].offset - latest) * rate),
+                               .speed = 1 + 1e-6 * run.timings[c].drift_ppm};
     return status;
 }
 

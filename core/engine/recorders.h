@@ -2,7 +2,8 @@
 #ifndef SD_RECORDERS_H
 #define SD_RECORDERS_H
 
-#include "core/job/job.h"
+#include "core/base/context.h"
+#include "core/dsp/stft.h"
 
 /* Sample t on the common clock is at start + t * speed in the recorder's file. `start` is whole,
  * and never positive. */
@@ -11,7 +12,8 @@ typedef struct {
 } sd_clock;
 
 /* Fills a clock for each channel, and warns of offsets, drift and unrelated files. */
-stemd_status sd_compare_recorders(sd_job *job, const sd_signal *opening, sd_clock *clocks);
+stemd_status sd_compare_recorders(const sd_context *context, const sd_signal *opening, int rate,
+                                  sd_clock *clocks);
 
 /* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
  * be demixed there, and it would mislead the method about the rest. */

@@ -102,5 +102,7 @@ sd_correlations sd_correlator_finish(sd_correlator *correlator)
         for (int lag = 0; lag < SD_EVAL_TAPS; lag++)
             correlator->values[pair * SD_EVAL_TAPS + lag] = correlator->samples[lag] / SIZE;
     }
-    return (sd_correlations){correlator->delayed, correlator->signals, correlator->values};
+    return (sd_correlations){.delayed = correlator->delayed,
+                             .signals = correlator->signals,
+                             .values = correlator->values};
 }

@@ -34,23 +34,26 @@ static void suppress_peaks(void *context, size_t frame, int thread)
         row[bin] = kept + (1 - kept) * median[bin] / (median[bin] + row[bin]);
 }
 
-stemd_status sd_imm_wavering_part(sd_job *job, const sd_signal *mix, sd_signal *wavering)
+stemd_status sd_imm_wavering_part(const sd_context *context, int rate, const sd_signal *mix,
+                                  sd_signal *wavering)
 {
     const double window_seconds = 0.4;
-    size_t size = sd_fft_fast_size((size_t)(window_seconds * job->rate));
-    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 4, job->pool);
+    size_t size = sd_fft_fast_size((size_t)(window_seconds * rate));
+    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 4, context->pool);
     if (!stft)
-        return sd_out_of_memory(job->error);
+        return sd_out_of_memory(context->error);
     sd_arena arena = {0};
     size_t frames = sd_stft_frames(stft, mix->length);
     sd_imm_bands bins = sd_imm_bands_make(stft->bins, INFINITY, &arena);
-    peak_job peaks = {&bins, sd_arena_buffer(&arena, frames * bins.stride),
-                      sd_arena_floats(&arena, 2 * sd_pool_threads(job->pool) * scratch_row(&bins))};
-    stemd_status status = arena.failed ? sd_out_of_memory(job->error) : STEMD_OK;
+    peak_job peaks = {.bins = &bins,
+                      .rows = sd_arena_buffer(&arena, frames * bins.stride),
+                      .scratch = sd_arena_floats(&arena, 2 * sd_pool_threads(context->pool) *
+                                                             scratch_row(&bins))};
+    stemd_status status = arena.failed ? sd_out_of_memory(context->error) : STEMD_OK;
     if (status == STEMD_OK) {
         sd_imm_views whole = sd_imm_views_whole(mix);
         sd_imm_views_power(&whole, stft, &bins, 1e-20F, peaks.rows);
-        sd_pool_run(job->pool, frames, suppress_peaks, &peaks);
+        sd_pool_run(context->pool, frames, suppress_peaks, &peaks);
         sd_imm_views_filter(&whole, stft, &bins, peaks.rows, wavering);
     }
     sd_arena_free(&arena);

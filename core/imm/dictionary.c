@@ -26,7 +26,7 @@ void sd_imm_bands_add(const sd_imm_bands *bands, const float complex *spectrum, 
 
 sd_imm_scale sd_imm_scale_make(double lowest, double highest, int steps)
 {
-    sd_imm_scale scale = {lowest, steps, 0};
+    sd_imm_scale scale = {.lowest = lowest, .steps = steps, .count = 0};
     scale.count = (int)ceil(sd_imm_scale_step(&scale, highest) - 1e-9) + 1;
     return scale;
 }
@@ -93,7 +93,8 @@ float *sd_imm_source_spectra(const sd_imm_scale *scale, const sd_stft *stft, int
 {
     enum { POINTS_PER_CYCLE = 16 }; /* of the highest harmonic */
     size_t harmonics = (size_t)(0.5 * rate / scale->lowest) + 1;
-    atom_job job = {scale, stft, bands, rate, .table_size = POINTS_PER_CYCLE};
+    atom_job job = {
+        .scale = scale, .stft = stft, .bands = bands, .rate = rate, .table_size = POINTS_PER_CYCLE};
     while (job.table_size < POINTS_PER_CYCLE * harmonics)
         job.table_size *= 2;
     sd_arena passing = {0};
@@ -104,9 +105,9 @@ float *sd_imm_source_spectra(const sd_imm_scale *scale, const sd_stft *stft, int
     job.scratch = sd_arena_alloc(&passing, threads, sizeof *job.scratch);
     for (int t = 0; job.scratch && t < threads; t++)
         job.scratch[t] = (atom_scratch){
-            sd_arena_alloc(&passing, job.table_size / 2 + 1, sizeof(float complex)),
-            sd_arena_floats(&passing, job.table_size),
-            sd_arena_floats(&passing, stft->size + stft->hop),
+            .series = sd_arena_alloc(&passing, job.table_size / 2 + 1, sizeof(float complex)),
+            .period = sd_arena_floats(&passing, job.table_size),
+            .samples = sd_arena_floats(&passing, stft->size + stft->hop),
         };
     bool ready = job.fft && job.spectra && job.scratch && !passing.failed;
     if (ready) {

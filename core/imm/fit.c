@@ -15,7 +15,7 @@ enum {
 };
 
 typedef struct {
-    sd_job *job;
+    const sd_context *context;
     sd_imm_model *model;
     size_t tile_rows, tiles, chunks, sum_floats;
     sd_imm_tile *scratch; /* for each thread */
@@ -60,23 +60,23 @@ static void finish_pass(void *context, size_t index, int thread)
 }
 
 /* Chunks go in waves, so that a long pass can be cancelled. */
-static stemd_status run_pass(fitter *f, const char *stage)
+static stemd_status run_pass(fitter *f)
 {
-    size_t wave = 2 * (size_t)sd_pool_threads(f->job->pool);
+    size_t wave = 2 * (size_t)sd_pool_threads(f->context->pool);
     f->steps[f->step_count] = 0;
     for (f->first_chunk = 0; f->first_chunk < f->chunks; f->first_chunk += wave) {
-        SD_TRY(sd_job_advance(f->job, stage, 0));
-        sd_pool_run(f->job->pool, SD_MIN(wave, f->chunks - f->first_chunk), run_chunk, f);
+        SD_TRY(sd_check_cancelled(f->context));
+        sd_pool_run(f->context->pool, SD_MIN(wave, f->chunks - f->first_chunk), run_chunk, f);
     }
     sd_pool_run(NULL, 1, finish_pass, f);
     return STEMD_OK;
 }
 
 /* The cost after an iteration is measured by the next one's first step, which builds D anyway. */
-static stemd_status run_iteration(fitter *f, const sd_imm_round *round, bool log_previous)
+static stemd_status run_iteration(fitter *f, const sd_imm_round *round, int done)
 {
     unsigned frozen = round->frozen | (f->model->channels == 1 ? PANS : 0);
-    unsigned measure = log_previous ? SD_IMM_MEASURE_COST : 0;
+    unsigned measure = done ? SD_IMM_MEASURE_COST : 0;
     f->pan_exponent = round->pan_exponent;
     f->step_count = 0;
     for (const unsigned *next = round->steps; *next; next++) {
@@ -86,23 +86,24 @@ static stemd_status run_iteration(fitter *f, const sd_imm_round *round, bool log
         if (!f->step_count || (!(step & SHARED) && next[1]))
             continue;
         f->steps[0] |= measure;
-        SD_TRY(run_pass(f, round->stage));
+        SD_TRY(run_pass(f));
         if (measure)
-            SD_TRY(sd_job_log_cost(f->job, f->sums[0].cost));
+            SD_TRY(sd_log_cost(f->context, f->sums[0].cost));
         f->step_count = measure = 0;
     }
-    return sd_job_advance(f->job, round->stage, round->share / round->iterations);
+    return sd_progress(f->context, done + 1, round->iterations);
 }
 
-static stemd_status run_one_step(fitter *f, unsigned step, const char *stage)
+static stemd_status run_one_step(fitter *f, unsigned step)
 {
     f->steps[0] = step;
     f->step_count = 1;
-    return run_pass(f, stage);
+    return run_pass(f);
 }
 
 /* Free f->arena afterwards, whatever this returns. */
-static stemd_status prepare(fitter *f, sd_job *job, sd_imm_model *model, float *energy)
+static stemd_status prepare(fitter *f, const sd_context *context, sd_imm_model *model,
+                            float *energy)
 {
     const sd_imm_design *design = model->design;
     size_t stride = design->bands.stride, channels = model->channels, bases = design->bases;
@@ -110,10 +111,14 @@ static stemd_status prepare(fitter *f, sd_job *job, sd_imm_model *model, float *
     size_t tile_floats = model->first_atom ? 24576 / channels : 131072;
     size_t rows = SD_MIN(SD_MAX(tile_floats / stride, 8), 128);
     size_t tiles = (model->frames + rows - 1) / rows;
-    *f = (fitter){job, model, rows, tiles, .chunks = SD_MIN(tiles, CHUNKS)};
+    *f = (fitter){.context = context,
+                  .model = model,
+                  .tile_rows = rows,
+                  .tiles = tiles,
+                  .chunks = SD_MIN(tiles, CHUNKS)};
     sd_arena *arena = &f->arena;
-    f->scratch = sd_arena_alloc(arena, sd_pool_threads(job->pool), sizeof *f->scratch);
-    for (int t = 0; f->scratch && t < sd_pool_threads(job->pool); t++) {
+    f->scratch = sd_arena_alloc(arena, sd_pool_threads(context->pool), sizeof *f->scratch);
+    for (int t = 0; f->scratch && t < sd_pool_threads(context->pool); t++) {
         f->scratch[t] = sd_imm_tile_alloc(model, rows, arena);
         f->scratch[t].energy = energy;
     }
@@ -126,32 +131,32 @@ static stemd_status prepare(fitter *f, sd_job *job, sd_imm_model *model, float *
         total->backing = total->filters + HALVES * design->filters * stride;
         total->backing_pan = total->backing + HALVES * bases * stride;
     }
-    return arena->failed ? sd_out_of_memory(job->error) : STEMD_OK;
+    return arena->failed ? sd_out_of_memory(context->error) : STEMD_OK;
 }
 
-stemd_status sd_imm_fit(sd_job *job, sd_imm_model *model, const sd_imm_round *round)
+stemd_status sd_imm_fit(const sd_context *context, sd_imm_model *model, const sd_imm_round *round)
 {
     fitter f;
-    stemd_status status = prepare(&f, job, model, NULL);
-    sd_job_new_phase(job);
+    stemd_status status = prepare(&f, context, model, NULL);
+    sd_new_phase(context);
     for (int i = 0; status == STEMD_OK && i < round->iterations; i++)
-        status = run_iteration(&f, round, i > 0);
+        status = run_iteration(&f, round, i);
     if (status == STEMD_OK)
-        status = run_one_step(&f, SD_IMM_MEASURE_COST, round->stage);
+        status = run_one_step(&f, SD_IMM_MEASURE_COST);
     if (status == STEMD_OK)
-        status = sd_job_log_cost(job, f.sums[0].cost);
+        status = sd_log_cost(context, f.sums[0].cost);
     sd_arena_free(&f.arena);
     return status;
 }
 
-stemd_status sd_imm_wiener_gains(sd_job *job, sd_imm_model *model, float *energy)
+stemd_status sd_imm_wiener_gains(const sd_context *context, sd_imm_model *model, float *energy)
 {
     fitter f;
-    stemd_status status = prepare(&f, job, model, energy);
+    stemd_status status = prepare(&f, context, model, energy);
     if (energy)
         memset(energy, 0, model->frames * sizeof *energy);
     if (status == STEMD_OK)
-        status = run_one_step(&f, SD_IMM_WRITE_GAINS, "wiener");
+        status = run_one_step(&f, SD_IMM_WRITE_GAINS);
     sd_arena_free(&f.arena);
     return status;
 }

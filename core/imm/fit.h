@@ -2,8 +2,9 @@
 #ifndef SD_IMM_FIT_H
 #define SD_IMM_FIT_H
 
+#include "core/base/context.h"
+#include "core/dsp/stft.h"
 #include "core/imm/model.h"
-#include "core/job/job.h"
 
 /* The parameters that a step may update. */
 enum {
@@ -26,15 +27,13 @@ typedef struct {
     unsigned frozen;    /* parameters to leave alone */
     float pan_exponent; /* of the factors that update α² and β²; at most 1 */
     int iterations;
-    const char *stage;
-    double share; /* of the block's progress */
 } sd_imm_round;
 
-/* Runs a round as a new phase of the job's cost log. */
-stemd_status sd_imm_fit(sd_job *job, sd_imm_model *model, const sd_imm_round *round);
+/* Runs a round as a new phase of the cost log. */
+stemd_status sd_imm_fit(const sd_context *context, sd_imm_model *model, const sd_imm_round *round);
 
 /* Replaces the model's power by the lead's Wiener gains. If `energy` is not NULL, it gets the
  * power that they let through in each frame. */
-stemd_status sd_imm_wiener_gains(sd_job *job, sd_imm_model *model, float *energy);
+stemd_status sd_imm_wiener_gains(const sd_context *context, sd_imm_model *model, float *energy);
 
 #endif

@@ -66,5 +66,8 @@ static void best_move(const float *in, const float *costs, int reach, float leas
     }
 }
 
-const sd_imm_kernels_table SD_AT_LEVEL(sd_imm_kernels) = {gradient, divergence, update, median,
-                                                          best_move};
+const sd_imm_kernels_table SD_AT_LEVEL(sd_imm_kernels) = {.gradient = gradient,
+                                                          .divergence = divergence,
+                                                          .update = update,
+                                                          .median = median,
+                                                          .best_move = best_move};

@@ -64,8 +64,8 @@ bool sd_imm_melody_extend(stemd_melody *melody, const sd_imm_track *track, int r
     if (!points)
         return false;
     for (size_t n = SD_MIN(first, melody->count); n < count; n++)
-        points[n] = (stemd_pitch){(double)(n * hop) / rate,
-                                  n < first ? 0 : sd_imm_track_at(track, (int64_t)(n * hop))};
-    *melody = (stemd_melody){points, count};
+        points[n] = (stemd_pitch){.seconds = (double)(n * hop) / rate,
+                                  .hz = n < first ? 0 : sd_imm_track_at(track, (int64_t)(n * hop))};
+    *melody = (stemd_melody){.points = points, .count = count};
     return true;
 }

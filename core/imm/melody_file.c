@@ -47,7 +47,7 @@ static stemd_status read_line(parser *p)
         ungetc(c, p->file);
     p->line[length] = '\0';
     if (ferror(p->file))
-        return stemd_fail(p->error, STEMD_ERR_IO, "cannot read the melody: %s", strerror(errno));
+        return sd_fail_errno(p->error, "cannot read the melody");
     if (++p->line_number > MAX_LINES)
         return stemd_fail(p->error, STEMD_ERR_LIMIT, "the melody has over %d lines", MAX_LINES);
     if (p->line_number == 1 && strncmp(p->line, "\xEF\xBB\xBF", 3) == 0)
@@ -250,6 +250,6 @@ stemd_status stemd_melody_write(const char *path, const stemd_melody *melody, st
     for (size_t i = 0; written && i < melody->count; i++)
         written = fprintf(file, "%.6f,%.3f\n", melody->points[i].seconds, melody->points[i].hz) > 0;
     if ((file && fclose(file) != 0) || !written)
-        return stemd_fail(error, STEMD_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+        return sd_fail_errno(error, "cannot write %s", path);
     return STEMD_OK;
 }

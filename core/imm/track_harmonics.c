@@ -8,6 +8,17 @@
 enum { FRAMES_PER_SECOND = 100, HARMONICS = 20, TILE_FRAMES = 64 };
 static const double WINDOW_SECONDS = 0.064, HIGHEST_HARMONIC_HZ = 5000;
 
+/* Subharmonic summation: harmonic h counts h to this power, so that an octave below scores less. */
+static const float HARMONIC_DECAY = -0.8F;
+static const double LOCAL_MEAN_HZ = 100; /* to each side of a bin: about a low voice's spacing */
+/* Viterbi costs in nats: for each semitone of a leap, up to the dearest; and for each squared
+ * octave from the melody's register. */
+static const float SEMITONE_COST = 0.9F, REGISTER_COST = 0.3F;
+enum { DEAREST_SEMITONES = 9 };
+/* Shares of the usual salience: a floor that lets the path coast through quiet frames, and the
+ * level under which a frame is silent. */
+static const float SALIENCE_FLOOR = 0.05F, SILENT_SHARE = 0.33F;
+
 typedef struct {
     const sd_imm_scale *scale;
     size_t frames;
@@ -37,7 +48,8 @@ static void make_combs(const tracker *t)
             size_t bin = (size_t)position;
             if (bin + 1 >= t->bins.count)
                 break;
-            float *teeth = t->combs + u * t->bins.stride + bin, weight = powf((float)h, -0.8F);
+            float *teeth = t->combs + u * t->bins.stride + bin,
+                  weight = powf((float)h, HARMONIC_DECAY);
             teeth[0] += weight * (float)(1 - position + (double)bin);
             teeth[1] += weight * (float)(position - (double)bin);
         }
@@ -47,7 +59,7 @@ static void make_combs(const tracker *t)
 static void find_peaks(const tracker *t, float *row, float *sums)
 {
     const float bass_hz = 150, compression = 0.2F;
-    size_t count = t->bins.count, reach = (size_t)(100 / t->bin_hz);
+    size_t count = t->bins.count, reach = (size_t)(LOCAL_MEAN_HZ / t->bin_hz);
     for (size_t bin = 0; bin < count; bin++) {
         float hz = (float)((double)bin * t->bin_hz), gain = hz * hz / (hz * hz + bass_hz * bass_hz);
         row[bin] = powf(row[bin] * gain * gain, compression);
@@ -74,14 +86,13 @@ static void measure_tile(void *context, size_t index, int thread)
 /* With `pull`, each squared octave from the frame's centre costs that much. */
 static bool find_path(const tracker *t, float pull)
 {
-    int pitches = t->scale->count, steps = t->scale->steps, reach = 9 * steps + 1;
+    int pitches = t->scale->count, steps = t->scale->steps, reach = DEAREST_SEMITONES * steps + 1;
     for (int d = 0; d <= reach; d++)
-        t->costs[d] = 0.9F * (float)SD_MAX(d - 1, 0) / (float)steps;
-    /* A floor under the logarithm lets the path coast through quiet frames. */
+        t->costs[d] = SEMITONE_COST * (float)SD_MAX(d - 1, 0) / (float)steps;
     float least = 1e-20F;
     for (size_t n = 0; n < t->frames; n++) {
         const float *row = t->salience + n * pitches;
-        least += 0.05F * row[cblas_isamax(pitches, row, 1)] / (float)t->frames;
+        least += SALIENCE_FLOOR * row[cblas_isamax(pitches, row, 1)] / (float)t->frames;
     }
     for (size_t n = 0; n < t->frames; n++)
         for (int u = 0; u < pitches; u++) {
@@ -89,7 +100,8 @@ static bool find_path(const tracker *t, float pull)
             t->scores[n * pitches + u] =
                 logf(t->salience[n * pitches + u] + least) - pull * octaves * octaves;
         }
-    if (!sd_imm_viterbi(t->scores, t->frames, pitches, &(sd_imm_moves){t->costs, reach, false},
+    if (!sd_imm_viterbi(t->scores, t->frames, pitches,
+                        &(sd_imm_moves){.costs = t->costs, .reach = reach, .normalise = false},
                         t->path))
         return false;
     for (size_t n = 0; n < t->frames; n++) {
@@ -122,20 +134,21 @@ static void judge_silence(const tracker *t, sd_imm_track *track)
         t->smoothed[n] = cblas_sasum((int)count, t->strength + first, 1) / (float)count;
         track->hz[n] = (float)sd_imm_scale_hz(t->scale, t->path[n]);
     }
-    sd_imm_track_silence_weak(track, t->smoothed, t->frames, track->hop, 0.33);
+    sd_imm_track_silence_weak(track, t->smoothed, t->frames, track->hop, SILENT_SHARE);
 }
 
-stemd_status sd_imm_track_by_harmonics(sd_job *job, const sd_imm_scale *scale, const sd_stft *stft,
+stemd_status sd_imm_track_by_harmonics(const sd_context *context, int rate,
+                                       const sd_imm_scale *scale, const sd_stft *stft,
                                        const sd_signal *signal, sd_imm_track *track)
 {
     sd_arena arena = {0};
     size_t frames = sd_stft_frames(stft, signal->length);
-    tracker t = {scale, frames, .bin_hz = (double)job->rate / (double)stft->size};
+    tracker t = {.scale = scale, .frames = frames, .bin_hz = (double)rate / (double)stft->size};
     size_t bins = SD_MIN((size_t)(HIGHEST_HARMONIC_HZ / t.bin_hz), stft->bins);
     t.bins = sd_imm_bands_make(bins, INFINITY, &arena);
     t.spectra = sd_arena_floats(&arena, frames * t.bins.stride);
     t.combs = sd_arena_floats(&arena, scale->count * t.bins.stride);
-    t.sums = sd_arena_floats(&arena, sd_pool_threads(job->pool) * (t.bins.stride + 1));
+    t.sums = sd_arena_floats(&arena, sd_pool_threads(context->pool) * (t.bins.stride + 1));
     t.salience = sd_arena_floats(&arena, frames * scale->count);
     t.scores = sd_arena_floats(&arena, frames * scale->count);
     t.strength = sd_arena_floats(&arena, frames);
@@ -148,16 +161,16 @@ stemd_status sd_imm_track_by_harmonics(sd_job *job, const sd_imm_scale *scale, c
         sd_imm_views whole = sd_imm_views_whole(signal);
         sd_imm_views_power(&whole, stft, &t.bins, 0, t.spectra);
         make_combs(&t);
-        sd_pool_run(job->pool, (frames + TILE_FRAMES - 1) / TILE_FRAMES, measure_tile, &t);
+        sd_pool_run(context->pool, (frames + TILE_FRAMES - 1) / TILE_FRAMES, measure_tile, &t);
         done = find_path(&t, 0);
     }
     if (done) {
         /* A melody keeps to a register, so a second search mends most leaps to the wrong octave. */
         find_centres(&t);
-        done = find_path(&t, 0.3F);
+        done = find_path(&t, REGISTER_COST);
     }
     if (done)
         judge_silence(&t, track);
     sd_arena_free(&arena);
-    return done ? STEMD_OK : sd_out_of_memory(job->error);
+    return done ? STEMD_OK : sd_out_of_memory(context->error);
 }

@@ -95,7 +95,8 @@ void sd_imm_views_power(const sd_imm_views *views, const sd_stft *stft, const sd
                         float least, float *power)
 {
     size_t frames = sd_stft_frames(stft, views->items[0].signal.length);
-    frame_job job = {stft, bands, .least = least, .weight = 1 / (float)views->channels};
+    frame_job job = {
+        .stft = stft, .bands = bands, .least = least, .weight = 1 / (float)views->channels};
     for (int v = 0; v < views->count; v++) {
         job.signal = views->items[v].signal;
         job.power = power + v * frames * bands->stride;
@@ -115,8 +116,8 @@ static void filter_frame(void *context, size_t frame, float complex *spectra, in
 {
     const filtering *job = context;
     const sd_imm_bands *bands = job->bands;
-    size_t bins = job->stft->bins, pitch = sd_padded(bins);
-    memset(spectra, 0, job->views->channels * pitch * sizeof *spectra);
+    size_t bins = job->stft->bins, stride = sd_padded(bins);
+    memset(spectra, 0, job->views->channels * stride * sizeof *spectra);
     for (int v = 0; v < job->views->count; v++) {
         const sd_imm_view *view = &job->views->items[v];
         const float *gains = job->gains + (v * job->frames + frame) * bands->stride;
@@ -128,7 +129,7 @@ static void filter_frame(void *context, size_t frame, float complex *spectra, in
                     kept[bin] *= gains[b];
             for (int c = 0; c < job->views->channels; c++)
                 if (c == from || view->signal.channels == 1)
-                    sd_kernels()->blend((float *)(spectra + c * pitch), 1, (const float *)kept,
+                    sd_kernels()->blend((float *)(spectra + c * stride), 1, (const float *)kept,
                                         view->gains[c], 2 * bins);
         }
     }
@@ -137,6 +138,10 @@ static void filter_frame(void *context, size_t frame, float complex *spectra, in
 void sd_imm_views_filter(const sd_imm_views *views, const sd_stft *stft, const sd_imm_bands *bands,
                          const float *gains, sd_signal *out)
 {
-    filtering job = {views, stft, bands, gains, sd_stft_frames(stft, out->length)};
+    filtering job = {.views = views,
+                     .stft = stft,
+                     .bands = bands,
+                     .gains = gains,
+                     .frames = sd_stft_frames(stft, out->length)};
     sd_stft_synthesise(stft, filter_frame, &job, out->channel, out->channels, out->length);
 }

@@ -44,6 +44,7 @@ typedef enum {
 typedef struct {
     stemd_status status;
     char message[STEMD_MESSAGE_SIZE]; /* for the user; may quote their bytes, so not always UTF-8 */
+    int system_error; /* for STEMD_ERR_IO, the errno behind it, such as ENOSPC; otherwise 0 */
 } stemd_error;
 
 /* A stable snake_case name, such as "invalid_option". */
@@ -256,6 +257,7 @@ typedef struct {
     int phase;
     int iteration;
     double cost;
+    const char *stage; /* static; one of the result's timings */
 } stemd_cost;
 
 /* A start for preset=paper, in place of the identity and random factors, for comparing with other
@@ -301,7 +303,7 @@ typedef struct {
     size_t cost_count;
     stemd_melody melody; /* empty unless the method tracks one */
     stemd_warnings warnings;
-    stemd_timing timings[16];
+    stemd_timing timings[32]; /* the stages that ran, in the order that they began */
     int timing_count;
 } stemd_result;
 

@@ -133,14 +133,14 @@ INLINE void transpose(vfloat square[WIDTH])
     }
 }
 
-static void frames_to_rows(const float *frames, size_t pitch, float *rows, size_t stride,
+static void frames_to_rows(const float *frames, size_t frame_stride, float *rows, size_t stride,
                            size_t bin_step, size_t bins)
 {
     for (size_t bin = 0; bin < bins; bin += WIDTH / 2)
         for (size_t frame = 0; frame < SD_LANES; frame += WIDTH) {
             vfloat square[WIDTH];
             for (size_t i = 0; i < WIDTH; i++)
-                square[i] = load(frames + (frame + i) * pitch + 2 * bin);
+                square[i] = load(frames + (frame + i) * frame_stride + 2 * bin);
             transpose(square);
             for (size_t i = 0; i < WIDTH && bin + i / 2 < bins; i++)
                 store(rows + (bin + i / 2) * bin_step + i % 2 * stride + frame, square[i]);
@@ -148,7 +148,7 @@ static void frames_to_rows(const float *frames, size_t pitch, float *rows, size_
 }
 
 static void rows_to_frames(const float *rows, size_t stride, size_t bin_step, float *frames,
-                           size_t pitch, size_t bins)
+                           size_t frame_stride, size_t bins)
 {
     for (size_t bin = 0; bin < bins; bin += WIDTH / 2)
         for (size_t frame = 0; frame < SD_LANES; frame += WIDTH) {
@@ -158,10 +158,16 @@ static void rows_to_frames(const float *rows, size_t stride, size_t bin_step, fl
                     load(rows + SD_MIN(bin + i / 2, bins - 1) * bin_step + i % 2 * stride + frame);
             transpose(square);
             for (size_t i = 0; i < WIDTH; i++)
-                store(frames + (frame + i) * pitch + 2 * bin, square[i]);
+                store(frames + (frame + i) * frame_stride + 2 * bin, square[i]);
         }
 }
 
-const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {multiply, multiply_add,   blend,
-                                                  lift,     combine,        product,
-                                                  untangle, frames_to_rows, rows_to_frames};
+const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {.multiply = multiply,
+                                                  .multiply_add = multiply_add,
+                                                  .blend = blend,
+                                                  .lift = lift,
+                                                  .combine = combine,
+                                                  .product = product,
+                                                  .untangle = untangle,
+                                                  .frames_to_rows = frames_to_rows,
+                                                  .rows_to_frames = rows_to_frames};

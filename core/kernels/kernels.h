@@ -26,12 +26,12 @@ typedef struct {
     /* Bins 1 to half - 1, in place, between the FFT of `half` sample pairs and that of the real
      * samples. twiddles[k] = -i exp(-i pi k / half), interleaved, for k up to half / 2. */
     void (*untangle)(float *spectrum, const float *twiddles, size_t half, bool inverse);
-    /* Transposes between SD_LANES interleaved spectra, `pitch` floats apart, and the rows of a
-     * spectrogram: real parts at rows + bin * bin_step, imaginary parts `stride` further. */
-    void (*frames_to_rows)(const float *frames, size_t pitch, float *rows, size_t stride,
+    /* Transposes between SD_LANES interleaved spectra, `frame_stride` floats apart, and the rows of
+     * a spectrogram: real parts at rows + bin * bin_step, imaginary parts `stride` further. */
+    void (*frames_to_rows)(const float *frames, size_t frame_stride, float *rows, size_t stride,
                            size_t bin_step, size_t bins);
     void (*rows_to_frames)(const float *rows, size_t stride, size_t bin_step, float *frames,
-                           size_t pitch, size_t bins);
+                           size_t frame_stride, size_t bins);
 } sd_kernels_table;
 
 SD_DECLARE_KERNELS(sd_kernels)

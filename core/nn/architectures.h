@@ -14,10 +14,10 @@ void sd_paper_mlp_build(sd_model *model, size_t bins);
 void sd_dual_path_features(const sd_model *model, const float *power, size_t frames, float *input);
 /* One frame's output as stems x bands masks, which sum to one over the stems. */
 void sd_dual_path_masks(const sd_model *model, const float *output, float *masks);
-void sd_dual_path_masks_backward(const sd_model *model, const float *masks, const float *mask_slope,
-                                 float *output_slope);
+void sd_dual_path_masks_backward(const sd_model *model, const float *masks,
+                                 const float *mask_gradient, float *output_gradient);
 
-/* One frame's input (equations 24 and 25). Returns the norm that it was divided by. */
+/* One frame's input (IDLMA equations 24 and 25). Returns the norm that it was divided by. */
 float sd_paper_mlp_features(const sd_model *model, const float *power, size_t frames, size_t frame,
                             float *input);
 

@@ -28,7 +28,7 @@ SHIPPED_MODELS
 #define MODEL(name) {#name, shipped_##name, shipped_##name##_end},
 static const struct {
     const char *name, *start, *end;
-} shipped[] = {SHIPPED_MODELS{NULL, NULL, NULL}};
+} shipped[] = {SHIPPED_MODELS{.name = NULL, .start = NULL, .end = NULL}};
 
 static bool is_plain_name(const char *name)
 {

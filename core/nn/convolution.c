@@ -29,7 +29,7 @@ static size_t bias_size(const sd_layer *layer)
 }
 
 /* Copies neighbourhoods from the input into the scratch patches or, going backwards, adds the
- * patches to the input's slope. Beyond the edges everything is zero. */
+ * patches to the input's gradient. Beyond the edges everything is zero. */
 static void move_patches(const sd_layer_call *call, size_t first, size_t count, bool backwards)
 {
     const sd_layer *layer = call->layer;
@@ -49,7 +49,7 @@ static void move_patches(const sd_layer_call *call, size_t first, size_t count, 
                 size_t at = ((frame + tap - reach) * layer->bands + low) * inputs;
                 float *part = patch + (low + reach - band) * inputs;
                 if (backwards)
-                    kernels->blend(call->in_slope + at, 1, part, 1, floats);
+                    kernels->blend(call->in_gradient + at, 1, part, 1, floats);
                 else
                     memcpy(part, call->in + at, floats * sizeof *part);
             }
@@ -86,18 +86,19 @@ void sd_convolution_backward(const sd_layer_call *call)
     for (size_t first = 0; first < call->frames; first += frames_at_a_time(layer)) {
         size_t count = SD_MIN(frames_at_a_time(layer), call->frames - first);
         size_t rows = count * layer->bands, at = first * layer->bands * layer->outputs;
-        float *slope = call->out_slope + at;
+        float *gradient = call->out_gradient + at;
         sd_nn_kernels()->activate_backward(
-            slope, rows * layer->outputs, call->gradient + layer->bias_offset, bias_size(layer),
-            call->residual ? call->residual_slope + at : NULL, layer->relu ? call->out + at : NULL);
+            gradient, rows * layer->outputs, call->weight_gradient + layer->bias_offset,
+            bias_size(layer), call->residual ? call->residual_gradient + at : NULL,
+            layer->relu ? call->out + at : NULL);
         sd_matrix_product(SD_TRANSPOSE_FIRST, patch_size(layer), layer->outputs, rows,
-                          patches(call, first, count), slope, 1,
-                          call->gradient + layer->weight_offset);
-        if (!call->in_slope)
+                          patches(call, first, count), gradient, 1,
+                          call->weight_gradient + layer->weight_offset);
+        if (!call->in_gradient)
             continue;
         float *target =
-            layer->reach ? call->scratch : call->in_slope + first * layer->bands * layer->inputs;
-        sd_matrix_product(SD_TRANSPOSE_SECOND, rows, patch_size(layer), layer->outputs, slope,
+            layer->reach ? call->scratch : call->in_gradient + first * layer->bands * layer->inputs;
+        sd_matrix_product(SD_TRANSPOSE_SECOND, rows, patch_size(layer), layer->outputs, gradient,
                           weights, layer->reach ? 0 : 1, target);
         if (layer->reach)
             move_patches(call, first, count, true);

@@ -28,10 +28,13 @@ static int add_recurrent_path(sd_model *model, int value, int block, bool along_
 {
     char name[32];
     sd_layer layers[] = {
-        {SD_NORMALISE, .bands = COARSE},
-        {SD_CONVOLUTION, .bands = COARSE, .outputs = 3 * (size_t)model->width},
-        {SD_RECURRENCE, .bands = COARSE, .along_bands = along_bands},
-        {SD_CONVOLUTION, .bands = COARSE, .outputs = model->width, .residual = value,
+        {.type = SD_NORMALISE, .bands = COARSE},
+        {.type = SD_CONVOLUTION, .bands = COARSE, .outputs = 3 * (size_t)model->width},
+        {.type = SD_RECURRENCE, .bands = COARSE, .along_bands = along_bands},
+        {.type = SD_CONVOLUTION,
+         .bands = COARSE,
+         .outputs = model->width,
+         .residual = value,
          .start_gain = 0.5F},
     };
     static const char *const roles[] = {"norm", "gates", "gru", "out"};
@@ -55,24 +58,41 @@ void sd_dual_path_build(sd_model *model, size_t bins)
 
     sd_tensor_list *list = &model->tensors;
     size_t width = model->width, scores = BANDS_PER_GROUP * (size_t)model->info.stem_count;
-    sd_layer local = {SD_CONVOLUTION, 0, FINE, width / 2, .reach = 1, .relu = true};
+    sd_layer local = {.type = SD_CONVOLUTION,
+                      .input = 0,
+                      .bands = FINE,
+                      .outputs = width / 2,
+                      .reach = 1,
+                      .relu = true};
     graph->width[0] = BANDS * FEATURES;
     local.input = local.residual = sd_graph_add(graph, list, "in", local);
     int detail = sd_graph_add(graph, list, "encode", local);
-    int value =
-        sd_graph_add(graph, list, "down",
-                     (sd_layer){SD_CONVOLUTION, detail, COARSE, width, .bias_per_band = true});
+    int value = sd_graph_add(graph, list, "down",
+                             (sd_layer){.type = SD_CONVOLUTION,
+                                        .input = detail,
+                                        .bands = COARSE,
+                                        .outputs = width,
+                                        .bias_per_band = true});
     for (int block = 0; block < model->depth; block++) {
         value = add_recurrent_path(model, value, block, true);
         value = add_recurrent_path(model, value, block, false);
     }
-    value = sd_graph_add(graph, list, "norm", (sd_layer){SD_NORMALISE, value, .bands = COARSE});
-    local.input = local.residual = sd_graph_add(
-        graph, list, "up",
-        (sd_layer){SD_CONVOLUTION, value, COARSE, width, .residual = detail, .relu = true});
+    value = sd_graph_add(graph, list, "norm",
+                         (sd_layer){.type = SD_NORMALISE, .input = value, .bands = COARSE});
+    local.input = local.residual = sd_graph_add(graph, list, "up",
+                                                (sd_layer){.type = SD_CONVOLUTION,
+                                                           .input = value,
+                                                           .bands = COARSE,
+                                                           .outputs = width,
+                                                           .residual = detail,
+                                                           .relu = true});
     value = sd_graph_add(graph, list, "decode", local);
     sd_graph_add(graph, list, "out",
-                 (sd_layer){SD_CONVOLUTION, value, FINE, scores, .start_gain = 0.1F});
+                 (sd_layer){.type = SD_CONVOLUTION,
+                            .input = value,
+                            .bands = FINE,
+                            .outputs = scores,
+                            .start_gain = 0.1F});
 }
 
 /* Each point's level against the whole excerpt, and against its own band, which a room's or a
@@ -116,15 +136,16 @@ void sd_dual_path_masks(const sd_model *model, const float *output, float *masks
     sd_nn_kernels()->softmax(masks, stems, BANDS);
 }
 
-void sd_dual_path_masks_backward(const sd_model *model, const float *masks, const float *mask_slope,
-                                 float *output_slope)
+void sd_dual_path_masks_backward(const sd_model *model, const float *masks,
+                                 const float *mask_gradient, float *output_gradient)
 {
     size_t stems = model->info.stem_count;
     for (size_t band = 0; band < BANDS; band++) {
         float mean = 0;
         for (size_t at = band; at < stems * BANDS; at += BANDS)
-            mean += masks[at] * mask_slope[at];
+            mean += masks[at] * mask_gradient[at];
         for (size_t stem = 0, at = band; stem < stems; stem++, at += BANDS)
-            output_slope[output_index(stems, stem, band)] = masks[at] * (mask_slope[at] - mean);
+            output_gradient[output_index(stems, stem, band)] =
+                masks[at] * (mask_gradient[at] - mean);
     }
 }

@@ -8,7 +8,11 @@ static size_t add_tensor(sd_tensor_list *list, const char *layer, const char *ro
                          size_t columns, float start_gain)
 {
     sd_tensor *tensor = &list->tensors[list->count++];
-    *tensor = (sd_tensor){"", rows, columns, list->weight_count, start_gain};
+    *tensor = (sd_tensor){.name = "",
+                          .rows = rows,
+                          .columns = columns,
+                          .offset = list->weight_count,
+                          .start_gain = start_gain};
     snprintf(tensor->name, sizeof tensor->name, "%s.%s", layer, role);
     list->weight_count += rows * columns;
     return tensor->offset;
@@ -69,7 +73,7 @@ void sd_pass_alloc(sd_pass *pass, const sd_graph *graph, size_t frames, bool tra
         float *reused = training ? NULL : spent_value(pass, graph, k + 1);
         pass->value[k + 1] = reused ? reused : sd_arena_buffer(arena, size);
         if (training)
-            pass->slope[k + 1] = sd_arena_floats(arena, size);
+            pass->gradient[k + 1] = sd_arena_floats(arena, size);
         if (training && layer->type == SD_RECURRENCE)
             pass->saved[k] = sd_arena_floats(arena, SD_GRU_SAVED * size);
         if (layer->type == SD_RECURRENCE)
@@ -93,9 +97,9 @@ static sd_layer_call layer_call(const sd_graph *graph, int k, const float *weigh
         .out = pass->value[k + 1],
         .saved = pass->saved[k],
         .scratch = pass->scratch,
-        .out_slope = pass->slope[k + 1],
-        .in_slope = pass->slope[layer->input],
-        .residual_slope = pass->slope[layer->residual],
+        .out_gradient = pass->gradient[k + 1],
+        .in_gradient = pass->gradient[layer->input],
+        .residual_gradient = pass->gradient[layer->residual],
     };
 }
 
@@ -118,17 +122,17 @@ void sd_graph_backward(const sd_graph *graph, const float *weights, sd_pass *pas
                        float *gradient)
 {
     for (int value = 1; value < graph->layer_count; value++)
-        memset(pass->slope[value], 0, frames * graph->width[value] * sizeof(float));
+        memset(pass->gradient[value], 0, frames * graph->width[value] * sizeof(float));
     for (int k = graph->layer_count - 1; k >= 0; k--) {
         sd_layer_call call = layer_call(graph, k, weights, pass, frames);
         const sd_layer *layer = call.layer;
-        call.gradient = gradient;
+        call.weight_gradient = gradient;
         if (layer->type == SD_CONVOLUTION)
             sd_convolution_backward(&call);
         else if (layer->type == SD_RECURRENCE)
             sd_recurrence_backward(&call);
         else
-            sd_nn_kernels()->normalise_backward(call.in, call.out_slope, call.in_slope,
+            sd_nn_kernels()->normalise_backward(call.in, call.out_gradient, call.in_gradient,
                                                 frames * layer->bands, layer->inputs);
     }
 }

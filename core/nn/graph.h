@@ -54,8 +54,8 @@ int sd_graph_add(sd_graph *graph, sd_tensor_list *tensors, const char *name, sd_
 /* One thread's memory for running a graph. */
 typedef struct {
     float *value[SD_MAX_LAYERS + 1];
-    float *slope[SD_MAX_LAYERS + 1]; /* of the loss with respect to each value; training only */
-    float *saved[SD_MAX_LAYERS];     /* what a layer's backward pass needs; training only */
+    float *gradient[SD_MAX_LAYERS + 1]; /* of the loss with respect to each value; training only */
+    float *saved[SD_MAX_LAYERS];        /* what a layer's backward pass needs; training only */
     float *scratch;
 } sd_pass;
 
@@ -66,7 +66,7 @@ void sd_pass_alloc(sd_pass *pass, const sd_graph *graph, size_t frames, bool tra
 /* Reads value[0] and returns the last value. Outside training, earlier values are overwritten. */
 float *sd_graph_forward(const sd_graph *graph, const float *weights, sd_pass *pass, size_t frames);
 
-/* Reads the last value's slope, and adds to `gradient`, which is laid out like `weights`. */
+/* Reads the last value's gradient, and adds to `gradient`, which is laid out like `weights`. */
 void sd_graph_backward(const sd_graph *graph, const float *weights, sd_pass *pass, size_t frames,
                        float *gradient);
 

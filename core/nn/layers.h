@@ -1,4 +1,5 @@
-/* The kinds of layer. Each backward pass adds to its inputs' slopes and its weights' gradient. */
+/* The kinds of layer. Each backward pass adds to its inputs' gradients and its weights' gradient.
+ */
 #ifndef SD_LAYERS_H
 #define SD_LAYERS_H
 
@@ -10,7 +11,8 @@ typedef struct {
     size_t frames;
     const float *weights, *in, *residual;
     float *out, *saved, *scratch;
-    float *out_slope, *in_slope, *residual_slope, *gradient; /* in_slope is NULL for the input */
+    float *out_gradient, *in_gradient, *residual_gradient,
+        *weight_gradient; /* in_gradient is NULL for the input */
 } sd_layer_call;
 
 void sd_convolution_forward(const sd_layer_call *call);

@@ -33,7 +33,11 @@ static void checksum(const sd_model *model, char text[CHECKSUM_SIZE])
 
 static sd_tensor moments_tensor(const sd_model *model)
 {
-    return (sd_tensor){"optimiser.moments", 2, model->info.weights, model->info.weights, 0};
+    return (sd_tensor){.name = "optimiser.moments",
+                       .rows = 2,
+                       .columns = model->info.weights,
+                       .offset = model->info.weights,
+                       .start_gain = 0};
 }
 
 static int describe_tensor(json_t *header, const sd_tensor *tensor)
@@ -87,7 +91,7 @@ stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoin
         saved = fclose(file) == 0 && saved && rename(partial, path) == 0;
     }
     if (!saved) {
-        stemd_fail(error, STEMD_ERR_IO, "cannot write %s: %s", path, strerror(errno));
+        sd_fail_errno(error, "cannot write %s", path);
         unlink(partial);
     }
     free(header);
@@ -168,8 +172,9 @@ stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
     if (length > MAX_HEADER || length > size - sizeof length)
         return stemd_fail(error, STEMD_ERR_MODEL, "not a safetensors file, or cut short");
     const char *header = (const char *)bytes + sizeof length;
-    container file = {json_loadb(header, length, JSON_REJECT_DUPLICATES, NULL), header + length,
-                      size - sizeof length - length};
+    container file = {.header = json_loadb(header, length, JSON_REJECT_DUPLICATES, NULL),
+                      .data = header + length,
+                      .data_size = size - sizeof length - length};
     stemd_status status = read_model(&file, model, checkpoint, error);
     json_decref(file.header);
     if (status) {

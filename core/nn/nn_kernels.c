@@ -15,17 +15,17 @@ static void activate(float *restrict values, size_t count, const float *restrict
         }
 }
 
-static void activate_backward(float *restrict slope, size_t count, float *restrict bias_gradient,
-                              size_t bias_size, float *restrict residual_slope,
+static void activate_backward(float *restrict gradient, size_t count, float *restrict bias_gradient,
+                              size_t bias_size, float *restrict residual_gradient,
                               const float *restrict relu_output)
 {
     for (size_t i = 0; relu_output && i < count; i++)
-        slope[i] *= (float)(relu_output[i] > 0);
-    for (size_t i = 0; residual_slope && i < count; i++)
-        residual_slope[i] += slope[i];
+        gradient[i] *= (float)(relu_output[i] > 0);
+    for (size_t i = 0; residual_gradient && i < count; i++)
+        residual_gradient[i] += gradient[i];
     for (size_t start = 0; start < count; start += bias_size)
         for (size_t i = 0; i < bias_size; i++)
-            bias_gradient[i] += slope[start + i];
+            bias_gradient[i] += gradient[start + i];
 }
 
 INLINE float mean_product(const float *a, const float *b, size_t size)
@@ -50,15 +50,15 @@ static void normalise(const float *in, float *out, size_t rows, size_t size)
     }
 }
 
-static void normalise_backward(const float *in, const float *out_slope, float *in_slope,
+static void normalise_backward(const float *in, const float *out_gradient, float *in_gradient,
                                size_t rows, size_t size)
 {
-    for (size_t row = 0; row < rows; row++, in += size, out_slope += size, in_slope += size) {
+    for (size_t row = 0; row < rows; row++, in += size, out_gradient += size, in_gradient += size) {
         float gain = inverse_rms(in, size);
-        float along = mean_product(in, out_slope, size) * gain * gain;
+        float along = mean_product(in, out_gradient, size) * gain * gain;
         for (size_t i = 0; i < size; i += WIDTH)
-            store(in_slope + i,
-                  load(in_slope + i) + gain * (load(out_slope + i) - along * load(in + i)));
+            store(in_gradient + i,
+                  load(in_gradient + i) + gain * (load(out_gradient + i) - along * load(in + i)));
     }
 }
 
@@ -72,7 +72,7 @@ static void gru(const sd_gru_step *step, const float *gates, float *out)
     size_t units = step->units;
     for (size_t sequence = 0; sequence < step->sequences; sequence++)
         for (size_t i = 0; i < units; i += WIDTH) {
-            const float *x = gates + 3 * sequence * step->pitch + i;
+            const float *x = gates + 3 * sequence * step->stride + i;
             const float *f = step->feedback + 3 * sequence * units + i;
             float *state = step->state + sequence * units + i;
             vfloat reset = sigmoid(load(x) + load(f));
@@ -81,10 +81,10 @@ static void gru(const sd_gru_step *step, const float *gates, float *out)
             vfloat candidate = 2 * sigmoid(2 * (load(x + 2 * units) + reset * echo)) - 1;
             vfloat next = candidate + update * (load(state) - candidate);
             store(state, next);
-            store(out + sequence * step->pitch + i, next);
+            store(out + sequence * step->stride + i, next);
             if (!step->saved)
                 continue;
-            float *saved = step->saved + SD_GRU_SAVED * sequence * step->pitch + i;
+            float *saved = step->saved + SD_GRU_SAVED * sequence * step->stride + i;
             store(saved, reset);
             store(saved + units, update);
             store(saved + 2 * units, candidate);
@@ -92,30 +92,31 @@ static void gru(const sd_gru_step *step, const float *gates, float *out)
         }
 }
 
-static void gru_backward(const sd_gru_step *step, const float *previous, const float *out_slope,
-                         float *carried, float *gate_slope)
+static void gru_backward(const sd_gru_step *step, const float *previous, const float *out_gradient,
+                         float *carried, float *gate_gradient)
 {
     size_t units = step->units;
     for (size_t sequence = 0; sequence < step->sequences; sequence++)
         for (size_t i = 0; i < units; i += WIDTH) {
-            size_t spread = sequence * step->pitch, packed = sequence * units + i;
+            size_t spread = sequence * step->stride, packed = sequence * units + i;
             const float *saved = step->saved + SD_GRU_SAVED * spread + i;
             vfloat reset = load(saved), update = load(saved + units);
             vfloat candidate = load(saved + 2 * units), echo = load(saved + 3 * units);
             vfloat state = previous ? load(previous + spread + i) : splat(0);
-            vfloat slope = load(out_slope + spread + i) + load(carried + packed);
-            vfloat by_candidate = slope * (1 - update) * (1 - candidate * candidate);
-            vfloat by_update = slope * (state - candidate) * update * (1 - update);
+            vfloat gradient = load(out_gradient + spread + i) + load(carried + packed);
+            vfloat by_candidate = gradient * (1 - update) * (1 - candidate * candidate);
+            vfloat by_update = gradient * (state - candidate) * update * (1 - update);
             vfloat by_reset = by_candidate * echo * reset * (1 - reset);
 
-            float *x = gate_slope + 3 * spread + i, *f = step->feedback + 3 * sequence * units + i;
+            float *x = gate_gradient + 3 * spread + i,
+                  *f = step->feedback + 3 * sequence * units + i;
             store(x, load(x) + by_reset);
             store(x + units, load(x + units) + by_update);
             store(x + 2 * units, load(x + 2 * units) + by_candidate);
             store(f, by_reset);
             store(f + units, by_update);
             store(f + 2 * units, by_candidate * reset);
-            store(carried + packed, slope * update);
+            store(carried + packed, gradient * update);
             store(step->state + packed, state);
         }
 }
@@ -143,6 +144,12 @@ static void softmax(float *scores, size_t classes, size_t size)
 }
 
 const sd_nn_kernels_table SD_AT_LEVEL(sd_nn_kernels) = {
-    activate, activate_backward, normalise, normalise_backward,
-    gru,      gru_backward,      log2_all,  softmax,
+    .activate = activate,
+    .activate_backward = activate_backward,
+    .normalise = normalise,
+    .normalise_backward = normalise_backward,
+    .gru = gru,
+    .gru_backward = gru_backward,
+    .log2 = log2_all,
+    .softmax = softmax,
 };

@@ -23,7 +23,11 @@ void sd_paper_mlp_build(sd_model *model, size_t bins)
             snprintf(name, sizeof name, "%s.%d", model->info.stems[stem], k);
             size_t outputs = k < model->depth ? (size_t)model->width : bins;
             sd_graph_add(graph, &model->tensors, name,
-                         (sd_layer){SD_CONVOLUTION, k, 1, outputs, .relu = true,
+                         (sd_layer){.type = SD_CONVOLUTION,
+                                    .input = k,
+                                    .bands = 1,
+                                    .outputs = outputs,
+                                    .relu = true,
                                     .start_gain = (float)M_SQRT2});
         }
     }

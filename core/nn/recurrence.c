@@ -38,7 +38,7 @@ static sd_gru_step describe_step(const sweep *run, size_t step)
     return (sd_gru_step){
         .sequences = run->sequences,
         .units = run->units,
-        .pitch = 2 * run->units * run->sequence_points,
+        .stride = 2 * run->units * run->sequence_points,
         .feedback = run->call->scratch,
         .state = run->call->scratch + BATCH * 3 * run->units,
         .saved = run->call->saved ? run->call->saved + SD_GRU_SAVED * at : NULL,
@@ -71,14 +71,14 @@ static void sweep_backward(const sweep *run)
         sd_gru_step gru = describe_step(run, step);
         size_t at = state_offset(run, step);
         const float *previous = step ? call->out + state_offset(run, step - 1) : NULL;
-        sd_nn_kernels()->gru_backward(&gru, previous, call->out_slope + at, carried,
-                                      call->in_slope + 3 * at);
+        sd_nn_kernels()->gru_backward(&gru, previous, call->out_gradient + at, carried,
+                                      call->in_gradient + 3 * at);
         if (!step)
             break;
         sd_matrix_product(SD_PLAIN_PRODUCT, run->sequences, units, 3 * units, gru.feedback,
                           transposed, 1, carried);
         sd_matrix_product(SD_TRANSPOSE_FIRST, units, 3 * units, run->sequences, gru.state,
-                          gru.feedback, 1, call->gradient + weight_offset(run));
+                          gru.feedback, 1, call->weight_gradient + weight_offset(run));
     }
 }
 

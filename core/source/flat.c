@@ -77,11 +77,12 @@ sd_source_model *sd_flat_model(const sd_spectrogram *x, int sources, sd_arena *a
     float *energy = sd_arena_floats(arena, SD_CHUNKS * sources * x->stride);
     if (arena->failed)
         return NULL;
-    *model = (flat_model){{weigh, observe, conclude, .ignores_power = true},
-                          sources,
-                          x->frames,
-                          x->stride,
-                          weights,
-                          energy};
+    *model = (flat_model){
+        .base = {.weigh = weigh, .observe = observe, .conclude = conclude, .ignores_power = true},
+        .sources = sources,
+        .frames = x->frames,
+        .stride = x->stride,
+        .weights = weights,
+        .energy = energy};
     return &model->base;
 }

@@ -13,17 +13,23 @@ static size_t activation_count(const sd_nmf *nmf)
 void sd_nmf_init(sd_nmf *nmf, const sd_spectrogram *x, int sources, size_t bases, float exponent,
                  sd_random *random, sd_arena *arena)
 {
+    const double least_start = 0.01; /* multiplicative updates are slow to leave zero */
+    assert(bases <= SD_MAX_BASES && sources <= STEMD_MAX_SOURCES);
     size_t bins = (x->bins + SD_TILE_BINS - 1) / SD_TILE_BINS * SD_TILE_BINS;
-    *nmf = (sd_nmf){sources, bins, bases, x->stride, .exponent = exponent};
+    *nmf = (sd_nmf){.sources = sources,
+                    .bins = bins,
+                    .bases = bases,
+                    .stride = x->stride,
+                    .exponent = exponent};
     nmf->basis = sd_arena_floats(arena, sources * bins * bases);
     nmf->activation = sd_arena_floats(arena, activation_count(nmf));
     nmf->sums = sd_arena_floats(arena, SD_CHUNKS * 2 * activation_count(nmf));
     if (arena->failed)
         return;
     for (size_t i = 0; i < sources * bins * bases; i++)
-        nmf->basis[i] = (float)sd_random_uniform(random, 0.01, 1);
+        nmf->basis[i] = (float)sd_random_uniform(random, least_start, 1);
     for (size_t i = 0; i < activation_count(nmf); i++)
-        nmf->activation[i] = (float)sd_random_uniform(random, 0.01, 1);
+        nmf->activation[i] = (float)sd_random_uniform(random, least_start, 1);
 }
 
 void sd_nmf_set(sd_nmf *nmf, const stemd_start *start)
@@ -126,11 +132,16 @@ static double observe(sd_source_model *base, const sd_tile *tile)
         const float *power = sd_tile_rows(tile, tile->power, n);
         float *modelled = sd_tile_rows(tile, tile->scratch, 2 + n);
         sd_source_kernels()->ggd_terms(sd_tile_shape(tile), model->ggd, power, modelled,
-                                       (sd_ggd_terms){NULL, numerator, denominator, &cost});
+                                       (sd_ggd_terms){.weights = NULL,
+                                                      .numerator = numerator,
+                                                      .denominator = denominator,
+                                                      .cost = &cost});
         sd_nmf_update_basis(model->nmf, n, tile, numerator, denominator);
         sd_nmf_rows(model->nmf, n, tile, modelled);
-        sd_source_kernels()->ggd_terms(sd_tile_shape(tile), model->ggd, power, modelled,
-                                       (sd_ggd_terms){NULL, numerator, denominator, NULL});
+        sd_source_kernels()->ggd_terms(
+            sd_tile_shape(tile), model->ggd, power, modelled,
+            (sd_ggd_terms){
+                .weights = NULL, .numerator = numerator, .denominator = denominator, .cost = NULL});
         sd_nmf_gather(model->nmf, n, tile, numerator, denominator);
     }
     return cost;
@@ -147,7 +158,11 @@ sd_source_model *sd_low_rank_model(sd_nmf *nmf, sd_ggd ggd, sd_arena *arena)
     low_rank_model *model = sd_arena_alloc(arena, 1, sizeof *model);
     if (arena->failed)
         return NULL;
-    *model = (low_rank_model){
-        {weigh, observe, conclude, .ignores_power = ggd.beta == 2 && ggd.domain == 2}, nmf, ggd};
+    *model = (low_rank_model){.base = {.weigh = weigh,
+                                       .observe = observe,
+                                       .conclude = conclude,
+                                       .ignores_power = ggd.beta == 2 && ggd.domain == 2},
+                              .nmf = nmf,
+                              .ggd = ggd};
     return &model->base;
 }

@@ -1,6 +1,6 @@
-/* Non-negative low-rank spectrograms, one a source: basis x activation (equation 7).
+/* Non-negative low-rank spectrograms, one a source: basis x activation (IDLMA equation 7).
  *
- * Whatever the spatial model, the cost's slope with respect to a modelled value splits into a
+ * Whatever the spatial model, the cost's gradient with respect to a modelled value splits into a
  * `denominator` less a `numerator`, and the multiplicative updates need only those two. A basis
  * belongs to one bin, so it is updated tile by tile; activations wait for the end of the sweep. */
 #ifndef SD_NMF_H

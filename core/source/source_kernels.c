@@ -158,8 +158,10 @@ static void balance(sd_rows shape, const float *a, const float *b, float *out)
         squares += value * value;
     }
     float frames = sum_lanes(count), mean = sum_lanes(sum) / frames;
-    /* A balance that hardly moves says little, and should not be blown up. */
-    float gain = 1 / sqrtf(sum_lanes(squares) + frames * (0.01F - mean * mean));
+    /* Added to the variance, so that a balance that hardly moves is not scaled up to unit length.
+     */
+    const float least_variance = 0.01F;
+    float gain = 1 / sqrtf(sum_lanes(squares) + frames * (least_variance - mean * mean));
     for (size_t j = 0; j < shape.stride; j += WIDTH)
         store(out + j, load(shape.valid + j) * (load(out + j) - mean) * gain);
 }
@@ -177,5 +179,11 @@ static float agreement(sd_rows shape, const float *a, const float *b, const floa
 }
 
 const sd_source_kernels_table SD_AT_LEVEL(sd_source_kernels) = {
-    ggd_terms, nmf_match, nmf_gather, nmf_update, add_rows, balance, agreement,
+    .ggd_terms = ggd_terms,
+    .nmf_match = nmf_match,
+    .nmf_gather = nmf_gather,
+    .nmf_update = nmf_update,
+    .add_rows = add_rows,
+    .balance = balance,
+    .agreement = agreement,
 };

@@ -12,7 +12,8 @@ typedef struct {
     const float *valid;
 } sd_rows;
 
-/* A generalised Gaussian of shape `beta`, whose scale r is modelled as r^domain (equations 6, 7).
+/* A generalised Gaussian of shape `beta`, whose scale r is modelled as r^domain (IDLMA equations 6,
+ * 7).
  */
 typedef struct {
     float beta, domain;
@@ -20,10 +21,10 @@ typedef struct {
 
 /* What the kernel of that name fills in; any may be NULL. */
 typedef struct {
-    float *weights;     /* 1 / c of equation 20 */
+    float *weights;     /* 1 / c of IDLMA equation 20 */
     float *numerator;   /* (|y| / r)^beta / model */
     float *denominator; /* 1 / model */
-    double *cost;       /* gains (2 / beta) (|y| / r)^beta + log r^2, as in equation 15 */
+    double *cost;       /* gains (2 / beta) (|y| / r)^beta + log r^2, as in IDLMA equation 15 */
 } sd_ggd_terms;
 
 typedef struct {

@@ -5,7 +5,8 @@
 #ifndef SD_SOURCE_MODEL_H
 #define SD_SOURCE_MODEL_H
 
-#include "core/job/job.h"
+#include "core/base/context.h"
+#include "core/dsp/stft.h"
 #include "core/source/source_kernels.h"
 
 enum { SD_TILE_BINS = SD_CHUNK_GRAIN };
@@ -17,7 +18,7 @@ typedef struct {
     int outputs, chunk;
     const float *valid; /* one row that is one, and zero in its padding */
     float *power;       /* |y|^2 */
-    float *weights;     /* 1 / c of equation 20 */
+    float *weights;     /* 1 / c of IDLMA equation 20 */
     float *scratch;     /* SD_TILE_SCRATCH * SD_TILE_BINS rows, kept from `weigh` to `observe` */
 } sd_tile;
 
@@ -45,7 +46,7 @@ typedef struct sd_source_model {
      * iterations then run on a tile while it is in the cache. */
     double (*conclude)(struct sd_source_model *model);
     bool ignores_power;      /* `weigh` does not read tile->power */
-    bool wants_another_look; /* set by `conclude`, to observe again before the next update */
+    bool needs_another_pass; /* set by `conclude`, to observe again before the next update */
 } sd_source_model;
 
 /* Steps through the tiles of tile->chunk; start with tile->bins at 0. False after the last. */

@@ -7,11 +7,11 @@
 
 #include "core/dsp/stft.h"
 
-/* Arrays are frames x pitch, and rows are one pitch. */
+/* Arrays are frames x stride, and rows are one stride. */
 typedef struct {
     float *spectrum, *change; /* complex */
     float *power;
-    /* The cost's slope with respect to a power is its weight plus its bin's offset. */
+    /* The cost's gradient with respect to a power is its weight plus its bin's offset. */
     float *weight, *offset;
     float *mean_power, *mean_weight, *floor; /* rows */
     /* For each chunk of frames, a row for each source: sums of this one's weights times that one's
@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     sd_stft *stft;
     int count;
-    size_t length, frames, pitch;
+    size_t length, frames, stride;
     sd_sparse_source sources[STEMD_MAX_CHANNELS];
     float *valid, *scratch;
     double cost;
@@ -33,14 +33,14 @@ typedef struct {
 bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, sd_pool *pool,
                     sd_arena *arena);
 
-/* Half the cost's slope with respect to each sample. */
-void sd_sparse_slope(sd_sparse *sparse, sd_signal *slope);
+/* Half the cost's gradient with respect to each sample. */
+void sd_sparse_gradient(sd_sparse *sparse, sd_signal *gradient);
 /* In each bin, half the cost's curvature with respect to adding some of `other` to `source`.
- * Not between an aim and a move. */
+ * Not between a line search and a move. */
 void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *row);
 /* Takes a direction to move each source in, and gives the step against it that minimises a bound
  * on the cost; that is not finite if there is none. */
-void sd_sparse_aim(sd_sparse *sparse, const sd_signal *change, double *steps);
+void sd_sparse_line_search(sd_sparse *sparse, const sd_signal *change, double *steps);
 /* Moves each source by -step in its direction, and updates the cost, powers and weights. */
 void sd_sparse_move(sd_sparse *sparse, const float *steps);
 

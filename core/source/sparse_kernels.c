@@ -53,17 +53,20 @@ static void weigh(float *out, const float *spectrum, const float *weight, const 
 static void measure_step(const float *spectrum, const float *change, const float *weight,
                          const float *offset, size_t count, double *sums)
 {
-    vfloat slope = {0}, curvature = {0};
+    vfloat gradient = {0}, curvature = {0};
     for (size_t k = 0; k < count; k += WIDTH) {
         vcomplex value = load_interleaved(spectrum + 2 * k),
                  moved = load_interleaved(change + 2 * k);
         vfloat gain = load(weight + k) + load(offset + k);
-        slope += gain * (value.re * moved.re + value.im * moved.im);
+        gradient += gain * (value.re * moved.re + value.im * moved.im);
         curvature += gain * vnorm(moved);
     }
-    sums[0] += sum_lanes(slope);
+    sums[0] += sum_lanes(gradient);
     sums[1] += sum_lanes(curvature);
 }
 
-const sd_sparse_kernels_table SD_AT_LEVEL(sd_sparse_kernels) = {move, invert_variance, spread,
-                                                                weigh, measure_step};
+const sd_sparse_kernels_table SD_AT_LEVEL(sd_sparse_kernels) = {.move = move,
+                                                                .invert_variance = invert_variance,
+                                                                .spread = spread,
+                                                                .weigh = weigh,
+                                                                .measure_step = measure_step};

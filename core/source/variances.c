@@ -12,12 +12,12 @@ static const float LEAST_VARIANCE = 1e-12F;
 sd_variances sd_variances_alloc(const sd_spectrogram *x, int sources, sd_pool *pool,
                                 sd_arena *arena)
 {
-    return (sd_variances){sources,
-                          x->bins,
-                          x->frames,
-                          x->stride,
-                          sd_arena_buffer(arena, sources * x->bins * x->stride),
-                          pool};
+    return (sd_variances){.sources = sources,
+                          .bins = x->bins,
+                          .frames = x->frames,
+                          .stride = x->stride,
+                          .values = sd_arena_buffer(arena, sources * x->bins * x->stride),
+                          .pool = pool};
 }
 
 typedef struct {
@@ -44,8 +44,10 @@ static void set_chunk(void *context, size_t chunk, int thread)
 void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra,
                       int channel)
 {
-    sd_pool_run(variances->pool, SD_CHUNKS, set_chunk,
-                &(change){variances, source, spectra, .channel = channel});
+    sd_pool_run(
+        variances->pool, SD_CHUNKS, set_chunk,
+        &(change){
+            .variances = variances, .source = source, .spectra = spectra, .channel = channel});
 }
 
 static float row_mean(const sd_variances *variances, int source, size_t bin)
@@ -81,7 +83,8 @@ static void raise_chunk(void *context, size_t chunk, int thread)
 
 void sd_variances_raise(sd_variances *variances, float share)
 {
-    sd_pool_run(variances->pool, SD_CHUNKS, raise_chunk, &(change){variances, .share = share});
+    sd_pool_run(variances->pool, SD_CHUNKS, raise_chunk,
+                &(change){.variances = variances, .share = share});
 }
 
 static double observe(sd_source_model *base, const sd_tile *tile)
@@ -104,5 +107,7 @@ static void weigh(sd_source_model *base, const sd_tile *tile)
 
 sd_given_model sd_given_model_of(const sd_variances *variances, double beta)
 {
-    return (sd_given_model){{weigh, .observe = observe}, variances, {(float)beta, 2}};
+    return (sd_given_model){.base = {.weigh = weigh, .observe = observe},
+                            .variances = variances,
+                            .ggd = {.beta = (float)beta, .domain = 2}};
 }

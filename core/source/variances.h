@@ -24,8 +24,8 @@ static inline float *sd_variances_row(const sd_variances *variances, int source,
 void sd_variances_set(sd_variances *variances, int source, const sd_spectrogram *spectra,
                       int channel);
 
-/* Equation 14: keeps each variance above `share` of its source's mean, so that the floor follows
- * the recording's level. */
+/* IDLMA equation 14: keeps each variance above `share` of its source's mean, so that the floor
+ * follows the recording's level. */
 void sd_variances_clamp(sd_variances *variances, float share);
 
 /* Adds `share` of each source's mean in that bin. Unlike one floor for all bins, this leaves the

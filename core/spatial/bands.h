@@ -3,31 +3,31 @@
 #ifndef SD_BANDS_H
 #define SD_BANDS_H
 
-#include "core/job/job.h"
+#include "core/base/context.h"
+#include "core/dsp/stft.h"
+
+typedef struct {
+    int low_rate;
+    size_t wide_size; /* of the STFT at the full rate; 0 when the audio is narrow enough as it is */
+} sd_band_split;
+
+sd_band_split sd_band_split_at(int rate);
 
 /* The two STFTs have the same duration, so moving bins between them changes the rate. */
 typedef struct {
-    int low_rate;
-    sd_stft *wide, *narrow; /* NULL when the audio is narrow enough as it is */
+    sd_stft *wide, *narrow;
+    sd_spectrogram spectra; /* from the wide one */
+    sd_arena arena;
 } sd_bands;
 
-/* The caller frees them even on failure. With `whole`, they leave any audio as it is. */
-stemd_status sd_bands_init(sd_bands *bands, sd_job *job, bool whole);
+/* Gives `low`, which belongs to `bands`. They start zeroed, and must be freed even on failure. */
+stemd_status sd_bands_split(sd_bands *bands, const sd_context *context, const sd_band_split *split,
+                            const sd_signal *mix, sd_signal *low);
+
+/* Demixes the high band, following `low_images`, and fills `images` of `mix` with both bands. */
+stemd_status sd_bands_join(sd_bands *bands, const sd_context *context, const sd_signal *mix,
+                           const sd_signal *low_images, int sources, int iterations,
+                           sd_signal *images);
 void sd_bands_free(sd_bands *bands);
-
-typedef struct {
-    sd_signal low;
-    sd_signal images[STEMD_MAX_STEMS]; /* of `low`, for the caller to supply */
-    sd_spectrogram wide;
-} sd_split;
-
-/* Unsplit audio gives a view of `mix`. */
-stemd_status sd_bands_split(const sd_bands *bands, sd_job *job, const sd_signal *mix,
-                            sd_split *split, sd_arena *arena);
-
-/* Separates the high band, following split->images, and gives `images` of `mix` with both bands.
- * Overwrites split->wide. */
-stemd_status sd_bands_join(const sd_bands *bands, sd_job *job, const sd_signal *mix,
-                           const sd_split *split, int sources, sd_signal *images, sd_arena *arena);
 
 #endif

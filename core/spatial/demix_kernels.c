@@ -7,7 +7,7 @@ enum { MAX = STEMD_MAX_CHANNELS };
 INLINE void demix_sized(int size, const sd_bin_shape *shape, const sd_complex *w, double noise,
                         const float *x, float *y, float *power)
 {
-    size_t stride = shape->stride, pitch = shape->pitch;
+    size_t stride = shape->stride, source_stride = shape->source_stride;
     const float *valid = shape->valid;
     float w_re[MAX][MAX], w_im[MAX][MAX], least[MAX];
     EACH (n, size) {
@@ -37,7 +37,8 @@ INLINE void demix_sized(int size, const sd_bin_shape *shape, const sd_complex *w
                 store(y + (2 * n + 1) * stride + j, im);
             }
             if (power)
-                store(power + n * pitch + j, least[n] * load(valid + j) + re * re + im * im);
+                store(power + n * source_stride + j,
+                      least[n] * load(valid + j) + re * re + im * im);
         }
     }
 }
@@ -67,7 +68,8 @@ static void correlate(const sd_bin_shape *shape, const float *x, const float *y,
         }
 }
 
-/* A harmonic mean follows the quietest stretches, where only steady noise is left. */
+/* Three times the harmonic mean of four-frame powers. That mean follows the quietest stretches,
+ * where only steady noise is left, and so reads low. */
 static float steady_noise(const float *power, size_t frames)
 {
     float inverses = 1e-15F;
@@ -78,8 +80,10 @@ static float steady_noise(const float *power, size_t frames)
 
 /* Each image is its source plus an error, 20 dB below it plus steady noise. A Wiener gain gives the
  * posterior mean; what those means miss of the mix is shared by their posterior variances. */
-static void reconcile(const sd_bin_shape *shape, const float *mix, float *images, float *scratch)
+static void project_to_mixture(const sd_bin_shape *shape, const float *mix, float *images,
+                               float *scratch)
 {
+    const float error_share = 0.01F;
     size_t stride = shape->stride;
     float noise[MAX];
     for (int n = 0; n < shape->channels; n++) {
@@ -90,23 +94,24 @@ static void reconcile(const sd_bin_shape *shape, const float *mix, float *images
         noise[n] = steady_noise(power, shape->frames);
     }
     for (size_t j = 0; j < stride; j += WIDTH) {
-        vfloat doubt[MAX], all_doubt = {0};
+        vfloat variance[MAX], all_variance = {0};
         vcomplex kept[MAX], missing = {load(mix + j), load(mix + stride + j)};
         for (int n = 0; n < shape->channels; n++) {
-            vfloat power = load(scratch + n * stride + j), error = 0.01F * power + noise[n];
-            vfloat trust = power / (power + error);
-            kept[n] = (vcomplex){trust * load(images + 2 * n * stride + j),
-                                 trust * load(images + (2 * n + 1) * stride + j)};
+            vfloat power = load(scratch + n * stride + j), error = error_share * power + noise[n];
+            vfloat gain = power / (power + error);
+            kept[n] = (vcomplex){gain * load(images + 2 * n * stride + j),
+                                 gain * load(images + (2 * n + 1) * stride + j)};
             missing.re -= kept[n].re;
             missing.im -= kept[n].im;
-            all_doubt += doubt[n] = trust * error;
+            all_variance += variance[n] = gain * error;
         }
         for (int n = 0; n < shape->channels; n++) {
-            vfloat share = doubt[n] / all_doubt;
+            vfloat share = variance[n] / all_variance;
             store(images + 2 * n * stride + j, kept[n].re + share * missing.re);
             store(images + (2 * n + 1) * stride + j, kept[n].im + share * missing.im);
         }
     }
 }
 
-const sd_demix_kernels_table SD_AT_LEVEL(sd_demix_kernels) = {demix, correlate, reconcile};
+const sd_demix_kernels_table SD_AT_LEVEL(sd_demix_kernels) = {
+    .demix = demix, .correlate = correlate, .project_to_mixture = project_to_mixture};

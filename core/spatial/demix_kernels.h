@@ -9,8 +9,8 @@
 typedef struct {
     int channels;
     size_t frames, stride;
-    size_t pitch;       /* from one output's row of powers or weights to the next output's */
-    const float *valid; /* a row that is one, and zero in its padding */
+    size_t source_stride; /* from one output's row of powers or weights to the next output's */
+    const float *valid;   /* a row that is one, and zero in its padding */
 } sd_bin_shape;
 
 typedef struct {
@@ -19,9 +19,10 @@ typedef struct {
                   float *y, float *power);
     /* The sum over frames of x y^H. */
     void (*correlate)(const sd_bin_shape *shape, const float *x, const float *y, sd_complex *out);
-    /* The work of core/spatial/reconcile.h. `images` has shape->channels of them, at the one
+    /* The work of core/spatial/consistency.h. `images` has shape->channels of them, at the one
      * microphone of `mix`; `scratch` has a row for each. */
-    void (*reconcile)(const sd_bin_shape *shape, const float *mix, float *images, float *scratch);
+    void (*project_to_mixture)(const sd_bin_shape *shape, const float *mix, float *images,
+                               float *scratch);
 } sd_demix_kernels_table;
 
 SD_DECLARE_KERNELS(sd_demix_kernels)

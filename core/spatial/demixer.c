@@ -5,7 +5,11 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_REPEATS = 10 };
+enum { MAX_REPEATS = 10 }; /* iterations on a tile between two reports of progress */
+/* The noise that demixer.h describes: a share of each bin's power, and a floor for an empty bin. */
+static const double NOISE_SHARE = 1e-9, LEAST_NOISE = 1e-13;
+/* An output is rescaled to no less than this share of its power at all microphones. */
+static const double LEAST_HEARD = 1e-6;
 
 struct sd_demixer_scratch {
     float *outputs; /* y for each bin of a tile */
@@ -24,18 +28,24 @@ static void start_chunk(void *context, size_t chunk, int thread)
     size_t bin, end, values = demixer->x.frames * demixer->x.channels;
     for (sd_chunk_range(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
         const float *x = sd_spectrogram_row(&demixer->x, bin, 0);
-        demixer->noise[bin] = 1e-9 * sd_dot(x, x, bin_floats(demixer)) / (double)values + 1e-13;
+        demixer->noise[bin] =
+            NOISE_SHARE * sd_dot(x, x, bin_floats(demixer)) / (double)values + LEAST_NOISE;
         sd_matrix_identity(demixer->x.channels, sd_demixer_matrix(demixer, bin));
     }
 }
 
 void sd_demixer_init(sd_demixer *demixer, const sd_spectrogram *x, sd_pool *pool, sd_arena *arena)
 {
+    assert(x->channels <= STEMD_MAX_CHANNELS && x->stride % SD_LANES == 0);
     size_t rows = SD_TILE_BINS * x->stride;
     float *valid = sd_arena_floats(arena, x->stride);
     *demixer = (sd_demixer){
         .x = *x,
-        .shape = {x->channels, x->frames, x->stride, rows, valid},
+        .shape = {.channels = x->channels,
+                  .frames = x->frames,
+                  .stride = x->stride,
+                  .source_stride = rows,
+                  .valid = valid},
         .w = sd_arena_alloc(arena, x->bins * x->channels * x->channels, sizeof(sd_complex)),
         .noise = sd_arena_alloc(arena, x->bins, sizeof(double)),
         .log_determinant = sd_arena_alloc(arena, x->bins, sizeof(double)),
@@ -44,10 +54,10 @@ void sd_demixer_init(sd_demixer *demixer, const sd_spectrogram *x, sd_pool *pool
     };
     for (int thread = 0; demixer->scratch && thread < sd_pool_threads(pool); thread++)
         demixer->scratch[thread] = (struct sd_demixer_scratch){
-            sd_arena_floats(arena, 2 * rows * x->channels),
-            sd_arena_floats(arena, rows * x->channels),
-            sd_arena_floats(arena, rows * x->channels),
-            sd_arena_floats(arena, rows * SD_TILE_SCRATCH),
+            .outputs = sd_arena_floats(arena, 2 * rows * x->channels),
+            .power = sd_arena_floats(arena, rows * x->channels),
+            .weights = sd_arena_floats(arena, rows * x->channels),
+            .model = sd_arena_floats(arena, rows * SD_TILE_SCRATCH),
         };
     if (arena->failed)
         return;
@@ -101,7 +111,7 @@ static void find_components(const bin_job *job, size_t bin)
 
 void sd_demixer_start_from_components(sd_demixer *demixer)
 {
-    for_each_bin((bin_job){demixer, .run = find_components});
+    for_each_bin((bin_job){.demixer = demixer, .run = find_components});
 }
 
 static void rescale_bin(const bin_job *job, size_t bin)
@@ -115,8 +125,8 @@ static void rescale_bin(const bin_job *job, size_t bin)
             spread += sd_norm(mixing[m * size + n]);
         sd_complex gain = mixing[job->microphones[n] * size + n];
         /* An output that the microphone does not hear must not vanish: W would be singular. */
-        if (sd_norm(gain) < 1e-6 * spread)
-            gain = sqrt(1e-6 * spread);
+        if (sd_norm(gain) < LEAST_HEARD * spread)
+            gain = sqrt(LEAST_HEARD * spread);
         for (int m = 0; m < size; m++)
             w[n * size + m] = sd_product(w[n * size + m], gain);
         job->demixer->log_determinant[bin] += log(sd_norm(gain));
@@ -142,7 +152,7 @@ static void find_nearest_microphones(const sd_demixer *demixer, int *nearest)
 
 void sd_demixer_rescale(sd_demixer *demixer, int microphone)
 {
-    bin_job job = {demixer, .run = rescale_bin};
+    bin_job job = {.demixer = demixer, .run = rescale_bin};
     for (int n = 0; n < demixer->x.channels; n++)
         job.microphones[n] = microphone;
     if (microphone == SD_NEAREST_MICROPHONE)
@@ -168,12 +178,12 @@ static void filter_bin(const bin_job *job, size_t bin)
 
 void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out)
 {
-    for_each_bin((bin_job){demixer, filter_bin, -1, .out = out});
+    for_each_bin((bin_job){.demixer = demixer, .run = filter_bin, .index = -1, .out = out});
 }
 
 void sd_demixer_image(const sd_demixer *demixer, int output, sd_spectrogram *out)
 {
-    for_each_bin((bin_job){demixer, filter_bin, output, .out = out});
+    for_each_bin((bin_job){.demixer = demixer, .run = filter_bin, .index = output, .out = out});
 }
 
 static void remix_bin(const bin_job *job, size_t bin)
@@ -186,7 +196,7 @@ static void remix_bin(const bin_job *job, size_t bin)
 
 void sd_demixer_remix(const sd_demixer *demixer, sd_spectrogram *outputs)
 {
-    for_each_bin((bin_job){demixer, remix_bin, .out = outputs});
+    for_each_bin((bin_job){.demixer = demixer, .run = remix_bin, .out = outputs});
 }
 
 typedef struct {
@@ -228,10 +238,15 @@ static void sweep_tile(sweep *run, const sd_tile *tile, float *outputs)
         size_t first = tile->first_bin;
         bool fetches = update == 0 && first + 2 * SD_TILE_BINS <= demixer->x.bins;
         sd_projection_kernels()->project(&(sd_projection){
-            demixer->shape, tile->bins, demixer->noise + first, outputs, tile->weights,
-            fetches ? sd_spectrogram_row(&demixer->x, first + SD_TILE_BINS, 0) : NULL,
-            sd_demixer_matrix(demixer, first), demixer->log_determinant + first,
-            needs_power || update ? NULL : sd_spectrogram_row(&demixer->x, first, 0)});
+            .shape = demixer->shape,
+            .bins = tile->bins,
+            .noise = demixer->noise + first,
+            .y = outputs,
+            .weights = tile->weights,
+            .upcoming = fetches ? sd_spectrogram_row(&demixer->x, first + SD_TILE_BINS, 0) : NULL,
+            .w = sd_demixer_matrix(demixer, first),
+            .log_determinant = demixer->log_determinant + first,
+            .x = needs_power || update ? NULL : sd_spectrogram_row(&demixer->x, first, 0)});
         demix_tile(demixer, tile, update + 1 < run->updates ? outputs : NULL);
         run->costs[tile->chunk][update] += tile_cost(run, tile);
     }
@@ -267,27 +282,27 @@ static void run_sweep(sweep *run)
 
 double sd_demixer_observe(sd_demixer *demixer, sd_source_model *model)
 {
-    sweep run = {demixer, model, .updates = 0};
+    sweep run = {.demixer = demixer, .model = model, .updates = 0};
     run_sweep(&run);
     return run.costs[0][0];
 }
 
-stemd_status sd_demixer_iterate(sd_demixer *demixer, sd_source_model *model, int iterations,
-                                sd_job *job, double share)
+stemd_status sd_demixer_iterate(sd_demixer *demixer, const sd_context *context,
+                                sd_source_model *model, int iterations)
 {
-    sd_job_new_phase(job);
-    SD_TRY(sd_job_advance(job, "demix", 0));
+    sd_new_phase(context);
     if (model->conclude)
         sd_demixer_observe(demixer, model);
     for (int done = 0; done < iterations;) {
-        while (model->wants_another_look)
+        while (model->needs_another_pass)
             sd_demixer_observe(demixer, model);
-        sweep run = {demixer, model,
+        sweep run = {.demixer = demixer,
+                     .model = model,
                      .updates = model->conclude ? 1 : SD_MIN(MAX_REPEATS, iterations - done)};
         run_sweep(&run);
         for (int update = 0; update < run.updates; update++, done++)
-            SD_TRY(sd_job_log_cost(job, run.costs[0][update]));
-        SD_TRY(sd_job_advance(job, "demix", share * run.updates / iterations));
+            SD_TRY(sd_log_cost(context, run.costs[0][update]));
+        SD_TRY(sd_progress(context, done, iterations));
     }
     return STEMD_OK;
 }

@@ -35,17 +35,16 @@ void sd_demixer_start_from_components(sd_demixer *demixer);
 
 enum { SD_NEAREST_MICROPHONE = -1 };
 
-/* Scales each output to its part of one microphone (equation 12), or of whichever hears it best.
- * This changes the cost, so it belongs between phases. */
+/* Scales each output to its part of one microphone (IDLMA equation 12), or of whichever hears it
+ * best. This changes the cost, so it belongs between phases. */
 void sd_demixer_rescale(sd_demixer *demixer, int microphone);
 
 /* Lets `model` observe the outputs as they are, then conclude. Returns the cost. */
 double sd_demixer_observe(sd_demixer *demixer, sd_source_model *model);
 
-/* Runs one phase of iterative projection against `model`, logging each iteration's cost. It counts
- * as `share` of the block's progress. */
-stemd_status sd_demixer_iterate(sd_demixer *demixer, sd_source_model *model, int iterations,
-                                sd_job *job, double share);
+/* Runs one phase of iterative projection against `model`, logging each iteration's cost. */
+stemd_status sd_demixer_iterate(sd_demixer *demixer, const sd_context *context,
+                                sd_source_model *model, int iterations);
 
 /* Fills `out`, shaped like x, with the outputs. */
 void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out);
@@ -53,7 +52,7 @@ void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out);
 /* Multiplies by W^-1, in place. */
 void sd_demixer_remix(const sd_demixer *demixer, sd_spectrogram *outputs);
 
-/* Back-projection: fills `out`, shaped like x, with what one output is at every microphone. */
+/* Projection back: fills `out`, shaped like x, with what one output is at every microphone. */
 void sd_demixer_image(const sd_demixer *demixer, int output, sd_spectrogram *out);
 
 #endif

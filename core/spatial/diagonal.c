@@ -5,10 +5,10 @@
 #include <string.h>
 
 /* A tile's scratch holds two spare groups of rows, each source's variance, and for each output its
- * variance, which `assess` turns into the numerator of the updates. */
+ * variance, which `find_update_terms` turns into the numerator of the updates. */
 enum { SPARE = 0, SOURCES = 2, OUTPUTS = SOURCES + STEMD_MAX_SOURCES };
 
-static const sd_ggd GAUSSIAN = {2, 2};
+static const sd_ggd GAUSSIAN = {.beta = 2, .domain = 2};
 
 static float *rows(const sd_tile *tile, int group)
 {
@@ -25,21 +25,23 @@ static void model_outputs(const sd_diagonal *model, const sd_tile *tile)
                               rows(tile, OUTPUTS + m));
 }
 
-static void assess(const sd_tile *tile, bool numerators, double *cost)
+static void find_update_terms(const sd_tile *tile, bool numerators, double *cost)
 {
     for (int m = 0; m < tile->outputs; m++)
-        sd_source_kernels()->ggd_terms(sd_tile_shape(tile), GAUSSIAN,
-                                       sd_tile_rows(tile, tile->power, m), rows(tile, OUTPUTS + m),
-                                       (sd_ggd_terms){sd_tile_rows(tile, tile->weights, m),
-                                                      numerators ? rows(tile, OUTPUTS + m) : NULL,
-                                                      NULL, cost});
+        sd_source_kernels()->ggd_terms(
+            sd_tile_shape(tile), GAUSSIAN, sd_tile_rows(tile, tile->power, m),
+            rows(tile, OUTPUTS + m),
+            (sd_ggd_terms){.weights = sd_tile_rows(tile, tile->weights, m),
+                           .numerator = numerators ? rows(tile, OUTPUTS + m) : NULL,
+                           .denominator = NULL,
+                           .cost = cost});
 }
 
 static void weigh(sd_source_model *base, const sd_tile *tile)
 {
     model_outputs((sd_diagonal *)base, tile);
-    if (!base->wants_another_look)
-        assess(tile, false, NULL);
+    if (!base->needs_another_pass)
+        find_update_terms(tile, false, NULL);
 }
 
 typedef void nmf_step(sd_nmf *, int, const sd_tile *, float *, float *);
@@ -67,19 +69,19 @@ static void gather_for_gains(sd_diagonal *model, const sd_tile *tile)
                                   tile->bins * tile->stride);
 }
 
-/* Sweeps alternate: one for the bases and activations, then another look for the gains. */
+/* Sweeps alternate: one for the bases and activations, then another pass for the gains. */
 static double observe(sd_source_model *base, const sd_tile *tile)
 {
     sd_diagonal *model = (sd_diagonal *)base;
     double cost = 0;
-    assess(tile, true, base->wants_another_look ? NULL : &cost);
-    if (base->wants_another_look) {
+    find_update_terms(tile, true, base->needs_another_pass ? NULL : &cost);
+    if (base->needs_another_pass) {
         gather_for_gains(model, tile);
         return cost;
     }
     for_each_source(model, tile, sd_nmf_update_basis);
     model_outputs(model, tile);
-    assess(tile, true, NULL);
+    find_update_terms(tile, true, NULL);
     for_each_source(model, tile, sd_nmf_gather);
     return cost;
 }
@@ -87,7 +89,7 @@ static double observe(sd_source_model *base, const sd_tile *tile)
 static double conclude(sd_source_model *base)
 {
     sd_diagonal *model = (sd_diagonal *)base;
-    if (base->wants_another_look) {
+    if (base->needs_another_pass) {
         float *sums = (float *)model->sums;
         size_t count = sizeof model->gains / sizeof(float);
         sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS - 1, 2 * count, NULL}, sums + 2 * count,
@@ -97,17 +99,20 @@ static double conclude(sd_source_model *base)
     } else {
         sd_nmf_update_activations(model->nmf);
     }
-    base->wants_another_look = !base->wants_another_look;
+    base->needs_another_pass = !base->needs_another_pass;
     return 0;
 }
 
 void sd_diagonal_init(sd_diagonal *model, sd_nmf *nmf, int outputs)
 {
-    *model =
-        (sd_diagonal){{weigh, observe, conclude, .ignores_power = true}, nmf, .outputs = outputs};
+    const float leak = 0.01F; /* multiplicative updates cannot leave zero */
+    *model = (sd_diagonal){
+        .base = {.weigh = weigh, .observe = observe, .conclude = conclude, .ignores_power = true},
+        .nmf = nmf,
+        .outputs = outputs};
     for (int n = 0; n < nmf->sources; n++)
         for (int m = 0; m < outputs; m++)
-            model->gains[n][m] = m % nmf->sources == n || n % outputs == m ? 1 : 0.01F;
+            model->gains[n][m] = m % nmf->sources == n || n % outputs == m ? 1 : leak;
 }
 
 /* A source model that learns nothing, and scales the outputs by one source's Wiener gains. */
@@ -121,7 +126,7 @@ typedef struct {
 static void find_variances(sd_source_model *base, const sd_tile *tile)
 {
     model_outputs(((wiener_filter *)base)->model, tile);
-    assess(tile, false, NULL);
+    find_update_terms(tile, false, NULL);
 }
 
 static double scale_outputs(sd_source_model *base, const sd_tile *tile)
@@ -146,7 +151,10 @@ static double scale_outputs(sd_source_model *base, const sd_tile *tile)
 void sd_diagonal_image(const sd_diagonal *model, sd_demixer *demixer, int source,
                        sd_spectrogram *out)
 {
-    wiener_filter filter = {{find_variances, .observe = scale_outputs}, model, source, out};
+    wiener_filter filter = {.base = {.weigh = find_variances, .observe = scale_outputs},
+                            .model = model,
+                            .source = source,
+                            .outputs = out};
     sd_demixer_outputs(demixer, out);
     sd_demixer_observe(demixer, &filter.base);
     sd_demixer_remix(demixer, out);

@@ -12,13 +12,15 @@ size_t sd_direction_fft_size(size_t bins)
 sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd_arena *arena)
 {
     size_t size = sd_direction_fft_size(bins);
-    return (sd_direction_finder){fft, bins, (float complex *)sd_arena_buffer(arena, size + 2),
-                                 sd_arena_buffer(arena, size)};
+    return (sd_direction_finder){.fft = fft,
+                                 .bins = bins,
+                                 .spectrum = (float complex *)sd_arena_buffer(arena, size + 2),
+                                 .correlation = sd_arena_buffer(arena, size)};
 }
 
-/* The phase by which channel `late` lags channel `early` more in each bin than in the last. */
-static double phase_slope(const sd_direction_finder *finder, const float complex *columns,
-                          int channels, int early, int late)
+/* GCC-PHAT: the delay of channel `late` after channel `early`, in radians for each bin. */
+static double gcc_phat_delay(const sd_direction_finder *finder, const float complex *columns,
+                             int channels, int early, int late)
 {
     size_t size = sd_direction_fft_size(finder->bins), peak = 0;
     memset(finder->spectrum, 0, (size / 2 + 1) * sizeof *finder->spectrum);
@@ -33,8 +35,8 @@ static double phase_slope(const sd_direction_finder *finder, const float complex
     return 2 * M_PI * (double)peak / (double)size;
 }
 
-void sd_fit_direction(const sd_direction_finder *finder, const float complex *columns, int channels,
-                      float complex *steering)
+void sd_fit_steering_vector(const sd_direction_finder *finder, const float complex *columns,
+                            int channels, float complex *steering)
 {
     size_t bins = finder->bins;
     double share[STEMD_MAX_CHANNELS] = {0};
@@ -46,7 +48,7 @@ void sd_fit_direction(const sd_direction_finder *finder, const float complex *co
     }
     for (int c = 0; c < channels; c++) {
         double complex turn =
-            c == nearest ? 1 : cexp(-I * phase_slope(finder, columns, channels, nearest, c));
+            c == nearest ? 1 : cexp(-I * gcc_phat_delay(finder, columns, channels, nearest, c));
         double complex value = sqrt(share[c]);
         for (size_t bin = 0; bin < bins; bin++, value *= turn)
             steering[bin * channels + c] = (float complex)value;

@@ -20,7 +20,7 @@ sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd
 
 /* `columns` and `steering` are bins x channels. Each of `columns` is one source's column of W^-1,
  * at unit length. Fills `steering`, also at unit length, with the best fit of gains and delays. */
-void sd_fit_direction(const sd_direction_finder *finder, const float complex *columns, int channels,
-                      float complex *steering);
+void sd_fit_steering_vector(const sd_direction_finder *finder, const float complex *columns,
+                            int channels, float complex *steering);
 
 #endif

@@ -4,6 +4,10 @@
 
 #include <string.h>
 
+/* The noise is 20 dB above the demixer's, for these inverses are in single precision. Diagonal
+ * loading keeps a normalised R regular. */
+static const double NOISE_RISE = 100, LOADING = 1e-7;
+
 /* Modelled variances, numerators and denominators, for each source and a tile of bins. */
 static size_t scratch_floats(const sd_full_rank *model)
 {
@@ -19,7 +23,8 @@ static sd_complex *covariance_of(const sd_full_rank *model, size_t bin, int sour
 void sd_full_rank_init(sd_full_rank *model, const sd_demixer *demixer, int sources, sd_arena *arena)
 {
     const sd_spectrogram *x = &demixer->x;
-    *model = (sd_full_rank){demixer, sd_variances_alloc(x, sources, demixer->pool, arena),
+    *model = (sd_full_rank){.demixer = demixer,
+                            .variances = sd_variances_alloc(x, sources, demixer->pool, arena),
                             .covariances =
                                 sd_arena_alloc(arena, x->bins * sources * x->channels * x->channels,
                                                sizeof(sd_complex))};
@@ -39,13 +44,13 @@ void sd_full_rank_normalise(sd_full_rank *model)
             for (int a = 0; a < size; a++)
                 trace += creal(r[a * size + a]);
             for (int i = 0; i < size * size; i++)
-                r[i] = r[i] * (size / trace) + (i % (size + 1) ? 0 : 1e-7);
+                r[i] = r[i] * (size / trace) + (i % (size + 1) ? 0 : LOADING);
         }
 }
 
 void sd_full_rank_follow_demixer(sd_full_rank *model)
 {
-    const double leak = 0.02;
+    const double leak = 0.02; /* of the other directions, since R of rank one would stay so */
     int size = model->demixer->x.channels;
     for (size_t bin = 0; bin < model->variances.bins; bin++) {
         sd_complex mixing[SD_MATRIX_SIZE];
@@ -65,63 +70,64 @@ void sd_full_rank_follow_demixer(sd_full_rank *model)
 static sd_full_rank_bin describe_bin(const sd_full_rank *model, size_t bin)
 {
     const sd_demixer *demixer = model->demixer;
-    sd_full_rank_bin described = {demixer->shape,
-                                  model->variances.sources,
-                                  100 * demixer->noise[bin],
-                                  sd_spectrogram_row(&demixer->x, bin, 0),
-                                  sd_variances_row(&model->variances, 0, bin),
+    sd_full_rank_bin described = {.shape = demixer->shape,
+                                  .sources = model->variances.sources,
+                                  .noise = NOISE_RISE * demixer->noise[bin],
+                                  .x = sd_spectrogram_row(&demixer->x, bin, 0),
+                                  .variances = sd_variances_row(&model->variances, 0, bin),
                                   .covariances = covariance_of(model, bin, 0)};
-    described.shape.pitch = model->variances.bins * model->variances.stride;
+    described.shape.source_stride = model->variances.bins * model->variances.stride;
     return described;
 }
 
-/* filling = bread^H filling bread */
-static void sandwich(int size, const sd_complex *bread, sd_complex *filling)
+/* matrix = factor^H matrix factor */
+static void congruence(int size, const sd_complex *factor, sd_complex *matrix)
 {
     sd_complex adjoint[SD_MATRIX_SIZE];
-    sd_matrix_adjoint(size, bread, adjoint);
-    sd_matrix_multiply(size, adjoint, filling, filling);
-    sd_matrix_multiply(size, filling, bread, filling);
+    sd_matrix_adjoint(size, factor, adjoint);
+    sd_matrix_multiply(size, adjoint, matrix, matrix);
+    sd_matrix_multiply(size, matrix, factor, matrix);
 }
 
 /* EM's mean of the source's posterior covariance over its variance, rearranged. */
-static void update_by_em(int size, sd_complex *r, sd_complex *pull, const sd_complex *push,
-                         size_t frames)
+static void update_by_em(int size, sd_complex *r, sd_complex *numerator_sum,
+                         const sd_complex *denominator_sum, size_t frames)
 {
     for (int i = 0; i < size * size; i++)
-        pull[i] = (pull[i] - push[i]) / (double)frames;
-    sandwich(size, r, pull);
+        numerator_sum[i] = (numerator_sum[i] - denominator_sum[i]) / (double)frames;
+    congruence(size, r, numerator_sum);
     for (int i = 0; i < size * size; i++)
-        pull[i] += r[i];
+        numerator_sum[i] += r[i];
 }
 
-/* Solves the Riccati equation R' push R' = R pull R. With push = L L^H, L^H R' L is the square root
- * of (R L)^H pull R L. */
-static void update_by_riccati(int size, sd_complex *r, sd_complex *pull, const sd_complex *push)
+/* Solves the Riccati equation R' denominator_sum R' = R numerator_sum R. With denominator_sum = L
+ * L^H, L^H R' L is the square root of (R L)^H numerator_sum R L. */
+static void update_by_riccati(int size, sd_complex *r, sd_complex *numerator_sum,
+                              const sd_complex *denominator_sum)
 {
     sd_complex factor[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE];
-    sd_matrix_cholesky(size, push, factor, inverse);
+    sd_matrix_cholesky(size, denominator_sum, factor, inverse);
     sd_matrix_multiply(size, r, factor, factor);
-    sandwich(size, factor, pull);
-    sd_matrix_root(size, pull, pull);
-    sandwich(size, inverse, pull);
+    congruence(size, factor, numerator_sum);
+    sd_matrix_root(size, numerator_sum, numerator_sum);
+    congruence(size, inverse, numerator_sum);
 }
 
 static void update_covariances(sd_full_rank *model, sd_full_rank_bin described, size_t bin,
                                bool by_em)
 {
     int size = described.shape.channels;
-    sd_complex pulls[STEMD_MAX_SOURCES * SD_MATRIX_SIZE],
-        pushes[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
-    described.pull = pulls;
-    described.push = pushes;
+    sd_complex numerator_sums[STEMD_MAX_SOURCES * SD_MATRIX_SIZE],
+        denominator_sums[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
+    described.numerator_sum = numerator_sums;
+    described.denominator_sum = denominator_sums;
     sd_full_rank_kernels()->evaluate(&described);
     for (int n = 0; n < described.sources; n++) {
-        sd_complex *r = covariance_of(model, bin, n), *next = pulls + n * size * size;
+        sd_complex *r = covariance_of(model, bin, n), *next = numerator_sums + n * size * size;
         if (by_em)
-            update_by_em(size, r, next, pushes + n * size * size, described.shape.frames);
+            update_by_em(size, r, next, denominator_sums + n * size * size, described.shape.frames);
         else
-            update_by_riccati(size, r, next, pushes + n * size * size);
+            update_by_riccati(size, r, next, denominator_sums + n * size * size);
         /* Rounding must not be left to build up a part that is not Hermitian. */
         for (int i = 0; i < size * size; i++)
             r[i] = (next[i] + conj(next[i % size * size + i / size])) / 2;
@@ -157,7 +163,7 @@ static double evaluate_tile(const sweep *run, const sd_tile *tile, bool learn_fi
     for (size_t b = 0; b < tile->bins; b++) {
         sd_full_rank_bin described = describe_bin(run->model, tile->first_bin + b);
         float *modelled = tile->scratch + b * tile->stride;
-        described.shape.pitch = SD_TILE_BINS * tile->stride;
+        described.shape.source_stride = SD_TILE_BINS * tile->stride;
         described.variances = modelled;
         if (learn_first)
             update_covariances(run->model, described, tile->first_bin + b, false);
@@ -194,22 +200,22 @@ static void sweep_low_rank(void *context, size_t chunk, int thread)
     }
 }
 
-stemd_status sd_full_rank_iterate(sd_full_rank *model, sd_nmf *nmf, int iterations, sd_job *job,
-                                  double share)
+stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context, sd_nmf *nmf,
+                                  int iterations)
 {
-    sd_job_new_phase(job);
+    sd_new_phase(context);
     /* An NMF iteration updates bases, activations, then R; each sweep ends one and starts the next.
      */
     for (int done = nmf ? -1 : 0; done < iterations; done++) {
-        SD_TRY(sd_job_advance(job, "covariances", share / (iterations + 1)));
-        sweep run = {model, nmf, .learns_covariances = done >= 0};
-        sd_pool_run(job->pool, SD_CHUNKS, nmf ? sweep_low_rank : sweep_given, &run);
+        SD_TRY(sd_progress(context, done + 1, iterations + 1));
+        sweep run = {.model = model, .nmf = nmf, .learns_covariances = done >= 0};
+        sd_pool_run(context->pool, SD_CHUNKS, nmf ? sweep_low_rank : sweep_given, &run);
         if (nmf)
             sd_nmf_update_activations(nmf);
         for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
             run.costs[0] += run.costs[chunk];
         if (done >= 0)
-            SD_TRY(sd_job_log_cost(job, run.costs[0]));
+            SD_TRY(sd_log_cost(context, run.costs[0]));
     }
     return STEMD_OK;
 }
@@ -235,6 +241,6 @@ static void filter_chunk(void *context, size_t chunk, int thread)
 
 void sd_full_rank_image(const void *model, int source, sd_spectrogram *out)
 {
-    filtering run = {model, source, out};
+    filtering run = {.model = model, .source = source, .out = out};
     sd_pool_run(run.model->demixer->pool, SD_CHUNKS, filter_chunk, &run);
 }

@@ -25,10 +25,10 @@ void sd_full_rank_follow_demixer(sd_full_rank *model);
 /* Gives each R the trace of the identity. This changes the cost, so it belongs between phases. */
 void sd_full_rank_normalise(sd_full_rank *model);
 
-/* One phase, as `share` of the block's progress. Without `nmf`, the variances stay and R follows
+/* One phase of the cost log. Without `nmf`, the variances stay and R follows
  * Duong's EM. With it, they follow the NMF, and R follows Sawada's update (2013). */
-stemd_status sd_full_rank_iterate(sd_full_rank *model, sd_nmf *nmf, int iterations, sd_job *job,
-                                  double share);
+stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context, sd_nmf *nmf,
+                                  int iterations);
 
 /* The multichannel Wiener estimate of one source of an sd_full_rank; `out` is shaped like the
  * spectrogram. */

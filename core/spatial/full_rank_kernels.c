@@ -36,17 +36,18 @@ INLINE double total(vdouble value)
 
 INLINE wide add_product(wide sum, wide a, wide b)
 {
-    return (wide){sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
+    return (wide){.re = sum.re + a.re * b.re - a.im * b.im,
+                  .im = sum.im + a.re * b.im + a.im * b.re};
 }
 
 INLINE wide spread(sd_complex value)
 {
-    return (wide){creal(value) - (vdouble){0}, cimag(value) - (vdouble){0}};
+    return (wide){.re = creal(value) - (vdouble){0}, .im = cimag(value) - (vdouble){0}};
 }
 
 INLINE wide conjugate(wide value)
 {
-    return (wide){value.re, -value.im};
+    return (wide){.re = value.re, .im = -value.im};
 }
 
 /* Hermitian matrices keep only their upper triangle. */
@@ -73,14 +74,14 @@ INLINE vdouble negate_and_invert(int size, hermitian matrix, double least_pivot)
         wide column[MAX], scaled[MAX];
         EACH (a, size) {
             column[a] = entry(matrix, a, p);
-            scaled[a] = (wide){column[a].re * inverse, column[a].im * inverse};
+            scaled[a] = (wide){.re = column[a].re * inverse, .im = column[a].im * inverse};
         }
         EACH_UPPER (a, b, size) {
             if (a != p && b != p)
-                matrix[a][b] =
-                    add_product(matrix[a][b], scaled[a], (wide){-column[b].re, column[b].im});
+                matrix[a][b] = add_product(matrix[a][b], scaled[a],
+                                           (wide){.re = -column[b].re, .im = column[b].im});
             else
-                matrix[a][b] = a == b   ? (wide){-inverse, {0}}
+                matrix[a][b] = a == b   ? (wide){.re = -inverse, .im = {0}}
                                : b == p ? scaled[a]
                                         : conjugate(scaled[b]);
         }
@@ -108,7 +109,7 @@ INLINE vdouble solve(int size, const sd_full_rank_bin *bin, size_t j, frames *at
     for (int n = 0; n < bin->sources; n++) {
         const sd_complex *r = bin->covariances + n * size * size;
         vdouble variance = at->variance[n] =
-            at->valid * widen(bin->variances + n * bin->shape.pitch + j);
+            at->valid * widen(bin->variances + n * bin->shape.source_stride + j);
         EACH_UPPER (a, b, size) {
             at->minus_inverse[a][b].re += variance * creal(r[a * size + b]);
             if (a != b)
@@ -118,8 +119,8 @@ INLINE vdouble solve(int size, const sd_full_rank_bin *bin, size_t j, frames *at
     vdouble cost = M_LN2 * at->valid * negate_and_invert(size, at->minus_inverse, bin->noise);
     wide minus_x[MAX];
     EACH (a, size)
-        minus_x[a] = (wide){-widen(bin->x + 2 * a * bin->shape.stride + j),
-                            -widen(bin->x + (2 * a + 1) * bin->shape.stride + j)};
+        minus_x[a] = (wide){.re = -widen(bin->x + 2 * a * bin->shape.stride + j),
+                            .im = -widen(bin->x + (2 * a + 1) * bin->shape.stride + j)};
     EACH (a, size) {
         at->minus_inverse[a][a].im = (vdouble){0};
         at->z[a] = spread(0);
@@ -180,30 +181,32 @@ INLINE void unpack(int size, const vdouble *sums, sd_complex *out)
 
 INLINE double evaluate_sized(int size, const sd_full_rank_bin *bin)
 {
-    vdouble pulls[STEMD_MAX_SOURCES * SD_MATRIX_SIZE], pushes[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
-    int summed = bin->pull ? bin->sources : 0, area = size * size;
-    memset(pulls, 0, summed * area * sizeof *pulls);
-    memset(pushes, 0, summed * area * sizeof *pushes);
+    vdouble numerator_sums[STEMD_MAX_SOURCES * SD_MATRIX_SIZE],
+        denominator_sums[STEMD_MAX_SOURCES * SD_MATRIX_SIZE];
+    int summed = bin->numerator_sum ? bin->sources : 0, area = size * size;
+    memset(numerator_sums, 0, summed * area * sizeof *numerator_sums);
+    memset(denominator_sums, 0, summed * area * sizeof *denominator_sums);
     vdouble cost = {0};
     for (size_t j = 0; j < bin->shape.stride; j += HALF) {
         frames at;
         cost += solve(size, bin, j, &at);
         for (int n = 0; bin->numerator && n < bin->sources; n++) {
             const sd_complex *r = bin->covariances + n * area;
-            narrow(bin->numerator + n * bin->shape.pitch + j, trace_with(size, r, at.outer));
-            narrow(bin->denominator + n * bin->shape.pitch + j,
+            narrow(bin->numerator + n * bin->shape.source_stride + j,
+                   trace_with(size, r, at.outer));
+            narrow(bin->denominator + n * bin->shape.source_stride + j,
                    -at.valid * trace_with(size, r, at.minus_inverse));
         }
         if (bin->image)
             give_image(size, bin, j, &at);
         for (int n = 0; n < summed; n++) {
-            accumulate(size, pulls + n * area, at.variance[n], at.outer);
-            accumulate(size, pushes + n * area, -at.variance[n], at.minus_inverse);
+            accumulate(size, numerator_sums + n * area, at.variance[n], at.outer);
+            accumulate(size, denominator_sums + n * area, -at.variance[n], at.minus_inverse);
         }
     }
     for (int n = 0; n < summed; n++) {
-        unpack(size, pulls + n * area, bin->pull + n * area);
-        unpack(size, pushes + n * area, bin->push + n * area);
+        unpack(size, numerator_sums + n * area, bin->numerator_sum + n * area);
+        unpack(size, denominator_sums + n * area, bin->denominator_sum + n * area);
     }
     return total(cost);
 }

@@ -5,16 +5,17 @@
 #include "core/spatial/demix_kernels.h"
 
 typedef struct {
-    sd_bin_shape shape; /* `pitch` steps from one source's row to the next's */
+    sd_bin_shape shape; /* `source_stride` steps from one source's row to the next's */
     int sources;
     double noise;
     const float *x, *variances;
     const sd_complex *covariances; /* R_n, packed */
 
-    /* Outputs; each pair may be NULL. The cost's slope is the second less the first. */
+    /* Outputs; each pair may be NULL. The cost's gradient is the second less the first. */
     float *numerator, *denominator; /* for v_n: z^H R_n z, and tr(X^-1 R_n) */
-    sd_complex *pull, *push;        /* for R_n: the sums over frames of v_n z z^H and of v_n X^-1 */
-    float *image;                   /* shaped like x: the Wiener estimate v R z of `imaged` */
+    sd_complex *numerator_sum,
+        *denominator_sum; /* for R_n: the sums over frames of v_n z z^H and of v_n X^-1 */
+    float *image;         /* shaped like x: the Wiener estimate v R z of `imaged` */
     int imaged;
 } sd_full_rank_bin;
 

@@ -8,13 +8,12 @@
 #ifndef SD_PANNING_H
 #define SD_PANNING_H
 
-#include "core/source/network.h"
+#include "core/nn/masks.h"
 
-/* Fits the model to `stereo`, as one phase of the cost log, and gives the multichannel Wiener
- * filter: filters[to][from] holds each class's gains from one channel to another, in place of
- * masks. They belong to `arena`. */
-stemd_status sd_panning_filters(sd_job *job, const sd_network *network, const sd_signal *stereo,
-                                const sd_hearing *hearing, sd_hearing filters[2][2],
-                                sd_arena *arena);
+/* Fits the model to `stereo`, as one phase of the cost log, and fills images[n] with the
+ * multichannel Wiener estimate of the classes in classes[n]. */
+stemd_status sd_panning_filter(const sd_context *context, const sd_network *network,
+                               const sd_signal *stereo, const sd_masks *masks, int iterations,
+                               const unsigned *classes, int count, const sd_signal *images);
 
 #endif

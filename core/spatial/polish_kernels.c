@@ -39,7 +39,7 @@ static void add_paired_powers(float *power, const float *spectrum, size_t count)
 }
 
 /* The matrices are near the identity, so elimination needs no pivoting. */
-static double log_determinant(float *const *filters, const float *steps, int size, size_t pitch,
+static double log_determinant(float *const *filters, const float *steps, int size, size_t stride,
                               size_t count)
 {
     double total = 0;
@@ -47,7 +47,7 @@ static double log_determinant(float *const *filters, const float *steps, int siz
         vcomplex matrix[STEMD_MAX_CHANNELS][STEMD_MAX_CHANNELS];
         for (int n = 0; n < size; n++)
             for (int m = 0; m < size; m++) {
-                vcomplex entry = load_interleaved(filters[n] + 2 * (m * pitch + k));
+                vcomplex entry = load_interleaved(filters[n] + 2 * (m * stride + k));
                 matrix[n][m] =
                     (vcomplex){(float)(n == m) - steps[n] * entry.re, -steps[n] * entry.im};
             }
@@ -65,5 +65,8 @@ static double log_determinant(float *const *filters, const float *steps, int siz
     return M_LN2 * total;
 }
 
-const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {sum_products, correlate,
-                                                                add_paired_powers, log_determinant};
+const sd_polish_kernels_table SD_AT_LEVEL(sd_polish_kernels) = {
+    .sum_products = sum_products,
+    .correlate = correlate,
+    .add_paired_powers = add_paired_powers,
+    .log_determinant = log_determinant};

@@ -17,8 +17,8 @@ typedef struct {
     /* power[k] += |spectrum[2 k]|^2 + |spectrum[2 k + 1]|^2, for k below `count`. */
     void (*add_paired_powers)(float *power, const float *spectrum, size_t count);
     /* The sum over bins of log |det(I - diag(steps) D)|^2. D's entry (n, m) is the spectrum at
-     * filters[n] + 2 m pitch. */
-    double (*log_determinant)(float *const *filters, const float *steps, int size, size_t pitch,
+     * filters[n] + 2 m stride. */
+    double (*log_determinant)(float *const *filters, const float *steps, int size, size_t stride,
                               size_t count);
 } sd_polish_kernels_table;
 

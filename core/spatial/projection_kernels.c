@@ -19,7 +19,7 @@ typedef number matrix[SD_MATRIX_SIZE];
 /* ---- Covariances of y under each output's weights: upper triangles only ---- */
 
 typedef struct {
-    size_t stride, pitch;
+    size_t stride, source_stride;
     const float *y, *weights, *upcoming;
     int lane;
     matrix *out;
@@ -53,7 +53,7 @@ INLINE void weigh_pair(int size, const weighing *bin, int a, int b, int row)
         prefetch(bin, row, j);
         vcomplex term = times_conjugate(output_at(bin, a, j), output_at(bin, b, j));
         EACH (n, size) {
-            vfloat weight = load(bin->weights + n * bin->pitch + j);
+            vfloat weight = load(bin->weights + n * bin->source_stride + j);
             sums[n].re += weight * term.re;
             sums[n].im += weight * term.im;
         }
@@ -93,7 +93,7 @@ INLINE void weigh_diagonal(int size, const weighing *bin)
         }
         EACH (n, size)
             EACH (k, terms)
-                sums[n][k] += load(bin->weights + n * bin->pitch + j) * term[k];
+                sums[n][k] += load(bin->weights + n * bin->source_stride + j) * term[k];
     }
     EACH (n, size) {
         EACH (a, size) {
@@ -121,22 +121,23 @@ INLINE void weigh(int size, const weighing *bin)
 /* sum + a b, sum - a b, and sum + a conj(b). */
 INLINE number plus(number sum, number a, number b)
 {
-    return (number){sum.re + a.re * b.re - a.im * b.im, sum.im + a.re * b.im + a.im * b.re};
+    return (number){.re = sum.re + a.re * b.re - a.im * b.im,
+                    .im = sum.im + a.re * b.im + a.im * b.re};
 }
 
 INLINE number minus(number sum, number a, number b)
 {
-    return plus(sum, (number){-a.re, -a.im}, b);
+    return plus(sum, (number){.re = -a.re, .im = -a.im}, b);
 }
 
 INLINE number plus_inner(number sum, number a, number b)
 {
-    return plus(sum, a, (number){b.re, -b.im});
+    return plus(sum, a, (number){.re = b.re, .im = -b.im});
 }
 
 INLINE number scaled(number value, vreal gain)
 {
-    return (number){value.re * gain, value.im * gain};
+    return (number){.re = value.re * gain, .im = value.im * gain};
 }
 
 INLINE vreal either(vmask condition, vreal yes, vreal no)
@@ -146,8 +147,8 @@ INLINE vreal either(vmask condition, vreal yes, vreal no)
 
 INLINE void set_where(vmask condition, number *target, number value)
 {
-    *target =
-        (number){either(condition, value.re, target->re), either(condition, value.im, target->im)};
+    *target = (number){.re = either(condition, value.re, target->re),
+                       .im = either(condition, value.im, target->im)};
 }
 
 /* Solves U v = target in place by elimination, which needs no pivoting for a positive definite U.
@@ -163,7 +164,8 @@ INLINE vmask solve_definite(int size, number *u, number *v)
         inverse_pivot[k] = 1 / u[k * size + k].re;
         for (int row = k + 1; row < size; row++) {
             number factor =
-                scaled((number){u[k * size + row].re, -u[k * size + row].im}, inverse_pivot[k]);
+                scaled((number){.re = u[k * size + row].re, .im = -u[k * size + row].im},
+                       inverse_pivot[k]);
             for (int column = row; column < size; column++)
                 u[row * size + column] =
                     minus(u[row * size + column], factor, u[k * size + column]);
@@ -222,10 +224,15 @@ INLINE void project_group(int size, const sd_projection *task, size_t first)
         if (task->x)
             sd_demix_kernels()->demix(&task->shape, task->w + bin * size * size, 0,
                                       task->x + bin * floats, task->y, NULL);
-        weigh(size, &(weighing){stride, task->shape.pitch, task->y + (task->x ? 0 : bin * floats),
-                                task->weights + bin * stride,
-                                task->upcoming ? task->upcoming + bin * floats : task->y, lane, u,
-                                total_weight});
+        weigh(size,
+              &(weighing){.stride = stride,
+                          .source_stride = task->shape.source_stride,
+                          .y = task->y + (task->x ? 0 : bin * floats),
+                          .weights = task->weights + bin * stride,
+                          .upcoming = task->upcoming ? task->upcoming + bin * floats : task->y,
+                          .lane = lane,
+                          .out = u,
+                          .total_weight = total_weight});
         noise[lane] = task->noise[bin];
         for (int i = 0; i < size * size; i++) {
             old[i].re[lane] = creal(task->w[bin * size * size + i]);
@@ -235,7 +242,7 @@ INLINE void project_group(int size, const sd_projection *task, size_t first)
     for (int a = 0; a < size; a++)
         EACH (b, size) {
             w[a * size + b] = old[a * size + b];
-            mixing[a * size + b] = (number){(double)(a == b) + (vreal){0}, {0}};
+            mixing[a * size + b] = (number){.re = (double)(a == b) + (vreal){0}, .im = {0}};
             gram[a * size + b] = (number){0};
             for (int m = 0; b >= a && m < size; m++)
                 gram[a * size + b] =

@@ -1,4 +1,4 @@
-/* Iterative projection (equations 21 to 23), on a few neighbouring bins at once. */
+/* Iterative projection (IDLMA equations 21 to 23), on a few neighbouring bins at once. */
 #ifndef SD_PROJECTION_KERNELS_H
 #define SD_PROJECTION_KERNELS_H
 
@@ -11,7 +11,7 @@ typedef struct {
     size_t bins;
     const double *noise;
     float *y;              /* W x; or with `x`, room for one bin of it */
-    const float *weights;  /* 1 / c of equation 20 */
+    const float *weights;  /* 1 / c of IDLMA equation 20 */
     const float *upcoming; /* as many bins of x, to fetch into the cache meanwhile; may be NULL */
     sd_complex *w;
     double *log_determinant; /* log |det W|^2, which follows W */

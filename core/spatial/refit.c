@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Diagonal loading, which keeps sources that are nearly alike from getting huge filters. */
+static const double LOADING = 1e-4;
+
 typedef struct {
     sd_spectrogram x, y; /* x is overwritten with each image in turn */
     sd_bin_shape shape;
@@ -28,7 +31,7 @@ static void fit_chunk(void *context, size_t chunk, int thread)
         kernels->correlate(&run->shape, y, y, own);
         kernels->correlate(&run->shape, sd_spectrogram_row(&run->x, bin, 0), y, filters);
         for (int n = 0; n < size; n++)
-            own[n * size + n] = own[n * size + n] * (1 + 1e-4) + 1e-12;
+            own[n * size + n] = own[n * size + n] * (1 + LOADING) + 1e-12;
         sd_matrix_invert(size, own, inverse);
         sd_matrix_multiply(size, filters, inverse, filters);
     }
@@ -49,39 +52,37 @@ static void image_chunk(void *context, size_t chunk, int thread)
     }
 }
 
-static stemd_status fit_images(sd_job *job, const sd_stft *stft, const sd_signal *mix,
+static stemd_status fit_images(const sd_context *context, const sd_stft *stft, const sd_signal *mix,
                                const sd_signal *sources, sd_signal *images, sd_arena *arena)
 {
     size_t frames = sd_stft_frames(stft, mix->length);
-    fit run = {sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
-               sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
+    fit run = {.x = sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
+               .y = sd_spectrogram_alloc(arena, stft->bins, frames, mix->channels),
                .sources = sources->channels,
                .filters = sd_arena_alloc(arena, stft->bins * mix->channels * mix->channels,
                                          sizeof(sd_complex))};
     if (arena->failed)
-        return sd_out_of_memory(job->error);
-    run.shape = (sd_bin_shape){mix->channels, frames, .stride = run.x.stride};
-    SD_TRY(sd_job_advance(job, "synthesis", 0.01));
+        return sd_out_of_memory(context->error);
+    run.shape = (sd_bin_shape){.channels = mix->channels, .frames = frames, .stride = run.x.stride};
     sd_stft_forward(stft, mix, &run.x);
     sd_stft_forward(stft, sources, &run.y);
-    sd_pool_run(job->pool, SD_CHUNKS, fit_chunk, &run);
+    sd_pool_run(context->pool, SD_CHUNKS, fit_chunk, &run);
     for (; run.image < sources->channels; run.image++) {
-        SD_TRY(sd_job_advance(job, "synthesis", 0.005));
-        sd_pool_run(job->pool, SD_CHUNKS, image_chunk, &run);
+        SD_TRY(sd_check_cancelled(context));
+        sd_pool_run(context->pool, SD_CHUNKS, image_chunk, &run);
         sd_stft_inverse(stft, &run.x, &images[run.image]);
     }
     return STEMD_OK;
 }
 
-stemd_status sd_refit_images(sd_job *job, const sd_signal *mix, const sd_signal *outputs,
-                             int sources, size_t window, sd_signal *images)
+stemd_status sd_refit_images(const sd_context *context, sd_stft_shape shape, const sd_signal *mix,
+                             const sd_signal *sources, sd_signal *images)
 {
     sd_arena arena = {0};
-    sd_signal kept = *outputs;
-    kept.channels = sources;
-    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, window, window / 4, job->pool);
-    stemd_status status =
-        stft ? fit_images(job, stft, mix, &kept, images, &arena) : sd_out_of_memory(job->error);
+    assert(sources->channels <= mix->channels);
+    sd_stft *stft = sd_stft_of_shape(shape, context->pool);
+    stemd_status status = stft ? fit_images(context, stft, mix, sources, images, &arena)
+                               : sd_out_of_memory(context->error);
     sd_stft_destroy(stft);
     sd_arena_free(&arena);
     return status;

@@ -65,20 +65,20 @@ static void muon_step(sd_model *model, const sd_recipe *recipe, const sd_checkpo
     for (int t = 0; t < model->tensors.count; t++) {
         const sd_tensor *tensor = &model->tensors.tensors[t];
         size_t count = tensor->rows * tensor->columns;
-        float *weights = model->weights + tensor->offset, *slope = gradient + tensor->offset;
+        float *weights = model->weights + tensor->offset, *own = gradient + tensor->offset;
         float *mean = state->moments + tensor->offset, *square = mean + model->info.weights;
-        sd_kernels()->blend(mean, momentum, slope, clip * (1 - momentum), count);
+        sd_kernels()->blend(mean, momentum, own, clip * (1 - momentum), count);
         if (tensor->rows == 1) {
             for (size_t i = 0; i < count; i++) {
-                square[i] += (1 - memory) * (clip * clip * slope[i] * slope[i] - square[i]);
+                square[i] += (1 - memory) * (clip * clip * own[i] * own[i] - square[i]);
                 weights[i] -= rate * mean[i] / (sqrtf(square[i] / warmed_up) + 1e-9F);
             }
             continue;
         }
-        sd_kernels()->blend(slope, clip * (1 - momentum), mean, momentum, count); /* Nesterov */
-        orthogonalise(slope, tensor->rows, tensor->columns, scratch);
+        sd_kernels()->blend(own, clip * (1 - momentum), mean, momentum, count); /* Nesterov */
+        orthogonalise(own, tensor->rows, tensor->columns, scratch);
         float size = 0.2F * sqrtf((float)SD_MAX(tensor->rows, tensor->columns));
-        sd_kernels()->blend(weights, 1 - rate * (float)recipe->weight_decay, slope, -rate * size,
+        sd_kernels()->blend(weights, 1 - rate * (float)recipe->weight_decay, own, -rate * size,
                             count);
     }
 }
@@ -88,12 +88,13 @@ static void adadelta_step(sd_model *model, const sd_recipe *recipe, const sd_che
                           const float *gradient)
 {
     const float memory = 0.95F, epsilon = 1e-6F;
-    float *slope_square = state->moments, *step_square = slope_square + model->info.weights;
+    float *gradient_square = state->moments, *step_square = gradient_square + model->info.weights;
     float rate = (float)recipe->learning_rate, lambda = (float)recipe->weight_decay;
     for (size_t i = 0; i < model->info.weights; i++) {
-        float slope = gradient[i] + lambda * model->weights[i];
-        slope_square[i] += (1 - memory) * (slope * slope - slope_square[i]);
-        float step = slope * sqrtf((step_square[i] + epsilon) / (slope_square[i] + epsilon));
+        float regularised = gradient[i] + lambda * model->weights[i];
+        gradient_square[i] += (1 - memory) * (regularised * regularised - gradient_square[i]);
+        float step =
+            regularised * sqrtf((step_square[i] + epsilon) / (gradient_square[i] + epsilon));
         step_square[i] += (1 - memory) * (step * step - step_square[i]);
         model->weights[i] -= rate * step;
     }

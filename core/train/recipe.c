@@ -37,7 +37,8 @@ static stemd_status read_set(json_t *json, const stemd_model_info *info, sd_set 
     json_object_foreach (files, pattern, item) {
         if (json_number_value(item) <= 0)
             return BAD_RECIPE("the weight of \"%s\" must be a positive number", pattern);
-        set->reels[set->reel_count++] = (sd_reel){pattern, .weight = json_number_value(item)};
+        set->reels[set->reel_count++] =
+            (sd_reel){.pattern = pattern, .weight = json_number_value(item)};
     }
     return STEMD_OK;
 }
@@ -59,7 +60,7 @@ static stemd_status read_part(json_t *json, const sd_recipe *recipe, sd_part *pa
     return part->set ? STEMD_OK : BAD_RECIPE("a scene names the unknown set \"%s\"", name);
 }
 
-static stemd_status read_scene(json_t *json, const sd_recipe *recipe, sd_scene *scene,
+static stemd_status read_scene(json_t *json, const sd_recipe *recipe, sd_recipe_scene *scene,
                                stemd_error *error)
 {
     json_t *parts;

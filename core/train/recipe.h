@@ -33,7 +33,7 @@ typedef struct {
     double weight, reverb, colour_db, low_cut, narrow;
     sd_part parts[SD_MAX_PARTS];
     int part_count;
-} sd_scene;
+} sd_recipe_scene;
 
 /* In the order of their names in a recipe. */
 typedef enum { SD_MUON, SD_ADADELTA } sd_optimiser_kind;
@@ -46,7 +46,7 @@ typedef struct {
     double learning_rate, weight_decay, beta, validation_share;
     const char *rooms;
     sd_set sets[SD_MAX_SETS];
-    sd_scene scenes[SD_MAX_SCENES];
+    sd_recipe_scene scenes[SD_MAX_SCENES];
     int set_count, scene_count;
 } sd_recipe;
 

@@ -14,7 +14,7 @@ struct sd_remix_scratch {
     float complex *long_spectrum, *part;
 };
 
-static size_t room_pitch(const sd_remixer *remixer)
+static size_t room_stride(const sd_remixer *remixer)
 {
     return sd_padded(remixer->length / 2 + 1);
 }
@@ -34,7 +34,7 @@ static stemd_status add_room(void *context, const float *response, size_t length
     for (size_t t = 0; t < length; t++)
         samples[t] /= norm * (float)remixer->length;
     sd_fft_forward(remixer->room_fft, samples,
-                   remixer->rooms + remixer->room_count++ * room_pitch(remixer));
+                   remixer->rooms + remixer->room_count++ * room_stride(remixer));
     return STEMD_OK;
 }
 
@@ -58,22 +58,24 @@ stemd_status sd_remixer_init(sd_remixer *remixer, const stemd_training *training
                              const sd_recipe *recipe, const sd_model *model, size_t frames,
                              sd_pool *pool, stemd_error *error)
 {
-    *remixer =
-        (sd_remixer){recipe, model->rate, frames, .stft = sd_model_stft(model, model->rate, pool)};
+    *remixer = (sd_remixer){.recipe = recipe,
+                            .rate = model->rate,
+                            .frames = frames,
+                            .stft = sd_model_stft(model, model->rate, pool)};
     if (!remixer->stft)
         return sd_out_of_memory(error);
     sd_arena *arena = &remixer->arena;
     size_t bins = remixer->stft->bins;
     remixer->length = sd_fft_fast_size((frames + 4) * remixer->stft->hop + remixer->stft->size);
     remixer->room_fft = sd_fft_create(remixer->length);
-    remixer->rooms = sd_arena_alloc(arena, MAX_ROOMS * room_pitch(remixer), sizeof(float complex));
+    remixer->rooms = sd_arena_alloc(arena, MAX_ROOMS * room_stride(remixer), sizeof(float complex));
     remixer->scratch = sd_arena_alloc(arena, sd_pool_threads(pool), sizeof *remixer->scratch);
     for (int thread = 0; remixer->scratch && thread < sd_pool_threads(pool); thread++) {
         struct sd_remix_scratch *scratch = &remixer->scratch[thread];
         scratch->samples = sd_arena_floats(arena, remixer->length);
         scratch->scene_gains = sd_arena_floats(arena, bins);
         scratch->gains = sd_arena_floats(arena, 2 * bins);
-        scratch->long_spectrum = sd_arena_alloc(arena, room_pitch(remixer), sizeof(float complex));
+        scratch->long_spectrum = sd_arena_alloc(arena, room_stride(remixer), sizeof(float complex));
         scratch->part = sd_arena_alloc(arena, frames * bins, sizeof(float complex));
         for (int stem = 0; stem < model->info.stem_count; stem++)
             scratch->remix.spectra[stem] =
@@ -138,7 +140,7 @@ static void reverberate(const sd_remixer *remixer, sd_random *random,
                         struct sd_remix_scratch *scratch)
 {
     const float complex *room =
-        remixer->rooms + sd_random_below(random, remixer->room_count) * room_pitch(remixer);
+        remixer->rooms + sd_random_below(random, remixer->room_count) * room_stride(remixer);
     sd_fft_forward(remixer->room_fft, scratch->samples, scratch->long_spectrum);
     for (size_t k = 0; k <= remixer->length / 2; k++)
         scratch->long_spectrum[k] = sd_times(scratch->long_spectrum[k], room[k]);
@@ -146,8 +148,8 @@ static void reverberate(const sd_remixer *remixer, sd_random *random,
 }
 
 /* What the whole scene passed through: a small loudspeaker's low cut, or a low sample rate. */
-static void draw_scene_gains(const sd_remixer *remixer, const sd_scene *scene, sd_random *random,
-                             float *gains)
+static void draw_scene_gains(const sd_remixer *remixer, const sd_recipe_scene *scene,
+                             sd_random *random, float *gains)
 {
     static const double narrow_hz[] = {4000, 4000, 8000, 8000, 11025};
     double low_hz = happens(random, scene->low_cut) ? sd_random_uniform(random, 40, 220) : 5;
@@ -210,7 +212,7 @@ const sd_remix *sd_remix_draw(const sd_remixer *remixer, sd_random *random, bool
 {
     const sd_recipe *recipe = remixer->recipe;
     struct sd_remix_scratch *scratch = &remixer->scratch[thread];
-    const sd_scene *scene = recipe->scenes;
+    const sd_recipe_scene *scene = recipe->scenes;
     double total = 0;
     for (int i = 0; i < recipe->scene_count; i++)
         if (is_picked(random, recipe->scenes[i].weight, &total))

@@ -2,7 +2,7 @@
  * gradients are summed in batch order, so neither threads nor resuming change the weights. */
 #include "core/kernels/kernels.h"
 #include "core/train/corpus.h"
-#include "core/train/lesson.h"
+#include "core/train/example.h"
 #include "core/train/optimiser.h"
 
 #include <limits.h>
@@ -22,8 +22,8 @@ typedef struct {
     sd_checkpoint state;
     sd_pool *pool;
     sd_remixer remixer;
-    sd_lesson *lessons; /* one a thread */
-    float *gradients;   /* one for each example of a batch */
+    sd_example *examples; /* one a thread */
+    float *gradients;     /* one for each example of a batch */
     float *scratch;
     double losses[MAX_BATCH];
     sd_arena arena;
@@ -60,10 +60,10 @@ static stemd_status prepare(trainer *run, stemd_error *error)
         return sd_out_of_memory(error);
     SD_TRY(sd_corpus_load(training, &run->recipe, run->model->rate, error));
     SD_TRY(sd_remixer_init(&run->remixer, training, &run->recipe, run->model,
-                           sd_lesson_remix_frames(run->model, &run->recipe), run->pool, error));
-    run->lessons = sd_arena_alloc(&run->arena, sd_pool_threads(run->pool), sizeof(sd_lesson));
-    for (int thread = 0; run->lessons && thread < sd_pool_threads(run->pool); thread++)
-        sd_lesson_init(&run->lessons[thread], run->model, &run->remixer, thread, &run->arena);
+                           sd_example_remix_frames(run->model, &run->recipe), run->pool, error));
+    run->examples = sd_arena_alloc(&run->arena, sd_pool_threads(run->pool), sizeof(sd_example));
+    for (int thread = 0; run->examples && thread < sd_pool_threads(run->pool); thread++)
+        sd_example_init(&run->examples[thread], run->model, &run->remixer, thread, &run->arena);
     run->gradients = sd_arena_floats(&run->arena, run->recipe.batch * run->model->info.weights);
     run->scratch = sd_arena_floats(&run->arena, sd_optimiser_scratch(run->model, &run->recipe));
     if (run->arena.failed)
@@ -79,13 +79,13 @@ static void learn_example(void *context, size_t index, int thread)
     uint64_t seed =
         ((uint64_t)run->recipe.seed << 40) + (uint64_t)run->state.step * MAX_BATCH + index;
     memset(gradient, 0, run->model->info.weights * sizeof *gradient);
-    run->losses[index] = sd_lesson_run(&run->lessons[thread], seed, false, gradient);
+    run->losses[index] = sd_example_run(&run->examples[thread], seed, false, gradient);
 }
 
 static void validate_example(void *context, size_t index, int thread)
 {
     trainer *run = context;
-    run->losses[index] = sd_lesson_run(&run->lessons[thread], index, true, NULL);
+    run->losses[index] = sd_example_run(&run->examples[thread], index, true, NULL);
 }
 
 static double mean_loss(trainer *run, size_t count, sd_task task)

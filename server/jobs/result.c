@@ -32,8 +32,9 @@ json_t *options_to_json(const stemd_options *options)
 
 json_t *cost_to_json(const stemd_cost *cost)
 {
-    return json_pack("{s:i, s:i, s:i, s:o}", "block", cost->block, "phase", cost->phase,
-                     "iteration", cost->iteration, "cost", json_from_double(cost->cost));
+    return json_pack("{s:i, s:i, s:i, s:o, s:s}", "block", cost->block, "phase", cost->phase,
+                     "iteration", cost->iteration, "cost", json_from_double(cost->cost), "stage",
+                     cost->stage);
 }
 
 static json_t *input_name(const stemd_input *input)
@@ -60,6 +61,14 @@ static json_t *warnings_to_json(const stemd_warnings *warnings)
         json_array_append_new(array,
                               json_pack("{s:s, s:o}", "code", warnings->items[i].code, "message",
                                         json_from_bytes(warnings->items[i].message)));
+    return array;
+}
+
+static json_t *stages_to_json(const stemd_result *result)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < result->timing_count; i++)
+        json_array_append_new(array, json_string(result->timings[i].stage));
     return array;
 }
 
@@ -91,9 +100,10 @@ json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, si
                              json_from_bytes(*result->reason ? result->reason : NULL), "options",
                              options_to_json(&result->options), "input", audio, "stems", stems);
     json_object_update(view, sidecar_files);
-    json_object_update_new(view,
-                           json_pack("{s:o, s:o, s:o, s:o}", "gain", json_from_double(result->gain),
-                                     "warnings", warnings_to_json(&result->warnings), "timings",
-                                     timings_to_json(result), "costs", costs));
+    json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "gain",
+                                           json_from_double(result->gain), "warnings",
+                                           warnings_to_json(&result->warnings), "stages",
+                                           stages_to_json(result), "timings",
+                                           timings_to_json(result), "costs", costs));
     return view;
 }

@@ -66,17 +66,20 @@ void failure_set(failure *why, failure_code code, const char *format, ...)
     why->code = code;
 }
 
+static bool means_full(int system_error)
+{
+    return system_error == ENOSPC || system_error == EDQUOT || system_error == EFBIG;
+}
+
 bool fail_errno(failure *why, const char *action)
 {
-    bool full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-    return fail_as(why, full ? FAIL_DISK_FULL : FAIL_IO_ERROR, "cannot %s: %s", action,
+    return fail_as(why, means_full(errno) ? FAIL_DISK_FULL : FAIL_IO_ERROR, "cannot %s: %s", action,
                    strerror(errno));
 }
 
 bool fail_from_core(failure *why, const stemd_error *error)
 {
-    /* Core has no status for a full disk, only the message. */
-    bool full = error->status == STEMD_ERR_IO && strstr(error->message, strerror(ENOSPC));
+    bool full = means_full(error->system_error);
     return fail_as(why, full ? FAIL_DISK_FULL : failure_named(stemd_status_code(error->status)),
                    "%s", error->message);
 }

@@ -87,7 +87,7 @@ def iteration(_: argparse.Namespace) -> None:
         spectra = np.random.default_rng(0).standard_normal((472, 2049, channels, 2)) @ [1, 1j]
         options = {"method": method, "preset": "paper", "window_ms": 128, "iterations": 100}
         options |= {"refresh_every": 100} if method == "idlma" else {"bases": bases}
-        ours = Job([path], options).seconds_in("demix") / 100
+        ours = Job([path], options).seconds_in(options["method"]) / 100
         peer = "auxiva" if method == "idlma" else method
         theirs = peer_iteration(peer, spectra, bases, runs=3)
         name = f"{channels} channels, {method}" + (f", {bases} bases" if bases else "")

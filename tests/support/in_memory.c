@@ -54,8 +54,8 @@ static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, 
     return STEMD_OK;
 }
 
-separated separate_in_memory(const sd_signal *mix, int rate, const char *options,
-                             const stemd_runtime *runtime)
+static separated separate(const sd_signal *mix, int rate, bool files, const char *options,
+                          const stemd_runtime *runtime)
 {
     separated run = {0};
     stemd_options parsed = {0};
@@ -66,6 +66,7 @@ separated separate_in_memory(const sd_signal *mix, int rate, const char *options
     exchange both = {*mix, mix->length, &run};
     stemd_reader reader = {.rate = rate,
                            .channels = mix->channels,
+                           .one_file_per_channel = files,
                            .expected_frames = (int64_t)mix->length,
                            .state = &both,
                            .read = read_mix};
@@ -73,6 +74,18 @@ separated separate_in_memory(const sd_signal *mix, int rate, const char *options
     if (!run.status)
         run.status = stemd_separate(&reader, &writer, &parsed, runtime, &run.result, &run.error);
     return run;
+}
+
+separated separate_in_memory(const sd_signal *mix, int rate, const char *options,
+                             const stemd_runtime *runtime)
+{
+    return separate(mix, rate, false, options, runtime);
+}
+
+separated separate_files_in_memory(const sd_signal *mix, int rate, const char *options,
+                                   const stemd_runtime *runtime)
+{
+    return separate(mix, rate, true, options, runtime);
 }
 
 void free_separated(separated *run)

@@ -13,6 +13,8 @@ typedef struct {
 } separated;
 
 /* `options` is "name=value" pairs with spaces between. Free the result with free_separated. */
+separated separate_files_in_memory(const sd_signal *mix, int rate, const char *options,
+                                   const stemd_runtime *runtime); /* a file for each channel */
 separated separate_in_memory(const sd_signal *mix, int rate, const char *options,
                              const stemd_runtime *runtime);
 void free_separated(separated *run);

@@ -1,5 +1,5 @@
+#include "core/dsp/delay_line.h"
 #include "core/dsp/stft.h"
-#include "core/dsp/tape.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/in_memory.h"
 
@@ -64,19 +64,19 @@ static void a_tape_plays_between_its_samples(void **state)
     enum { LENGTH = 4000, PLAYED = 1001 };
     sd_random random = {5};
     for (int trial = 0; trial < 50; trial++) {
-        sd_tape tape = {0};
+        sd_delay_line line = {0};
         for (int t = 0; t < LENGTH; t++)
-            assert_true(sd_tape_append(&tape, &(float){(float)tone(t)}, 1));
+            assert_true(sd_delay_line_append(&line, &(float){(float)tone(t)}, 1));
         double position = sd_random_uniform(&random, 100, 2000),
                speed = 1 + sd_random_uniform(&random, -1e-4, 1e-4);
         float out[PLAYED];
-        sd_tape_forget(&tape, position);
-        sd_tape_play(&tape, position, speed, out, PLAYED);
+        sd_delay_line_forget(&line, position);
+        sd_delay_line_read(&line, position, speed, out, PLAYED);
         for (int t = 0; t < PLAYED; t++)
             assert_true(fabs(out[t] - tone(position + t * speed)) < 3e-3);
-        sd_tape_play(&tape, LENGTH - 1, 1, out, 2);
+        sd_delay_line_read(&line, LENGTH - 1, 1, out, 2);
         assert_true(out[0] == (float)tone(LENGTH - 1) && out[1] == 0);
-        free(tape.samples);
+        free(line.samples);
     }
 }
 

@@ -78,14 +78,25 @@ static void check_projection(sd_cpu level, int size, double beta)
     for (int n = 0; n < size; n++)
         expected_cost += plain_projection(size, n, beta, x, variances + n * STRIDE, expected);
 
-    sd_bin_shape shape = {size, FRAMES, STRIDE, STRIDE, valid};
+    sd_bin_shape shape = {.channels = size,
+                          .frames = FRAMES,
+                          .stride = STRIDE,
+                          .source_stride = STRIDE,
+                          .valid = valid};
     sd_demix_kernels_at(level)->demix(&shape, w, 0, x, y, power);
-    sd_source_kernels_at(level)->ggd_terms((sd_rows){size, STRIDE, valid}, (sd_ggd){(float)beta, 2},
-                                           power, variances,
-                                           (sd_ggd_terms){.weights = weights, .cost = &cost});
+    sd_source_kernels_at(level)->ggd_terms(
+        (sd_rows){size, STRIDE, valid}, (sd_ggd){.beta = (float)beta, .domain = 2}, power,
+        variances, (sd_ggd_terms){.weights = weights, .cost = &cost});
     double growth = 0;
-    sd_projection_kernels_at(level)->project(
-        &(sd_projection){shape, 1, &(double){0}, y, weights, NULL, w, &growth, NULL});
+    sd_projection_kernels_at(level)->project(&(sd_projection){.shape = shape,
+                                                              .bins = 1,
+                                                              .noise = &(double){0},
+                                                              .y = y,
+                                                              .weights = weights,
+                                                              .upcoming = NULL,
+                                                              .w = w,
+                                                              .log_determinant = &growth,
+                                                              .x = NULL});
     for (int i = 0; i < size * size; i++)
         assert_close(w[i], expected[i], 1e-4);
     assert_close(cost, expected_cost, 1e-5);
@@ -193,8 +204,8 @@ static void cholesky_factors_and_square_roots_multiply_back(void **state)
 enum { SOURCES = 3 };
 
 /* Checks one frame's outputs, adds to the sums for source 0, and returns the frame's cost. */
-static double plain_full_rank(const sd_full_rank_bin *bin, int j, sd_complex *pull,
-                              sd_complex *push)
+static double plain_full_rank(const sd_full_rank_bin *bin, int j, sd_complex *numerator_sum,
+                              sd_complex *denominator_sum)
 {
     int size = bin->shape.channels;
     sd_complex model[SD_MATRIX_SIZE] = {0}, inverse[SD_MATRIX_SIZE], z[MAX] = {0}, numerator = 0,
@@ -213,8 +224,8 @@ static double plain_full_rank(const sd_full_rank_bin *bin, int j, sd_complex *pu
         for (int b = 0; b < size; b++) {
             numerator += conj(z[a]) * bin->covariances[a * size + b] * z[b];
             denominator += inverse[a * size + b] * bin->covariances[b * size + a];
-            pull[a * size + b] += bin->variances[j] * z[a] * conj(z[b]);
-            push[a * size + b] += bin->variances[j] * inverse[a * size + b];
+            numerator_sum[a * size + b] += bin->variances[j] * z[a] * conj(z[b]);
+            denominator_sum[a * size + b] += bin->variances[j] * inverse[a * size + b];
         }
     }
     assert_close(bin->numerator[j], numerator, 1e-6);
@@ -227,8 +238,8 @@ static void check_full_rank(sd_cpu level, int size)
 {
     float x[2 * MAX * STRIDE], image[2 * MAX * STRIDE], variances[SOURCES * STRIDE],
         numerator[SOURCES * STRIDE], denominator[SOURCES * STRIDE];
-    sd_complex covariances[SOURCES * SD_MATRIX_SIZE], pulls[SOURCES * SD_MATRIX_SIZE],
-        pushes[SOURCES * SD_MATRIX_SIZE];
+    sd_complex covariances[SOURCES * SD_MATRIX_SIZE], numerator_sums[SOURCES * SD_MATRIX_SIZE],
+        denominator_sums[SOURCES * SD_MATRIX_SIZE];
     fill_rows(x, 2 * size, -1, 1);
     fill_rows(variances, SOURCES, 0.05, 3);
     for (int n = 0; n < SOURCES; n++) {
@@ -239,26 +250,30 @@ static void check_full_rank(sd_cpu level, int size)
             covariances[n * size * size + i] =
                 direction[i / size] * conj(direction[i % size]) + (i % (size + 1) ? 0 : 0.1);
     }
-    sd_full_rank_bin bin = {{size, FRAMES, STRIDE, STRIDE, valid},
-                            SOURCES,
-                            1e-3,
-                            x,
-                            variances,
-                            covariances,
-                            numerator,
-                            denominator,
-                            pulls,
-                            pushes,
-                            image,
-                            0};
+    sd_full_rank_bin bin = {.shape = {.channels = size,
+                                      .frames = FRAMES,
+                                      .stride = STRIDE,
+                                      .source_stride = STRIDE,
+                                      .valid = valid},
+                            .sources = SOURCES,
+                            .noise = 1e-3,
+                            .x = x,
+                            .variances = variances,
+                            .covariances = covariances,
+                            .numerator = numerator,
+                            .denominator = denominator,
+                            .numerator_sum = numerator_sums,
+                            .denominator_sum = denominator_sums,
+                            .image = image,
+                            .imaged = 0};
     double cost = sd_full_rank_kernels_at(level)->evaluate(&bin), expected_cost = 0;
-    sd_complex pull[SD_MATRIX_SIZE] = {0}, push[SD_MATRIX_SIZE] = {0};
+    sd_complex numerator_sum[SD_MATRIX_SIZE] = {0}, denominator_sum[SD_MATRIX_SIZE] = {0};
     for (int j = 0; j < FRAMES; j++)
-        expected_cost += plain_full_rank(&bin, j, pull, push);
+        expected_cost += plain_full_rank(&bin, j, numerator_sum, denominator_sum);
     assert_close(cost, expected_cost, 1e-6);
     for (int i = 0; i < size * size; i++) {
-        assert_close(pulls[i], pull[i], 1e-9);
-        assert_close(pushes[i], push[i], 1e-9);
+        assert_close(numerator_sums[i], numerator_sum[i], 1e-9);
+        assert_close(denominator_sums[i], denominator_sum[i], 1e-9);
     }
 }
 

@@ -150,7 +150,7 @@ static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned
     sd_arena arena = {0};
     sd_random random = {channels};
     sd_imm_design design = {.bands = sd_imm_bands_make(F, INFINITY, &arena),
-                            .scale = {100, 1, U},
+                            .scale = {.lowest = 100, .steps = 1, .count = U},
                             .bumps = P,
                             .filters = K,
                             .bases = R,
@@ -180,10 +180,12 @@ static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned
     static stemd_result result;
     stemd_error error;
     result = (stemd_result){0};
-    sd_job job = {.runtime = &(stemd_runtime){0}, &result, &error, .pool = sd_pool_create(2)};
-    sd_imm_round round = {steps, frozen, 0.2F, ITERATIONS, "fit", 1};
-    assert_int_equal(sd_imm_fit(&job, &model, &round), STEMD_OK);
-    assert_int_equal(sd_imm_wiener_gains(&job, &model, NULL), STEMD_OK);
+    sd_report report = {.runtime = &(stemd_runtime){0}, .result = &result, .stage = "fit"};
+    sd_context context = {.pool = sd_pool_create(2), .error = &error, .report = &report};
+    sd_imm_round round = {
+        .steps = steps, .frozen = frozen, .pan_exponent = 0.2F, .iterations = ITERATIONS};
+    assert_int_equal(sd_imm_fit(&context, &model, &round), STEMD_OK);
+    assert_int_equal(sd_imm_wiener_gains(&context, &model, NULL), STEMD_OK);
     assert_int_equal(result.cost_count, ITERATIONS);
 
     frozen |= channels == 1 ? SD_IMM_LEAD_PAN | SD_IMM_BACKING_PAN : 0;
@@ -201,7 +203,7 @@ static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned
         assert_float_equal(model.power[i / F * stride + f], lead / expected.d[c][n][f], 1e-5);
     }
     free(result.costs);
-    sd_pool_destroy(job.pool);
+    sd_pool_destroy(context.pool);
     sd_arena_free(&arena);
 }
 

@@ -145,7 +145,7 @@ static void no_path_beats_viterbi(void **state)
         for (int i = 0; i < FRAMES * STATES; i++)
             copy[i] = scores[i] = (float)(sd_random_normal(&random) * (trial + 1) / 4);
         int path[FRAMES];
-        sd_imm_moves moves = {move_costs, REACH, trial % 2};
+        sd_imm_moves moves = {.costs = move_costs, .reach = REACH, .normalise = trial % 2};
         assert_true(sd_imm_viterbi(copy, FRAMES, STATES, &moves, path));
         double found = path_score(scores, path, moves.normalise);
         for (int code = 0; code < (int)pow(STATES, FRAMES); code++) {
@@ -159,13 +159,20 @@ static void no_path_beats_viterbi(void **state)
 static void gaps_in_a_pitch_track_are_silent_but_notes_hold(void **state)
 {
     (void)state;
-    stemd_pitch dense[] = {{0.1, 200}, {0.11, 201}, {0.12, 202}, {0.389, 300}, {0.399, -301}};
-    stemd_pitch notes[] = {{0.05, 200}, {0.25, 0}, {0.38, 300}};
+    stemd_pitch dense[] = {{.seconds = 0.1, .hz = 200},
+                           {.seconds = 0.11, .hz = 201},
+                           {.seconds = 0.12, .hz = 202},
+                           {.seconds = 0.389, .hz = 300},
+                           {.seconds = 0.399, .hz = -301}};
+    stemd_pitch notes[] = {
+        {.seconds = 0.05, .hz = 200}, {.seconds = 0.25, .hz = 0}, {.seconds = 0.38, .hz = 300}};
     float hz[6];
-    sd_imm_track track = {0, 800, 6, hz};
-    sd_imm_track_from_melody(&(stemd_melody){dense, SD_COUNT(dense)}, 8000, &track);
+    sd_imm_track track = {.start = 0, .hop = 800, .frames = 6, .hz = hz};
+    sd_imm_track_from_melody(&(stemd_melody){.points = dense, .count = SD_COUNT(dense)}, 8000,
+                             &track);
     assert_memory_equal(hz, ((float[]){0, 200, 0, 0, -301, 0}), sizeof hz);
-    sd_imm_track_from_melody(&(stemd_melody){notes, SD_COUNT(notes)}, 8000, &track);
+    sd_imm_track_from_melody(&(stemd_melody){.points = notes, .count = SD_COUNT(notes)}, 8000,
+                             &track);
     assert_memory_equal(hz, ((float[]){0, 200, 200, 0, 300, 300}), sizeof hz);
 }
 

@@ -1,6 +1,6 @@
 /* Gradients of both architectures with their losses, and model files. */
 #include "core/train/corpus.h"
-#include "core/train/lesson.h"
+#include "core/train/example.h"
 #include "core/train/optimiser.h"
 #include "tests/support/audio_files.h"
 
@@ -33,7 +33,7 @@ static void read_recipe(const char *architecture, sd_recipe *recipe, sd_model **
 }
 
 /* The loss's slope along one tensor's own gradient must be that gradient's length. */
-static void check_tensor(sd_lesson *lesson, sd_model *model, const sd_tensor *tensor,
+static void check_tensor(sd_example *example, sd_model *model, const sd_tensor *tensor,
                          const float *gradient, double step)
 {
     int count = (int)(tensor->rows * tensor->columns);
@@ -44,7 +44,7 @@ static void check_tensor(sd_lesson *lesson, sd_model *model, const sd_tensor *te
     for (int i = 0; i < 3; i++) {
         for (int k = 0; length > 0 && k < count; k++)
             weights[k] += (float)(moves[i] * step * gradient[k] / length);
-        losses[i] = i < 2 ? sd_lesson_run(lesson, 7, false, NULL) : 0;
+        losses[i] = i < 2 ? sd_example_run(example, 7, false, NULL) : 0;
     }
     double slope = (losses[0] - losses[1]) / (2 * step);
     if (!(length > 0 && fabs(slope - length) < 0.02 * length))
@@ -56,7 +56,7 @@ static void check_gradients(const char *architecture, bool positive, double step
     sd_recipe recipe;
     sd_model *model;
     sd_remixer remixer;
-    sd_lesson lesson;
+    sd_example example;
     sd_arena arena = {0};
     stemd_error error;
     stemd_warnings warnings = {0};
@@ -68,13 +68,13 @@ static void check_gradients(const char *architecture, bool positive, double step
     stemd_training training = {.data_dirs = (const char *[]){"."}, .data_dir_count = 1};
     assert_int_equal(sd_corpus_load(&training, &recipe, model->rate, &error), STEMD_OK);
     assert_int_equal(sd_remixer_init(&remixer, &training, &recipe, model,
-                                     sd_lesson_remix_frames(model, &recipe), NULL, &error),
+                                     sd_example_remix_frames(model, &recipe), NULL, &error),
                      STEMD_OK);
-    sd_lesson_init(&lesson, model, &remixer, 0, &arena);
+    sd_example_init(&example, model, &remixer, 0, &arena);
     float *gradient = sd_arena_floats(&arena, model->info.weights);
-    sd_lesson_run(&lesson, 7, false, gradient);
+    sd_example_run(&example, 7, false, gradient);
     for (int t = 0; t < model->tensors.count; t++)
-        check_tensor(&lesson, model, &model->tensors.tensors[t], gradient, step);
+        check_tensor(&example, model, &model->tensors.tensors[t], gradient, step);
     sd_arena_free(&arena);
     sd_remixer_free(&remixer);
     sd_model_destroy(model);

@@ -1,0 +1,192 @@
+/* Which stems a job gives, which classes of the model each stands for, and where the rest goes. */
+#include "core/plan/planner.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Classes that no stem claims get an output of the demixer if they hold over this share of the
+ * energy. An output for a source that is not there would take bands from those that are. */
+static const double WORTH_AN_OUTPUT = 0.15;
+
+static bool demixes(sd_method method)
+{
+    return method == SD_IDLMA || method == SD_AUXIVA || method == SD_ILRMA;
+}
+
+static bool gives_tracks(const sd_planner *planner, int stems)
+{
+    const stemd_option_value *output = &planner->asked[STEMD_OPT_OUTPUT];
+    return output->set ? strcmp(output->text, "tracks") == 0
+                       : planner->scene->separate_files && stems <= planner->scene->channels;
+}
+
+static void add_stem(sd_plan *plan, const char *name)
+{
+    snprintf(plan->layout.stems[plan->stems++].name, STEMD_NAME_SIZE, "%s", name);
+}
+
+static void add_unnamed_stems(const sd_planner *planner, int count)
+{
+    sd_plan *plan = planner->plan;
+    plan->unnamed = true;
+    for (plan->stems = 0; plan->stems < count; plan->stems++)
+        snprintf(plan->layout.stems[plan->stems].name, STEMD_NAME_SIZE, "source%d",
+                 plan->stems + 1);
+    sd_settle_number(planner, STEMD_OPT_SOURCES, count);
+}
+
+static void add_named_stems(const sd_planner *planner, const sd_stem_list *list)
+{
+    char text[STEMD_MAX_SOURCES * (STEMD_NAME_SIZE + 1)];
+    for (int n = 0, length = 0; n < list->count; n++) {
+        add_stem(planner->plan, list->names[n]);
+        length += snprintf(text + length, sizeof text - length, n ? ",%s" : "%s", list->names[n]);
+    }
+    sd_settle_text(planner, STEMD_OPT_STEMS, text);
+}
+
+/* A demixer has only so many `outputs`; other spatial models pass 0, and get every class. */
+static stemd_status list_stems(const sd_planner *planner, int outputs, sd_stem_list *list)
+{
+    const sd_model *model = planner->model;
+    if (planner->asked[STEMD_OPT_STEMS].set)
+        return sd_stem_list_parse(model, planner->asked[STEMD_OPT_STEMS].text, list,
+                                  planner->error);
+    int all = model->info.stem_count;
+    int count =
+        (int)sd_asked_or(planner->asked, STEMD_OPT_SOURCES, outputs ? SD_MIN(outputs, all) : all);
+    if (count > all)
+        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
+                          "model %s knows only %d kinds of source, not %d; for talkers or several "
+                          "of one kind, record with a microphone each and use method=ilrma",
+                          model->info.name, all, count);
+    unsigned classes = outputs ? sd_loudest_classes(model, planner->scene->class_shares, count)
+                               : (1U << count) - 1;
+    sd_stem_list_of_classes(model, classes, list);
+    /* Masks can split anything, so the last unnamed source takes the classes that are left. */
+    if (!outputs && count > 1) {
+        list->classes[count - 1] |= list->unclaimed;
+        list->unclaimed = 0;
+    }
+    return STEMD_OK;
+}
+
+static stemd_status plan_classes(const sd_planner *planner, int outputs)
+{
+    sd_plan *plan = planner->plan;
+    const double *shares = planner->scene->class_shares;
+    bool named = planner->asked[STEMD_OPT_STEMS].set;
+    sd_stem_list list = {0};
+    SD_TRY(list_stems(planner, outputs, &list));
+    /* Tracks must follow the microphones, which only the engine or the user can see to. */
+    if (planner->asked[STEMD_OPT_SOURCES].set || (!named && gives_tracks(planner, list.count)))
+        add_unnamed_stems(planner, list.count);
+    else
+        add_named_stems(planner, &list);
+    unsigned only_class = sd_only_class(planner->model, shares);
+    if (only_class && plan->stems > 1 && (plan->unnamed || (outputs && !named)))
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "the recording is nearly all %s, and %s cannot tell sources of one kind apart; "
+                "method=ilrma can, given a microphone for each",
+                planner->model->info.stems[__builtin_ctz(only_class)], plan->method);
+
+    memcpy(plan->network.classes, list.classes, sizeof list.classes);
+    plan->sources = list.count;
+    if (outputs ? list.count < outputs : list.unclaimed != 0)
+        plan->rest = SD_REST_RESIDUAL;
+    if (list.unclaimed && plan->rest == SD_REST_RESIDUAL &&
+        (!outputs || list.count == 1 || sd_share_of(shares, list.unclaimed) > WORTH_AN_OUTPUT)) {
+        plan->network.classes[plan->sources++] = list.unclaimed;
+        return STEMD_OK;
+    }
+    /* The network mistakes one instrument for another far more often than for a voice. */
+    for (int n = 0; !planner->paper && n < list.count; n++)
+        if (list.classes[n] != sd_voice_class(planner->model))
+            plan->network.classes[n] |= list.unclaimed;
+    return STEMD_OK;
+}
+
+static stemd_status plan_stems(const sd_planner *planner)
+{
+    sd_plan *plan = planner->plan;
+    int outputs = SD_MAX(planner->scene->channels, 2);
+    if (planner->method == SD_IMM) {
+        add_stem(plan, "lead");
+        add_stem(plan, "accompaniment");
+        plan->sources = plan->stems;
+        return STEMD_OK;
+    }
+    unsigned talker = planner->method == SD_IDLMA && !planner->asked[STEMD_OPT_STEMS].set
+                          ? sd_talker_class(planner->model)
+                          : 0;
+    if (plan->model && !talker)
+        return plan_classes(planner, planner->method == SD_IDLMA ? outputs : 0);
+    plan->sources = (int)sd_asked_or(planner->asked, STEMD_OPT_SOURCES, outputs);
+    add_unnamed_stems(planner, plan->sources);
+    for (int n = 0; n < plan->sources; n++)
+        plan->network.classes[n] = talker;
+    if (demixes(planner->method) && plan->sources < outputs)
+        plan->rest = SD_REST_RESIDUAL;
+    return STEMD_OK;
+}
+
+/* Refuses, or warns of, a recording that the method cannot split into so many stems. */
+static stemd_status check_suitable(const sd_planner *planner)
+{
+    static const char advice[] =
+        "use method=wiener for music, or method=fastmnmf for more talkers than microphones";
+    const sd_scene *scene = planner->scene;
+    sd_plan *plan = planner->plan;
+    if (demixes(planner->method) && SD_MAX(plan->stems, 2) > scene->channels)
+        return stemd_fail(
+            planner->error, STEMD_ERR_UNSUITABLE,
+            "%s needs a microphone for each of %d sources, and the recording has %d channel%s; %s",
+            plan->method, SD_MAX(plan->stems, 2), scene->channels, scene->channels > 1 ? "s" : "",
+            advice);
+    if (demixes(planner->method) && scene->independent && plan->stems > scene->independent)
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "%s needs a different channel for each of %d sources, and the recording has %d; %s",
+                plan->method, plan->stems, scene->independent, advice);
+    if ((planner->method == SD_MNMF || planner->method == SD_FASTMNMF) && scene->independent == 1)
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "%s tells sources apart by where they are, which one channel does not show; use "
+                "method=wiener for music",
+                plan->method);
+    if (planner->method == SD_IDLMA && scene->capture == SD_CAPTURE_STUDIO &&
+        !sd_talker_class(planner->model))
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "this sounds like a studio mix, where demixing cannot split what is panned alike; "
+                "use method=wiener");
+    return STEMD_OK;
+}
+
+stemd_status sd_plan_outputs(const sd_planner *planner)
+{
+    const sd_scene *scene = planner->scene;
+    sd_plan *plan = planner->plan;
+    SD_TRY(plan_stems(planner));
+    SD_TRY(check_suitable(planner));
+    bool tracks = gives_tracks(planner, plan->stems);
+    sd_settle_text(planner, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
+    if (tracks && plan->stems > scene->channels)
+        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
+                          "output=tracks needs a microphone for each of the %d stems, and the "
+                          "recording has %d; use output=images",
+                          plan->stems, scene->channels);
+    /* The papers do not assume that a microphone was put there for a source. */
+    if ((scene->separate_files || scene->close) && !planner->paper && plan->learns_room &&
+        plan->unnamed && plan->stems == scene->channels && plan->rest == SD_REST_SHARED)
+        plan->rest = SD_REST_TO_OWNER;
+
+    stemd_layout *layout = &plan->layout;
+    layout->rate = scene->rate;
+    layout->channel_mask = tracks ? 0 : scene->channel_mask;
+    layout->count = plan->stems;
+    if (plan->rest == SD_REST_RESIDUAL && !tracks)
+        snprintf(layout->stems[layout->count++].name, STEMD_NAME_SIZE, "residual");
+    for (int k = 0; k < layout->count; k++) {
+        layout->stems[k].channels = tracks ? 1 : scene->channels;
+        layout->stems[k].microphone = tracks ? k : -1;
+    }
+    return STEMD_OK;
+}

@@ -1,0 +1,104 @@
+/* Everything that a job will do, as plain data. This folder is the one home of policy: which
+ * method, which stages, with what windows and for how many iterations. A preset is a way to make a
+ * plan. */
+#ifndef SD_PLAN_H
+#define SD_PLAN_H
+
+#include "core/imm/separate.h"
+#include "core/scene/scene.h"
+#include "core/source/network_model.h"
+#include "core/spatial/bands.h"
+
+typedef enum {
+    /* These set up what the next ones work on. */
+    SD_STAGE_LOW_BAND,
+    SD_STAGE_STFT,
+    /* These improve the demixing matrices. */
+    SD_STAGE_AUXIVA,
+    SD_STAGE_ILRMA,
+    SD_STAGE_IDLMA,
+    SD_STAGE_PERMUTATION,
+    /* These give the images; fastmnmf only with `wiener_filter`. */
+    SD_STAGE_FASTMNMF,
+    SD_STAGE_MNMF,
+    SD_STAGE_DUONG,
+    SD_STAGE_PROJECTION_BACK,
+    SD_STAGE_POLISH,
+    SD_STAGE_NETWORK,
+    SD_STAGE_PANNING,
+    SD_STAGE_IMM,
+    /* These improve the images. */
+    SD_STAGE_CONSISTENCY,
+    SD_STAGE_HIGH_BAND,
+} sd_stage_kind;
+
+/* Each kind reads only the settings that concern it. */
+typedef struct {
+    sd_stage_kind kind;
+    double share; /* of a block's time, roughly */
+    int iterations;
+    sd_stft_shape stft;
+    bool principal_components; /* stft: where the demixer starts, rather than at W = I */
+    size_t bases;
+    sd_ggd ggd;
+    bool from_demixer;   /* the earlier stages' outputs are a start for this one */
+    bool wiener_filter;  /* fastmnmf */
+    int refresh_every;   /* idlma and duong: iterations between passes of the network */
+    int reference;       /* idlma and duong: the microphone that the network hears */
+    bool as_published;   /* idlma: rescale by IDLMA equation 12 between phases, and align nothing */
+    bool close;          /* permutation: microphone k shows what source k is doing */
+    size_t taps;         /* polish */
+    sd_stft_shape refit; /* polish: for projection back */
+} sd_stage;
+
+enum { SD_MAX_STAGES = 16 };
+
+/* Where whatever the images miss of the recording goes. */
+typedef enum {
+    SD_REST_SHARED,   /* to all stems alike */
+    SD_REST_TO_OWNER, /* at microphone k, to stem k, which it was put there for */
+    SD_REST_RESIDUAL, /* to one more stem */
+} sd_rest;
+
+typedef struct {
+    const char *method;
+    char reason[STEMD_MESSAGE_SIZE];
+    stemd_options used;
+    stemd_warnings warnings;
+
+    stemd_layout layout;
+    int stems;    /* without `residual` */
+    int sources;  /* that the stages model: the stems, and perhaps one for the residual */
+    bool unnamed; /* the engine decides which source is source1 */
+    sd_rest rest;
+    bool learns_room; /* blocks begin with earlier excerpts of every source */
+
+    const sd_model *model; /* NULL if no stage needs one */
+    sd_network_model network;
+    sd_band_split split;
+    sd_imm_settings imm;
+    uint64_t seed;
+    const stemd_start *start; /* may be NULL */
+    sd_stage stages[SD_MAX_STAGES];
+    int stage_count;
+} sd_plan;
+
+/* What is asked for, and the models that may serve. They must outlive the plan. */
+typedef struct {
+    const stemd_options *options;
+    const stemd_runtime *runtime;
+    sd_model *model;        /* the `model` option's, for methods that take one */
+    sd_model *talker_model; /* for `auto` to use instead */
+    bool classifies;        /* the scene should be measured with `model` as its classifier */
+} sd_request;
+
+/* Checks the options and loads the models. The caller frees the request even on failure. */
+stemd_status sd_request_open(sd_request *request, const stemd_options *options,
+                             const stemd_runtime *runtime, bool separate_files, stemd_error *error);
+void sd_request_free(sd_request *request);
+
+/* A pure function. Fails if the request cannot suit the scene. */
+stemd_status sd_plan_make(const sd_request *request, const sd_scene *scene, sd_plan *plan,
+                          stemd_error *error);
+
+#endif

@@ -1,0 +1,135 @@
+/* The methods, and all that can be checked or loaded before any audio is read. */
+#include "core/plan/planner.h"
+
+#include <string.h>
+
+static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech";
+
+static const stemd_method_info methods[SD_METHOD_COUNT] = {
+    [SD_AUTO] = {.name = "auto",
+                 .summary = "Listens to the recording and picks the method that suits it."},
+    [SD_IDLMA] = {.name = "idlma",
+                  .summary = "Demixing of microphones, steered by a network. Suits instruments and "
+                             "singers in a room."},
+    [SD_DUONG] = {.name = "duong",
+                  .summary = "A network and a multichannel Wiener filter. Suits more instruments "
+                             "than microphones."},
+    [SD_WIENER] = {.name = "wiener",
+                   .summary = "A network's masks, helped by stereo panning. Suits studio songs, "
+                              "and works on mono."},
+    [SD_AUXIVA] =
+        {.name = "auxiva",
+         .summary = "Blind demixing of microphones by independent vector analysis. The quickest."},
+    [SD_ILRMA] = {.name = "ilrma",
+                  .summary = "Blind demixing of microphones with low-rank spectra. Suits talkers "
+                             "and microphone bleed."},
+    [SD_MNMF] = {.name = "mnmf",
+                 .summary = "Blind separation with full-rank covariances. Allows more sources than "
+                            "microphones; slow."},
+    [SD_FASTMNMF] = {.name = "fastmnmf",
+                     .summary = "Blind separation with jointly diagonal covariances. Allows more "
+                                "sources than microphones."},
+    [SD_IMM] = {.name = "imm",
+                .summary = "A lead of any instrument, its accompaniment and its melody, by a "
+                           "source/filter model."},
+};
+
+const stemd_method_info *stemd_method_describe(size_t index)
+{
+    return index < SD_METHOD_COUNT ? &methods[index] : NULL;
+}
+
+sd_method sd_method_asked(const stemd_options *options)
+{
+    sd_method method = 0;
+    while (method < SD_METHOD_COUNT &&
+           strcmp(methods[method].name, stemd_options_text(options, STEMD_OPT_METHOD)) != 0)
+        method++;
+    return method;
+}
+
+bool sd_method_takes(sd_method method, stemd_option option)
+{
+    const char *takers = stemd_option_describe(option)->methods;
+    return !takers || sd_list_find(takers, methods[method].name) >= 0;
+}
+
+static stemd_status check_values(const stemd_options *options, const stemd_runtime *runtime,
+                                 stemd_error *error)
+{
+    const stemd_option_value *values = options->values;
+    const char *name = stemd_options_text(options, STEMD_OPT_METHOD);
+    sd_method method = sd_method_asked(options);
+    if (method == SD_METHOD_COUNT)
+        return stemd_fail(error, STEMD_ERR_OPTION, "unknown method '%s'", name);
+    for (stemd_option option = 0; option < STEMD_OPTION_COUNT; option++) {
+        const stemd_option_info *info = stemd_option_describe(option);
+        if (values[option].set && !sd_method_takes(method, option))
+            return stemd_fail(error, STEMD_ERR_OPTION, "method %s does not take %s; these do: %s",
+                              name, info->name, info->methods);
+    }
+    if (values[STEMD_OPT_STEMS].set && values[STEMD_OPT_SOURCES].set)
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "give stems for named sources or sources for unnamed ones, not both");
+    double window = values[STEMD_OPT_WINDOW_MS].number, hop = values[STEMD_OPT_HOP_MS].number;
+    if (window && hop && (hop > window * 0.500001 || hop < window / 16.000001))
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "with window_ms=%g, hop_ms must be from %g to %g", window, window / 16,
+                          window / 2);
+    if (method == SD_IMM)
+        return sd_check_imm_options(options, error);
+    if (runtime->melody)
+        return stemd_fail(error, STEMD_ERR_OPTION, "a melody steers only method=imm, not %s", name);
+    return STEMD_OK;
+}
+
+static stemd_status load_model(sd_request *request, stemd_error *error)
+{
+    const char *name = stemd_options_text(request->options, STEMD_OPT_MODEL);
+    const char *stems = stemd_options_text(request->options, STEMD_OPT_STEMS);
+    sd_stem_list list;
+    if (!sd_method_takes(sd_method_asked(request->options), STEMD_OPT_MODEL))
+        return STEMD_OK;
+    SD_TRY(sd_model_find(name ? name : DEFAULT_MODEL, request->runtime, &request->model, error));
+    return stems ? sd_stem_list_parse(request->model, stems, &list, error) : STEMD_OK;
+}
+
+stemd_status stemd_options_check(const stemd_options *options, const stemd_runtime *runtime,
+                                 stemd_error *error)
+{
+    SD_TRY(check_values(options, runtime, error));
+    if (!options->values[STEMD_OPT_MODEL].set && !options->values[STEMD_OPT_STEMS].set)
+        return STEMD_OK;
+    sd_request request = {.options = options, .runtime = runtime};
+    stemd_status status = load_model(&request, error);
+    sd_request_free(&request);
+    return status;
+}
+
+stemd_status sd_request_open(sd_request *request, const stemd_options *options,
+                             const stemd_runtime *runtime, bool separate_files, stemd_error *error)
+{
+    *request = (sd_request){.options = options, .runtime = runtime};
+    SD_TRY(check_values(options, runtime, error));
+    SD_TRY(load_model(request, error));
+    const stemd_option_value *asked = options->values;
+    sd_method method = sd_method_asked(options);
+    bool named = asked[STEMD_OPT_STEMS].set, default_model = !asked[STEMD_OPT_MODEL].set;
+    if (method == SD_AUTO) {
+        request->classifies = !separate_files || named || !default_model;
+        if (request->classifies && default_model && !named)
+            return sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error);
+    } else if (request->model) {
+        /* Masks give any class that is asked for, whatever is there; a demixer's outputs are few.
+         */
+        request->classifies = method == SD_IDLMA || asked[STEMD_OPT_SOURCES].set ||
+                              (!named && (separate_files || asked[STEMD_OPT_OUTPUT].set));
+    }
+    return STEMD_OK;
+}
+
+void sd_request_free(sd_request *request)
+{
+    sd_model_destroy(request->model);
+    sd_model_destroy(request->talker_model);
+}

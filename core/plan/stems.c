@@ -1,0 +1,110 @@
+#include "core/plan/stems.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+static unsigned class_named(const sd_model *model, const char *name)
+{
+    for (int k = 0; k < model->info.stem_count; k++)
+        if (strcmp(model->info.stems[k], name) == 0)
+            return 1U << k;
+    return 0;
+}
+
+unsigned sd_voice_class(const sd_model *model)
+{
+    return class_named(model, "vocals");
+}
+
+unsigned sd_talker_class(const sd_model *model)
+{
+    return class_named(model, "talker");
+}
+
+unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count)
+{
+    unsigned classes = 0;
+    for (int k = 0; k < model->info.stem_count; k++) {
+        int louder = 0;
+        for (int other = 0; other < model->info.stem_count; other++)
+            louder += shares[other] > shares[k] || (shares[other] == shares[k] && other < k);
+        classes |= (unsigned)(louder < count) << k;
+    }
+    return classes;
+}
+
+unsigned sd_only_class(const sd_model *model, const double *shares)
+{
+    const double nearly_all = 0.85; /* the network puts some of any solo in other classes */
+    unsigned loudest = sd_loudest_classes(model, shares, 1);
+    return sd_share_of(shares, loudest) >= nearly_all ? loudest : 0;
+}
+
+double sd_share_of(const double *shares, unsigned classes)
+{
+    double share = 0;
+    for (; classes; classes &= classes - 1)
+        share += shares[__builtin_ctz(classes)];
+    return share;
+}
+
+static void add_stem(sd_stem_list *list, const char *name, unsigned classes)
+{
+    snprintf(list->names[list->count], STEMD_NAME_SIZE, "%s", name);
+    list->classes[list->count++] = classes;
+    list->unclaimed &= ~classes;
+}
+
+void sd_stem_list_of_classes(const sd_model *model, unsigned classes, sd_stem_list *list)
+{
+    *list = (sd_stem_list){.unclaimed = (1U << model->info.stem_count) - 1};
+    for (int k = 0; k < model->info.stem_count; k++)
+        if (classes >> k & 1)
+            add_stem(list, model->info.stems[k], 1U << k);
+}
+
+static stemd_status unknown_stem(const sd_model *model, const char *name, stemd_error *error)
+{
+    char known[STEMD_MESSAGE_SIZE];
+    int length = 0;
+    for (int k = 0; k < model->info.stem_count; k++)
+        length += snprintf(known + length, sizeof known - length, k ? ", %s" : "%s",
+                           model->info.stems[k]);
+    return stemd_fail(error, STEMD_ERR_OPTION, "model %s has no stem '%s'; it has %s%s%s",
+                      model->info.name, name, known,
+                      sd_voice_class(model) ? " and accompaniment" : "",
+                      strcmp(name, "lead") == 0 ? "; for a lead, use method=imm" : "");
+}
+
+stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem_list *list,
+                                stemd_error *error)
+{
+    sd_stem_list_of_classes(model, 0, list);
+    unsigned vocals = sd_voice_class(model);
+    int accompaniment = -1;
+    for (char name[STEMD_NAME_SIZE]; sd_list_next(&text, name, sizeof name);) {
+        for (char *letter = name; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        unsigned classes = class_named(model, name);
+        if (!classes && (!vocals || strcmp(name, "accompaniment") != 0))
+            return unknown_stem(model, name, error);
+        if (classes ? !(classes & list->unclaimed) : accompaniment >= 0)
+            return stemd_fail(error, STEMD_ERR_OPTION, "stems lists %s twice", name);
+        if (list->count == STEMD_MAX_SOURCES)
+            return stemd_fail(error, STEMD_ERR_OPTION, "stems lists too many");
+        if (!classes)
+            accompaniment = list->count;
+        add_stem(list, name, classes);
+    }
+    if (!list->count)
+        return stemd_fail(error, STEMD_ERR_OPTION, "stems names no stem");
+    if (accompaniment < 0)
+        return STEMD_OK;
+    list->classes[accompaniment] = list->unclaimed & ~vocals;
+    list->unclaimed &= vocals;
+    return list->classes[accompaniment]
+               ? STEMD_OK
+               : stemd_fail(error, STEMD_ERR_OPTION,
+                            "the other stems leave nothing for accompaniment");
+}

@@ -1,0 +1,81 @@
+/* Fails each of a job's allocations in turn. The job must say that it is out of memory and, as
+ * LeakSanitizer checks, free all that it had. The linker sends our allocations through here. */
+#include "tests/support/audio_files.h"
+#include "tests/support/in_memory.h"
+
+#include <stdlib.h>
+
+static long allocations, doomed = -1;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, size_t size);
+void *__real_realloc(void *old, size_t size), *__wrap_realloc(void *old, size_t size);
+
+void *__wrap_malloc(size_t size)
+{
+    return allocations++ == doomed ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size)
+{
+    return allocations++ == doomed ? NULL : __real_calloc(count, size);
+}
+
+void *__wrap_realloc(void *old, size_t size)
+{
+    return allocations++ == doomed ? NULL : __real_realloc(old, size);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+static separated run_failing(const sd_signal *mix, int rate, bool files, const char *options,
+                             long which)
+{
+    allocations = 0;
+    doomed = which;
+    separated run = (files ? separate_files_in_memory : separate_in_memory)(mix, rate, options,
+                                                                            &(stemd_runtime){0});
+    doomed = -1;
+    return run;
+}
+
+/* TRIALS in the environment fails every allocation, and not only an even sample of them. */
+static void check_job(const char *options, int rate, double seconds, bool files)
+{
+    enum { SAMPLE = 40 };
+    sd_arena arena = {0};
+    sd_signal mix = make_mixture(&(sd_random){1}, 2, 2, (size_t)(seconds * rate), NULL, &arena);
+    separated whole = run_failing(&mix, rate, files, options, -1);
+    long count = allocations;
+    assert_int_equal(whole.status, STEMD_OK);
+    free_separated(&whole);
+    for (long which = 0; which < count; which += getenv("TRIALS") ? 1 : 1 + count / SAMPLE) {
+        separated run = run_failing(&mix, rate, files, options, which);
+        if (run.status != STEMD_ERR_MEMORY || run.result)
+            fail_msg("%s: allocation %ld of %ld gave status %d", options, which, count, run.status);
+        free_separated(&run);
+    }
+    sd_arena_free(&arena);
+}
+
+static void every_stage_survives_running_out_of_memory(void **state)
+{
+    (void)state;
+    check_job("stems=vocals,drums", 8000, 0.3, false);
+    check_job("method=wiener preset=paper", 8000, 0.3, false);
+    check_job("method=idlma iterations=2 refresh_every=1", 22050, 0.3, false);
+    check_job("method=duong iterations=2 refresh_every=1", 8000, 0.3, false);
+    check_job("iterations=1", 8000, 4, true);
+    check_job("method=fastmnmf sources=3 iterations=1", 8000, 0.3, false);
+    check_job("method=mnmf iterations=1", 8000, 0.3, false);
+    check_job("method=imm iterations=1", 8000, 0.3, false);
+    check_job("method=imm preset=paper iterations=1 min_f0=700", 8000, 0.3, false);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_stage_survives_running_out_of_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
