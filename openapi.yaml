@@ -440,7 +440,7 @@ components:
       properties:
         method:
           type: string
-          enum: [auto, idlma, duong, wiener, auxiva, ilrma, mnmf, fastmnmf, imm]
+          enum: [auto, idlma, duong, wiener, auxiva, ilrma, mnmf, fastmnmf, imm, cacgmm]
           default: auto
           description: How to separate. auto decides from the recording.
         stems:
@@ -662,6 +662,10 @@ components:
         channels: { type: integer }
         bytes: { type: integer }
         microphone: { type: integer, minimum: 1, description: For `tracks`. }
+        bleed_removed_db:
+          type: number
+          minimum: 0
+          description: "For `tracks`: the usual fall in level while only others sound."
         input: { type: string, description: "For `tracks`: the file that it cleans up." }
 
     Notice:

@@ -52,6 +52,11 @@ SOLO_DRUMS = {
     "cymbal": ([49, 51, 51], [0.8, 0, 0.4, 0, 0.7, 0, 0.4, 0]),
 }
 
+# In a fill each tom is struck while the one before still rings, every time. Demixing then takes
+# that ring for bleed, and the post-filter has to learn that it is not.
+FILL_PERIOD = 64
+FILLS = {"fill-high": (8, 9, 10), "fill-middle": (11, 12, 13), "fill-low": (14, 15, 16)}
+
 Events = list[tuple[float, mido.Message]]
 
 
@@ -161,17 +166,29 @@ def render_midi(out: Path) -> None:
             write(out / "midi-drums" / name, play_on_kit(parts["drums"], random.choice(kits)))
 
 
+def solo_strokes(name: str) -> list[tuple[int, int]]:
+    """Each stroke's sixteenth and note. Drums rest for a bar or more at a time."""
+    if name in FILLS:
+        strokes = FILLS[name]
+        return [(step, 45) for step in range(8 * SECONDS) if step % FILL_PERIOD in strokes]
+    notes, chances = SOLO_DRUMS[name]
+    busy = 0.2 if name == "tom" else random.uniform(0.5, 1)
+    plays = [random.random() < busy for _ in range(SECONDS // 2)]
+    return [
+        (step, random.choice(notes))
+        for step in range(8 * SECONDS)
+        if plays[step // 16] and random.random() < chances[step % 8]
+    ]
+
+
 def render_solo_drums(out: Path) -> None:
-    """120 beats a minute, in files of whole seconds. Drums rest for a bar or more at a time."""
+    """120 beats a minute, in files of whole bars."""
+    random.seed(0)
     for kit in sorted((SHARE / "hydrogen/data/drumkits").glob("*/drumkit.xml")):
-        for (name, (notes, chances)), take in product(SOLO_DRUMS.items(), range(2)):
-            busy = 0.2 if name == "tom" else random.uniform(0.5, 1)
-            plays = [random.random() < busy for _ in range(SECONDS // 2)]
+        for name, take in product([*SOLO_DRUMS, *FILLS], range(2)):
             events = [
-                (step / 8, mido.Message("note_on", note=random.choice(notes), velocity=velocity))
-                for step in range(8 * SECONDS)
-                if plays[step // 16] and random.random() < chances[step % 8]
-                for velocity in [random.randint(70, 127)]
+                (step / 8, mido.Message("note_on", note=note, velocity=random.randint(70, 127)))
+                for step, note in solo_strokes(name)
             ]
             if (samples := play_on_kit(events, kit)).any():
                 (out / f"solo-{name}").mkdir(parents=True, exist_ok=True)

@@ -85,6 +85,16 @@ static stemd_status read_files(void *state, float *const *channels, size_t frame
     return STEMD_OK;
 }
 
+static stemd_status rewind_files(void *state, stemd_error *error)
+{
+    file_reader *reader = state;
+    for (size_t i = 0; i < reader->count; i++) {
+        reader->tracks[i].used = 0;
+        SD_TRY(sd_input_rewind(&reader->tracks[i].input, error));
+    }
+    return STEMD_OK;
+}
+
 static void close_files(void *state)
 {
     file_reader *reader = state;
@@ -152,6 +162,7 @@ stemd_status stemd_reader_open(const stemd_input *inputs, size_t count, const st
         .state = files,
         .read = read_files,
         .close = close_files,
+        .rewind = rewind_files,
     };
     for (size_t i = 0; i < count; i++)
         reader->expected_frames =

@@ -69,6 +69,18 @@ double sd_random_uniform(sd_random *random, double low, double high);
 size_t sd_random_below(sd_random *random, size_t bound);
 double sd_random_normal(sd_random *random);
 
+static inline bool sd_random_chance(sd_random *random, double chance)
+{
+    return sd_random_uniform(random, 0, 1) < chance;
+}
+
+/* Says whether a candidate replaces the choice so far; over a list, that picks by weight. */
+static inline bool sd_random_picks(sd_random *random, double weight, double *total)
+{
+    *total += weight;
+    return sd_random_chance(random, weight / *total);
+}
+
 /* Monotonic time. */
 double sd_seconds(void);
 

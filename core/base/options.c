@@ -9,12 +9,12 @@
 
 #define BLIND "auxiva,ilrma,mnmf,fastmnmf"
 #define NETWORK "idlma,duong,wiener"
-#define WITH_STFT "auto,idlma,duong,imm," BLIND
+#define WITH_STFT "auto,idlma,duong,imm,cacgmm," BLIND
 
 static const stemd_option_info table[STEMD_OPTION_COUNT] = {
     [STEMD_OPT_METHOD] = {.name = "method",
                           .type = STEMD_TYPE_CHOICE,
-                          .choices = "auto," NETWORK "," BLIND ",imm",
+                          .choices = "auto," NETWORK "," BLIND ",imm,cacgmm",
                           .default_text = "auto",
                           .help = "How to separate. auto decides from the recording."},
     [STEMD_OPT_STEMS] = {.name = "stems",

@@ -35,6 +35,42 @@ double sd_dot(const float *a, const float *b, size_t length)
     return sum;
 }
 
+/* Hoare's selection. */
+float sd_quantile(float *values, size_t count, double share)
+{
+    if (!count)
+        return 0;
+    ptrdiff_t low = 0, high = (ptrdiff_t)count - 1;
+    ptrdiff_t rank = SD_MIN((ptrdiff_t)(SD_MAX(share, 0) * (double)count), high);
+    while (low < high) {
+        float pivot = values[rank];
+        ptrdiff_t i = low, j = high;
+        while (i <= j) {
+            while (values[i] < pivot)
+                i++;
+            while (pivot < values[j])
+                j--;
+            if (i > j)
+                break;
+            float swapped = values[i];
+            values[i++] = values[j];
+            values[j--] = swapped;
+        }
+        low = j < rank ? i : low;
+        high = rank < i ? j : high;
+    }
+    return values[rank];
+}
+
+void sd_copy_with_ramps(float *to, const float *from, size_t length, size_t ramp)
+{
+    memcpy(to, from, length * sizeof *to);
+    for (size_t t = 0; t < ramp; t++) {
+        to[t] *= (float)t / (float)ramp;
+        to[length - 1 - t] *= (float)t / (float)ramp;
+    }
+}
+
 typedef struct {
     const float *a, *b;
     size_t length;

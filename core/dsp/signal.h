@@ -33,7 +33,23 @@ static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, si
     return part;
 }
 
+/* A mean square under this is silence. */
+#define SD_SILENT_POWER 1e-30
+
 double sd_dot(const float *a, const float *b, size_t length);
+
+/* The value with `share` of them below it, or 0 if there are none. Reorders them. */
+float sd_quantile(float *values, size_t count, double share);
+
+/* Copies `length` samples, fading the first `ramp` in and the last out. */
+void sd_copy_with_ramps(float *to, const float *from, size_t length, size_t ramp);
+
+/* Catmull-Rom interpolation, `x` of the way from points[1] to points[2]. */
+static inline float sd_cubic(const float points[4], float x)
+{
+    float a = points[0], b = points[1], c = points[2], d = points[3];
+    return b + x / 2 * (c - a + x * (2 * a - 5 * b + 4 * c - d + x * (3 * (b - c) + d - a)));
+}
 
 /* These share a long signal among the threads of `pool`, which may be NULL. */
 double sd_long_dot(sd_pool *pool, const float *a, const float *b, size_t length);

@@ -6,14 +6,18 @@
 
 #include <cblas.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+enum { FRAME = 2048 };
 enum { STRETCH = 16384 }; /* samples, or two seconds: several times a room's echo */
-/* Peaks count from these many standard deviations, which chance does not reach in so many lags. */
-static const double RELATED_PEAK = 9, DRIFT_PEAK = 6;
+/* Evidence counts from these many standard deviations. */
+static const double RELATED_SOUND = 6, DRIFT_PEAK = 6;
 /* A drift must raise the coherence between stretches by this factor, or win this many votes to one.
  */
 static const double CLEAR_GAIN = 1.15, MAJORITY = 4;
+/* An offset must have this many times the evidence for none. */
+static const double CLEAR_OFFSET = 2;
 static const double LEAST_PPM_AT_A_SECOND = 150;
 
 typedef struct {
@@ -56,8 +60,9 @@ static void cross_phase(const correlator *self, const float *first, const float 
     }
 }
 
-static void find_offset(const correlator *self, const float *first, const float *second,
-                        size_t length, sd_timing *timing)
+/* The lag, in samples, of the highest peak of GCC-PHAT. */
+static long likeliest_lag(const correlator *self, const float *first, const float *second,
+                          size_t length)
 {
     cross_phase(self, first, second, length);
     /* Drift would smear the peak at high frequencies. */
@@ -65,11 +70,50 @@ static void find_offset(const correlator *self, const float *first, const float 
     sd_fft_inverse(self->fft, self->cross, self->samples);
     size_t reach = self->size - length, late = cblas_isamax((int)reach, self->samples, 1),
            early = length + cblas_isamax((int)reach, self->samples + length, 1);
-    size_t peak = fabsf(self->samples[early]) > fabsf(self->samples[late]) ? early : late;
-    double usual = sqrt(sd_dot(self->samples, self->samples, self->size) / (double)self->size);
-    timing->related = fabsf(self->samples[peak]) > RELATED_PEAK * usual;
-    if (timing->related)
-        timing->offset = ((double)peak - (peak < reach ? 0 : (double)self->size)) / SD_TIMING_RATE;
+    return fabsf(self->samples[early]) > fabsf(self->samples[late]) ? (long)early - (long)self->size
+                                                                    : (long)late;
+}
+
+/* How surely the two share sound at about this lag, in standard deviations of chance: the likeness
+ * of nearby frames' cross-phases. Every frame counts alike, so a few loud sounds that recur, as
+ * drum strokes do, cannot outweigh a leak that is there throughout. */
+static double shared_sound(const correlator *self, const float *first, const sd_delay_line *second,
+                           double lag, double ppm, size_t group)
+{
+    float complex sums[FRAME / 2 + 1];
+    float tapered[2][FRAME], window[FRAME];
+    double likeness = 0, pairs = 1, speed = 1 + 1e-6 * ppm;
+    for (size_t t = 0; t < FRAME; t++)
+        window[t] = 0.5F - 0.5F * cosf(2 * (float)M_PI * (float)t / FRAME);
+    for (size_t j = 0; j < ((size_t)second->end - (size_t)fabs(lag)) / FRAME; j++) {
+        if (j % group == 0)
+            memset(sums, 0, sizeof sums);
+        sd_delay_line_read(second, fmax(lag, 0) + (double)(j * FRAME) * speed, speed, tapered[1],
+                           FRAME);
+        for (size_t t = 0; t < FRAME; t++) {
+            tapered[0][t] = window[t] * first[(size_t)fmax(-lag, 0) + j * FRAME + t];
+            tapered[1][t] *= window[t];
+        }
+        cross_phase(self, tapered[0], tapered[1], FRAME);
+        likeness += sd_dot((float *)sums, (float *)self->cross, 2 * self->bins);
+        pairs += (double)(j % group);
+        for (size_t k = 0; k < self->bins; k++)
+            sums[k] += self->cross[k];
+    }
+    return likeness / sqrt(pairs * (double)self->bins);
+}
+
+/* Files are taken to be in step unless another lag is clearly better. */
+static void find_offset(const correlator *whole, const correlator *frame, const float *first,
+                        const sd_delay_line *second, size_t length, sd_timing *timing)
+{
+    enum { GROUP = 12 }; /* frames: three seconds, in which drift changes little */
+    long lag = likeliest_lag(whole, first, second->samples, length);
+    double in_step = shared_sound(frame, first, second, 0, 0, GROUP),
+           shifted = shared_sound(frame, first, second, (double)lag, 0, GROUP);
+    timing->related = fmax(in_step, shifted) > RELATED_SOUND;
+    if (timing->related && (labs(lag) < FRAME / 4 || shifted > CLEAR_OFFSET * in_step))
+        timing->offset = (double)lag / SD_TIMING_RATE;
 }
 
 /* The cross-phases of successive stretches. The room's part is the same in each; what changes is
@@ -217,21 +261,27 @@ static double find_drift(const correlator *self, const float *first, const sd_de
 bool sd_compare_timing(const float *first, const float *second, size_t length, sd_timing *timing)
 {
     sd_arena arena = {0};
-    correlator whole = {0}, stretch = {0};
+    correlator whole = {0}, frame = {0}, stretch = {0};
     size_t reach = SD_MIN((size_t)SD_LONGEST_OFFSET_SECONDS * SD_TIMING_RATE, length / 2);
+    sd_delay_line line = {.samples = (float *)second, .end = (int64_t)length};
     *timing = (sd_timing){0};
     bool ready = correlator_init(&whole, sd_fft_fast_size(length + reach), &arena) &&
+                 correlator_init(&frame, FRAME, &arena) &&
                  correlator_init(&stretch, STRETCH, &arena);
     if (ready)
-        find_offset(&whole, first, second, length, timing);
+        find_offset(&whole, &frame, first, &line, length, timing);
     size_t shift = (size_t)lround(fabs(timing->offset) * SD_TIMING_RATE);
     if (ready && timing->related)
         timing->drift_ppm =
-            find_drift(&stretch, first + (timing->offset < 0 ? shift : 0),
-                       &(sd_delay_line){.samples = (float *)second, .end = (int64_t)length},
+            find_drift(&stretch, first + (timing->offset < 0 ? shift : 0), &line,
                        timing->offset > 0 ? (double)shift : 0, length - shift, &arena);
+    double lag = round(timing->offset * SD_TIMING_RATE);
+    if (timing->drift_ppm && shared_sound(&frame, first, &line, lag, timing->drift_ppm, SIZE_MAX) <
+                                 shared_sound(&frame, first, &line, lag, 0, SIZE_MAX))
+        timing->drift_ppm = 0;
     ready = ready && !arena.failed;
     sd_fft_destroy(whole.fft);
+    sd_fft_destroy(frame.fft);
     sd_fft_destroy(stretch.fft);
     sd_arena_free(&arena);
     return ready;

@@ -28,7 +28,7 @@ static double reach(const sd_clock *clock)
 /* The stem that is found from the original of this channel, or -1. */
 static int owner_of(const sd_aligner *self, int channel)
 {
-    if (self->clocks[channel].speed == 1)
+    if (self->clocks[channel].speed == 1 || self->only_looking)
         return -1;
     if (!self->layout)
         return channel; /* one may yet need it */
@@ -73,6 +73,17 @@ static stemd_status read_aligned(void *state, float *const *channels, size_t fra
     }
     self->passed_on += (int64_t)*got;
     return STEMD_OK;
+}
+
+/* Only before anything is written. */
+static stemd_status rewind_aligned(void *state, stemd_error *error)
+{
+    sd_aligner *self = state;
+    self->frames = self->passed_on = self->at_end = 0;
+    for (int c = 0; c < self->run.channels; c++)
+        self->original[c].first = self->original[c].end = self->aligned[c].first =
+            self->aligned[c].end = 0;
+    return self->real_reader->rewind(self->real_reader->state, error);
 }
 
 static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
@@ -152,6 +163,7 @@ stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, size_
     self->reader = **reader;
     self->reader.state = self;
     self->reader.read = read_aligned;
+    self->reader.rewind = self->reader.rewind ? rewind_aligned : NULL;
     self->real_reader = *reader;
     self->writer = (stemd_writer){.state = self, .begin = begin, .write = write_restored};
     self->real_writer = *writer;

@@ -16,6 +16,7 @@ typedef struct {
     sd_delay_line stems[STEMD_MAX_STEMS][STEMD_MAX_CHANNELS];
     int64_t frames; /* of the real reader, so far */
     bool at_end;
+    bool only_looking; /* what is read now will be read again, so none of it need be kept */
     int64_t passed_on, restored[STEMD_MAX_STEMS];
     sd_signal run;
     float *spare;

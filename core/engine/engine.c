@@ -1,7 +1,7 @@
 /* stemd_separate: measures the scene and makes a plan, then reads overlapping blocks, runs the
  * plan's stages on each, and writes the stems. */
 #include "core/engine/aligner.h"
-#include "core/engine/excerpts.h"
+#include "core/engine/bleed_meter.h"
 #include "core/engine/output.h"
 #include "core/engine/size.h"
 #include "core/stages/chain.h"
@@ -11,8 +11,6 @@
 #include <string.h>
 
 enum { OVERLAP_SECONDS = 2, READ_SECONDS = 5 };
-/* A source's excerpt takes a tenth of the longest block, and all of them at most a third. */
-enum { EXCERPT_PARTS = 10, RECALLED_PARTS = 3 };
 
 typedef struct {
     stemd_reader *reader;
@@ -26,22 +24,22 @@ typedef struct {
     sd_scene scene;
     sd_plan plan;
     sd_chain chain;
-    bool planned, heard_sound;
+    bool planned;
 
     sd_signal input; /* read but not yet finished with; holds up to `longest` samples */
     size_t longest, overlap;
     int64_t position; /* of input's first sample */
     bool at_end;
     sd_aligner aligner;
-    sd_excerpts excerpts;
+    sd_bleed_meter meter;
     sd_output output;
 } engine;
 
-static stemd_status fill_input(engine *run)
+static stemd_status read_input(engine *run, size_t length)
 {
-    while (!run->at_end && run->input.length < run->longest) {
-        size_t got, wanted = SD_MIN(run->longest - run->input.length,
-                                    (size_t)READ_SECONDS * run->scene.rate);
+    while (!run->at_end && run->input.length < length) {
+        size_t got,
+            wanted = SD_MIN(length - run->input.length, (size_t)READ_SECONDS * run->scene.rate);
         sd_signal space = sd_signal_part(&run->input, run->input.length, wanted);
         SD_TRY(sd_begin_stage(&run->context, "decode", 0));
         SD_TRY(run->reader->read(run->reader->state, space.channel, wanted, &got,
@@ -49,27 +47,60 @@ static stemd_status fill_input(engine *run)
         run->input.length += got;
         run->at_end = got < wanted;
     }
+    return STEMD_OK;
+}
+
+static stemd_status fill_input(engine *run)
+{
+    SD_TRY(read_input(run, run->longest));
     return run->input.length
                ? STEMD_OK
                : stemd_fail(run->context.error, STEMD_ERR_INPUT, "the recording holds no audio");
 }
 
-/* Fills `mix` with any excerpts and then `fresh`, at unit power. Returns the factor that took, or 0
- * for a silent block. */
-static double fill_block(const engine *run, const sd_signal *fresh, const sd_signal *mix)
+/* Reads on to the end for the digest, and then back to where it was. */
+static stemd_status digest_the_rest(engine *run, sd_digest *digest)
 {
-    sd_pool *pool = run->context.pool;
-    sd_signal recalled = sd_signal_part(mix, 0, mix->length - fresh->length),
-              heard = sd_signal_part(mix, recalled.length, fresh->length);
-    if (recalled.length)
-        sd_excerpts_recall(&run->excerpts, pool, &recalled);
-    double power = sd_signal_power(pool, fresh);
-    double energy =
-        power * (double)heard.length + sd_signal_power(pool, &recalled) * (double)recalled.length;
-    double scale = power * fresh->channels >= 1e-30 ? sqrt((double)mix->length / energy) : 0;
-    sd_signal_blend(pool, &recalled, 0, &recalled, (float)scale);
-    sd_signal_blend(pool, &heard, 0, fresh, (float)scale);
-    return scale;
+    int64_t position = run->position;
+    run->aligner.only_looking = true;
+    while (!run->at_end) {
+        run->input.length = 0;
+        SD_TRY(read_input(run, run->longest));
+        sd_digest_add(digest, &run->input);
+    }
+    SD_TRY(run->reader->rewind(run->reader->state, run->context.error));
+    for (run->at_end = false; position > 0; position -= (int64_t)run->input.length) {
+        run->input.length = 0;
+        SD_TRY(read_input(run, (size_t)SD_MIN(position, (int64_t)run->longest)));
+        if (run->at_end)
+            return stemd_fail(run->context.error, STEMD_ERR_INPUT,
+                              "the recording changed as it was read");
+    }
+    run->aligner.only_looking = false;
+    run->input.length = 0;
+    return fill_input(run);
+}
+
+/* The opening is enough if it shows a source for every track. */
+static stemd_status measure_tracks(engine *run, sd_arena *arena)
+{
+    sd_scene *scene = &run->scene;
+    sd_digest digest;
+    sd_digest_init(&digest, scene->channels, scene->rate, arena);
+    if (arena->failed)
+        return sd_out_of_memory(run->context.error);
+    sd_digest_add(&digest, &run->input);
+    scene->has_tracks = true;
+    SD_TRY(sd_tracks_measure(&run->context, &digest, scene->rate, &scene->tracks));
+    if (run->at_end || scene->tracks.owners == scene->channels)
+        return STEMD_OK;
+    if (!run->reader->rewind) {
+        scene->has_tracks = false;
+        return STEMD_OK;
+    }
+    SD_TRY(digest_the_rest(run, &digest));
+    SD_TRY(sd_begin_stage(&run->context, "scene", 0));
+    return sd_tracks_measure(&run->context, &digest, scene->rate, &scene->tracks);
 }
 
 static stemd_status make_plan(engine *run, const sd_signal *first)
@@ -80,6 +111,12 @@ static stemd_status make_plan(engine *run, const sd_signal *first)
     SD_TRY(sd_begin_stage(context, "scene", 0));
     SD_TRY(sd_scene_measure(context, first, run->request.classifies ? run->request.model : NULL,
                             &run->scene));
+    if (run->request.wants_tracks && run->scene.independent > 1) {
+        sd_arena arena = {0};
+        stemd_status status = measure_tracks(run, &arena);
+        sd_arena_free(&arena);
+        SD_TRY(status);
+    }
     SD_TRY(sd_plan_make(&run->request, &run->scene, &run->plan, context->error));
     run->planned = true;
     result->method = plan->method;
@@ -90,11 +127,7 @@ static stemd_status make_plan(engine *run, const sd_signal *first)
         sd_warn(&result->warnings, plan->warnings.items[i].code, "%s",
                 plan->warnings.items[i].message);
 
-    SD_TRY(sd_chain_init(&run->chain, plan, context));
-    if (plan->learns_room && !run->at_end)
-        sd_excerpts_init(&run->excerpts, plan->stems, first->channels,
-                         run->longest / SD_MAX(EXCERPT_PARTS, RECALLED_PARTS * plan->stems),
-                         &run->arena);
+    SD_TRY(sd_chain_init(&run->chain, plan, context, run->at_end ? 0 : run->longest));
     SD_TRY(sd_output_begin(&run->output, context, run->writer, &result->layout, run->overlap,
                            &run->arena));
     return sd_output_silence(&run->output, context, run->position);
@@ -103,42 +136,22 @@ static stemd_status make_plan(engine *run, const sd_signal *first)
 static stemd_status separate_block(engine *run, const sd_signal *fresh, sd_arena *arena)
 {
     const sd_context *context = &run->context;
-    const sd_plan *plan = &run->plan;
-    size_t recalled = run->heard_sound ? run->excerpts.stems * run->excerpts.excerpt : 0;
-    sd_block block = {.mix = sd_signal_buffer(arena, fresh->channels, recalled + fresh->length),
+    sd_block block = {.fresh = *fresh,
                       .start = run->position,
                       .overlap = run->planned ? run->overlap : 0,
+                      .last = run->at_end,
                       .arena = arena};
-    if (arena->failed)
-        return sd_out_of_memory(context->error);
-    double scale = fill_block(run, fresh, &block.mix);
     /* The plan is made from the first block, so that must not be leading silence. */
-    if (!run->planned && !scale && !run->at_end)
+    if (!run->planned && !block.last && sd_signal_power(context->pool, fresh) < SD_SILENT_POWER)
         return STEMD_OK;
     if (!run->planned)
-        SD_TRY(make_plan(run, &block.mix));
-
-    sd_signal images[STEMD_MAX_STEMS], heard = sd_signal_part(&block.mix, recalled, fresh->length);
-    if (plan->rest == SD_REST_TO_OWNER)
-        sd_keep_common_span(&heard, run->scene.rate);
-    int count = plan->stems + (plan->rest == SD_REST_RESIDUAL);
-    if (scale)
-        SD_TRY(sd_chain_run(&run->chain, &block, images));
-    for (int k = 0; !scale && k < count; k++)
-        images[k] = sd_signal_alloc(arena, block.mix.channels, block.mix.length);
-    if (arena->failed)
-        return sd_out_of_memory(context->error);
-
-    SD_TRY(sd_begin_stage(context, "encode", 0));
-    if (scale && plan->unnamed)
-        sd_order_stems(context->pool, recalled ? &run->excerpts : NULL, images, plan->stems);
-    for (int k = 0; k < count; k++)
-        images[k] = sd_signal_part(&images[k], recalled, fresh->length);
-    SD_TRY(sd_complete_images(context, plan, fresh, scale ? scale : 1, images));
-    if (scale && !run->at_end)
-        sd_excerpts_update(&run->excerpts, context->pool, images);
-    run->heard_sound |= scale > 0;
-    return sd_output_write(&run->output, context, images, run->at_end);
+        SD_TRY(make_plan(run, fresh));
+    sd_signal stems[STEMD_MAX_STEMS];
+    SD_TRY(sd_chain_run(&run->chain, &block, stems));
+    const stemd_layout *layout = &run->plan.layout;
+    if (layout->stems->microphone >= 0)
+        sd_bleed_meter_add(&run->meter, context->pool, fresh, stems, layout->count, layout->rate);
+    return sd_output_write(&run->output, context, stems, block.last);
 }
 
 /* The share of the whole job that the next `step` samples are. */
@@ -182,10 +195,17 @@ static stemd_status finish(engine *run, stemd_writer *writer)
     enum { STEPS = 1000 };
     const sd_context *context = &run->context;
     stemd_result *result = run->result;
-    if (!run->heard_sound)
+    if (!run->chain.heard_sound)
         sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
+    if (run->chain.doubt > 0)
+        sd_warn(
+            &result->warnings, "poor_separation",
+            "each stem seems to hold much of the others; usual causes are a wrong number of "
+            "sources, sources in one direction, and microphones far from them in an echoing room");
     result->channels = run->scene.channels;
     result->frames = run->scene.separate_files ? run->aligner.frames : run->position;
+    for (int k = 0; k < result->layout.count && result->layout.stems->microphone >= 0; k++)
+        result->layout.stems[k].bleed_removed_db = sd_bleed_removed(&run->meter, k);
     if (run->chain.imm.settings)
         SD_TRY(sd_imm_finish(&run->chain.imm, context, result->frames, &result->melody));
     sd_begin_span(context, 1 - run->report.block_start - run->report.block_share);

@@ -1,8 +1,5 @@
 #include "core/engine/output.h"
 
-#include "core/kernels/kernels.h"
-
-#include <math.h>
 #include <string.h>
 
 stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd_writer *writer,
@@ -27,80 +24,6 @@ stemd_status sd_output_silence(sd_output *output, const sd_context *context, int
     return STEMD_OK;
 }
 
-/* The output for a talker who does not speak is a faint remnant of the others, and can be louder at
- * their microphones than at its own. Dropping it there gives that part back to them. */
-static void drop_absent_sources(sd_pool *pool, const sd_signal *mix, double scale,
-                                sd_signal *images)
-{
-    const double least_share = 0.02; /* of the energy at their own microphone */
-    for (int k = 0; k < mix->channels; k++) {
-        double own = sd_long_dot(pool, images[k].channel[k], images[k].channel[k], mix->length) /
-                     (scale * scale);
-        bool absent =
-            own < least_share * sd_long_dot(pool, mix->channel[k], mix->channel[k], mix->length);
-        for (int c = 0; absent && c < mix->channels; c++)
-            if (c != k)
-                memset(images[k].channel[c], 0, mix->length * sizeof(float));
-    }
-}
-
-static float share_of_missing(const sd_plan *plan, int stem, int channel)
-{
-    if (plan->rest == SD_REST_TO_OWNER)
-        return stem == channel ? 1 : 0;
-    return plan->rest == SD_REST_RESIDUAL ? 0 : 1 / (float)plan->stems;
-}
-
-typedef struct {
-    const sd_plan *plan;
-    const sd_signal *mix, *images;
-    float gain;
-    bool unstable[SD_CHUNKS];
-} completion;
-
-enum { RUN = 2048 };
-
-/* False if a sample is not finite. */
-static bool complete_run(const completion *run, int channel, size_t start, size_t count)
-{
-    const sd_kernels_table *kernels = sd_kernels();
-    const sd_plan *plan = run->plan;
-    float missing[RUN];
-    memcpy(missing, run->mix->channel[channel] + start, count * sizeof *missing);
-    for (int k = 0; k < plan->stems; k++)
-        kernels->blend(missing, 1, run->images[k].channel[channel] + start, -run->gain, count);
-    for (int k = 0; k < plan->stems; k++)
-        kernels->blend(run->images[k].channel[channel] + start, run->gain, missing,
-                       share_of_missing(plan, k, channel), count);
-    if (plan->rest == SD_REST_RESIDUAL)
-        memcpy(run->images[plan->stems].channel[channel] + start, missing, count * sizeof *missing);
-    return isfinite(sd_dot(missing, missing, count));
-}
-
-static void complete_chunk(void *context, size_t chunk, int thread)
-{
-    (void)thread;
-    completion *run = context;
-    size_t start, end;
-    for (sd_chunk_range(run->mix->length, chunk, &start, &end); start < end; start += RUN)
-        for (int c = 0; c < run->mix->channels; c++)
-            if (!complete_run(run, c, start, SD_MIN(RUN, end - start)))
-                run->unstable[chunk] = true;
-}
-
-stemd_status sd_complete_images(const sd_context *context, const sd_plan *plan,
-                                const sd_signal *mix, double scale, sd_signal *images)
-{
-    if (plan->rest == SD_REST_TO_OWNER)
-        drop_absent_sources(context->pool, mix, scale, images);
-    completion run = {.plan = plan, .mix = mix, .images = images, .gain = (float)(1 / scale)};
-    sd_pool_run(context->pool, SD_CHUNKS, complete_chunk, &run);
-    for (int chunk = 0; chunk < SD_CHUNKS; chunk++)
-        if (run.unstable[chunk])
-            return sd_unstable(context);
-    return STEMD_OK;
-}
-
 static void cross_fade(const float *from, float *to, size_t length)
 {
     for (size_t t = 0; t < length; t++) {
@@ -111,7 +34,7 @@ static void cross_fade(const float *from, float *to, size_t length)
 
 typedef struct {
     sd_output *output;
-    const sd_signal *images;
+    const sd_signal *stems;
     bool last;
     stemd_error errors[STEMD_MAX_STEMS];
 } writing;
@@ -121,9 +44,7 @@ static void write_stem(void *context, size_t k, int thread)
     (void)thread;
     writing *run = context;
     const sd_output *output = run->output;
-    int microphone = output->layout->stems[k].microphone;
-    sd_signal stem =
-        microphone < 0 ? run->images[k] : sd_signal_channel(&run->images[k], microphone);
+    sd_signal stem = run->stems[k];
     size_t ready = stem.length - (run->last ? 0 : output->overlap);
     for (int c = 0; c < stem.channels; c++) {
         float *tail = output->tails[k].channel[c];
@@ -135,10 +56,10 @@ static void write_stem(void *context, size_t k, int thread)
         output->writer->state, (int)k, (const float *const *)stem.channel, ready, &run->errors[k]);
 }
 
-stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *images,
+stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *stems,
                              bool last)
 {
-    writing run = {.output = output, .images = images, .last = last};
+    writing run = {.output = output, .stems = stems, .last = last};
     sd_pool_run(output->writer->concurrent ? context->pool : NULL, output->layout->count,
                 write_stem, &run);
     output->has_tails = true;

@@ -1,8 +1,9 @@
-/* Turns overlapping blocks of source images into the stems that the writer gets. */
+/* Turns overlapping blocks of stems into the one stream of each that the writer gets. */
 #ifndef SD_OUTPUT_H
 #define SD_OUTPUT_H
 
-#include "core/plan/plan.h"
+#include "core/base/context.h"
+#include "core/dsp/signal.h"
 
 typedef struct {
     stemd_writer *writer;
@@ -19,12 +20,8 @@ stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd
 /* Writes silence to every stem. Only before the first block. */
 stemd_status sd_output_silence(sd_output *output, const sd_context *context, int64_t length);
 
-/* Undoes `scale`, then makes the images add up to `mix`, as plan->rest says. */
-stemd_status sd_complete_images(const sd_context *context, const sd_plan *plan,
-                                const sd_signal *mix, double scale, sd_signal *images);
-
 /* Cross-fades from the previous block and writes, keeping back the overlap unless `last`. */
-stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *images,
+stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *stems,
                              bool last);
 
 #endif

@@ -3,7 +3,6 @@
 #include "core/dsp/timing.h"
 
 #include <math.h>
-#include <string.h>
 
 static void report(const sd_context *context, int channel, int reference, sd_timing *timing)
 {
@@ -94,24 +93,4 @@ stemd_status sd_compare_recorders(const sd_context *context, const sd_signal *op
         clocks[c] = (sd_clock){.start = round((run.timings[c].offset - latest) * rate),
                                .speed = 1 + 1e-6 * run.timings[c].drift_ppm};
     return status;
-}
-
-void sd_keep_common_span(sd_signal *mix, int rate)
-{
-    size_t first = 0, end = mix->length;
-    for (int c = 0; c < mix->channels; c++) {
-        size_t from = 0, to = mix->length;
-        while (from < to && mix->channel[c][from] == 0)
-            from++;
-        while (to > from && mix->channel[c][to - 1] == 0)
-            to--;
-        if (to > from) {
-            first = SD_MAX(first, from);
-            end = SD_MIN(end, to);
-        }
-    }
-    for (int c = 0; end > first + rate && c < mix->channels; c++) {
-        memset(mix->channel[c], 0, first * sizeof(float));
-        memset(mix->channel[c] + end, 0, (mix->length - end) * sizeof(float));
-    }
 }

@@ -15,8 +15,4 @@ typedef struct {
 stemd_status sd_compare_recorders(const sd_context *context, const sd_signal *opening, int rate,
                                   sd_clock *clocks);
 
-/* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
- * be demixed there, and it would mislead the method about the rest. */
-void sd_keep_common_span(sd_signal *mix, int rate);
-
 #endif

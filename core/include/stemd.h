@@ -183,6 +183,9 @@ typedef struct {
     stemd_status (*read)(void *state, float *const *channels, size_t frames, size_t *got,
                          stemd_warnings *warnings, stemd_error *error);
     void (*close)(void *state);
+    /* May be NULL. Goes back to the first sample, so that a long recording can be judged as a
+     * whole. */
+    stemd_status (*rewind)(void *state, stemd_error *error);
 } stemd_reader;
 
 /* One file gives all its channels. Several files give one channel each, padded to the longest.
@@ -196,7 +199,8 @@ typedef struct {
     char name[STEMD_NAME_SIZE];     /* [a-z0-9_-] only */
     char file[STEMD_NAME_SIZE + 8]; /* set by the writer, such as "vocals.wav" */
     int channels;
-    int microphone; /* for output=tracks, the 0-based input channel; otherwise -1 */
+    int microphone;          /* for output=tracks, the 0-based input channel; otherwise -1 */
+    double bleed_removed_db; /* for output=tracks, in the result: an estimate */
 } stemd_stem;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* The two networks, and the features that training and inference alike feed them. `power` is
+/* The networks, and the features that training and inference alike feed them. `power` is
  * always frames x bands, from sd_model_band_sums. */
 #ifndef SD_ARCHITECTURES_H
 #define SD_ARCHITECTURES_H
@@ -9,6 +9,7 @@ enum { SD_DUAL_PATH_BANDS = 256 };
 
 /* These fill in the model's bands, graphs and tensors; check model->arena.failed. */
 void sd_dual_path_build(sd_model *model, size_t bins);
+void sd_postfilter_build(sd_model *model, size_t bins);
 void sd_paper_mlp_build(sd_model *model, size_t bins);
 
 void sd_dual_path_features(const sd_model *model, const float *power, size_t frames, float *input);

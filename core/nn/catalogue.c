@@ -83,7 +83,8 @@ static void list_model(const char *name, const char *models_dir, stemd_model_inf
     sd_model *model = NULL;
     stemd_error ignored;
     if (sd_model_find(name, &(stemd_runtime){.models_dir = models_dir}, &model, &ignored) ==
-        STEMD_OK)
+            STEMD_OK &&
+        model->architecture != SD_POSTFILTER)
         list[(*count)++] = model->info;
     sd_model_destroy(model);
 }

@@ -3,6 +3,7 @@
  */
 #include "core/nn/architectures.h"
 #include "core/nn/nn_kernels.h"
+#include "core/nn/postfilter.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -16,11 +17,11 @@ enum {
 };
 
 /* Bands are single bins up to a knee, then widen with the square of frequency. Counting them gives
- * BANDS = 2 knee - knee^2 / bins. Needs bins >= BANDS. */
-static void lay_out_bands(size_t *start, size_t bins)
+ * bands = 2 knee - knee^2 / bins. Needs bins >= bands. */
+static void lay_out_bands(size_t *start, size_t bands, size_t bins)
 {
-    double knee = (double)bins * (1 - sqrt(1 - BANDS / (double)bins));
-    for (int band = 0; band <= BANDS; band++)
+    double knee = (double)bins * (1 - sqrt(1 - (double)bands / (double)bins));
+    for (int band = 0; band <= (int)bands; band++)
         start[band] = (size_t)lround(band <= knee ? band : knee * knee / (2 * knee - band));
 }
 
@@ -46,27 +47,32 @@ static int add_recurrent_path(sd_model *model, int value, int block, bool along_
     return value;
 }
 
-void sd_dual_path_build(sd_model *model, size_t bins)
+typedef struct {
+    size_t bands, features, outputs; /* the last two for each band */
+    size_t reach;                    /* of the convolutions; with 0 there is one layer fewer */
+} dimensions;
+
+static void build(sd_model *model, size_t bins, dimensions shape)
 {
-    model->bands = BANDS;
-    model->band_start = sd_arena_alloc(&model->arena, BANDS + 1, sizeof(size_t));
+    model->bands = shape.bands;
+    model->band_start = sd_arena_alloc(&model->arena, shape.bands + 1, sizeof(size_t));
     model->graph_count = 1;
     sd_graph *graph = model->graphs = sd_arena_alloc(&model->arena, 1, sizeof *graph);
     if (model->arena.failed)
         return;
-    lay_out_bands(model->band_start, bins);
+    lay_out_bands(model->band_start, shape.bands, bins);
 
     sd_tensor_list *list = &model->tensors;
-    size_t width = model->width, scores = BANDS_PER_GROUP * (size_t)model->info.stem_count;
+    size_t width = model->width, scores = shape.bands / FINE * shape.outputs;
     sd_layer local = {.type = SD_CONVOLUTION,
                       .input = 0,
                       .bands = FINE,
                       .outputs = width / 2,
-                      .reach = 1,
+                      .reach = shape.reach,
                       .relu = true};
-    graph->width[0] = BANDS * FEATURES;
+    graph->width[0] = shape.bands * shape.features;
     local.input = local.residual = sd_graph_add(graph, list, "in", local);
-    int detail = sd_graph_add(graph, list, "encode", local);
+    int detail = shape.reach ? sd_graph_add(graph, list, "encode", local) : local.input;
     int value = sd_graph_add(graph, list, "down",
                              (sd_layer){.type = SD_CONVOLUTION,
                                         .input = detail,
@@ -93,6 +99,23 @@ void sd_dual_path_build(sd_model *model, size_t bins)
                             .bands = FINE,
                             .outputs = scores,
                             .start_gain = 0.1F});
+}
+
+void sd_dual_path_build(sd_model *model, size_t bins)
+{
+    build(model, bins,
+          (dimensions){
+              .bands = BANDS, .features = FEATURES, .outputs = model->info.stem_count, .reach = 1});
+}
+
+/* Its features already say much of each point, and convolutions add a third to its cost for 0.1 dB.
+ */
+void sd_postfilter_build(sd_model *model, size_t bins)
+{
+    build(model, bins,
+          (dimensions){.bands = SD_POSTFILTER_BANDS,
+                       .features = SD_POSTFILTER_FEATURES,
+                       .outputs = SD_POSTFILTER_OUTPUTS});
 }
 
 /* Each point's level against the whole excerpt, and against its own band, which a room's or a

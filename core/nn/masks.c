@@ -5,19 +5,12 @@
 
 #include <string.h>
 
-/* Frames go through the network a tile at a time, with a margin of context on each side. Tiles are
- * about as long as training excerpts, and do not depend on the thread count. */
-enum { TILE = 208, MARGIN = 12 };
-
 stemd_status sd_network_init(sd_network *network, const sd_context *context, const sd_model *model,
                              int rate)
 {
     int threads = sd_pool_threads(context->pool);
     *network = (sd_network){.model = model, .stft = sd_model_stft(model, rate, context->pool)};
-    network->passes = sd_arena_alloc(&network->arena, threads, sizeof(sd_pass));
-    for (int thread = 0; network->passes && thread < threads; thread++)
-        sd_pass_alloc(&network->passes[thread], model->graphs, TILE + 2 * MARGIN, false,
-                      &network->arena);
+    network->passes = sd_model_passes(model, context->pool, &network->arena);
     size_t bins = network->stft ? network->stft->bins : 0;
     network->band_of_bin = sd_arena_alloc(&network->arena, bins, sizeof(uint32_t));
     network->gains = sd_arena_floats(&network->arena, threads * model->bands);
@@ -71,22 +64,20 @@ static void measure_frame(void *context, size_t frame, int thread)
     }
 }
 
-static void run_dual_path(const sd_model *model, sd_pass *pass, sd_masks *masks, size_t first,
-                          size_t end)
+static void run_dual_path(const sd_model *model, sd_pass *pass, sd_masks *masks, sd_tile_span tile)
 {
-    size_t from = first - SD_MIN(first, MARGIN),
-           frames = SD_MIN(end + MARGIN, masks->frames) - from;
-    sd_dual_path_features(model, masks->power + from * model->bands, frames, pass->value[0]);
-    const float *output = sd_graph_forward(model->graphs, model->weights, pass, frames);
-    for (size_t frame = first; frame < end; frame++)
-        sd_dual_path_masks(model, output + (frame - from) * mask_floats(model),
+    sd_dual_path_features(model, masks->power + tile.from * model->bands, tile.frames,
+                          pass->value[0]);
+    const float *output = sd_graph_forward(model->graphs, model->weights, pass, tile.frames);
+    for (size_t frame = tile.first; frame < tile.end; frame++)
+        sd_dual_path_masks(model, output + (frame - tile.from) * mask_floats(model),
                            masks->values + frame * mask_floats(model));
 }
 
-static void run_paper_mlp(const sd_model *model, sd_pass *pass, sd_masks *masks, size_t first,
-                          size_t end)
+static void run_paper_mlp(const sd_model *model, sd_pass *pass, sd_masks *masks, sd_tile_span tile)
 {
-    float norms[TILE];
+    size_t first = tile.first, end = tile.end;
+    float norms[SD_TILE_FRAMES];
     for (int stem = 0; stem < model->graph_count; stem++) {
         for (size_t row = 0; row < end - first; row++)
             norms[row] = sd_paper_mlp_features(model, masks->power, masks->frames, first + row,
@@ -104,21 +95,15 @@ static void run_tile(void *context, size_t index, int thread)
 {
     const inference *run = context;
     const sd_model *model = run->network->model;
-    size_t tile = run->first_tile + index, frames = run->masks->frames;
     (model->architecture == SD_DUAL_PATH ? run_dual_path : run_paper_mlp)(
-        model, &run->network->passes[thread], run->masks, frames * tile / run->tiles,
-        frames * (tile + 1) / run->tiles);
+        model, &run->network->passes[thread], run->masks,
+        sd_tile_span_of(run->masks->frames, run->first_tile + index, run->tiles));
 }
 
 stemd_status sd_network_run(const sd_network *network, const sd_context *context, sd_masks *masks)
 {
-    size_t tiles = (masks->frames + TILE - 1) / TILE,
-           at_once = 3 * (size_t)sd_pool_threads(context->pool);
-    /* An even number keeps two threads busy to the end. */
-    inference run = {.network = network,
-                     .signal = NULL,
-                     .masks = masks,
-                     .tiles = tiles + (masks->frames > TILE * 3 / 4 && tiles % 2)};
+    size_t at_once = 3 * (size_t)sd_pool_threads(context->pool);
+    inference run = {.network = network, .masks = masks, .tiles = sd_tile_count(masks->frames)};
     for (; run.first_tile < run.tiles; run.first_tile += at_once) {
         size_t count = SD_MIN(at_once, run.tiles - run.first_tile);
         SD_TRY(sd_progress(context, run.first_tile, run.tiles));

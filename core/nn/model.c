@@ -47,11 +47,11 @@ static const char *broken_rule(const sd_model *model)
     if (model->depth < 1 || model->depth > 8 || model->context < 0 || model->context > 16)
         return "\"depth\" must be from 1 to 8, and \"context\" at most 16";
     if (model->width < 32 || model->width % 32 ||
-        model->width > (model->architecture == SD_DUAL_PATH ? 256 : 4096))
+        model->width > (model->architecture == SD_PAPER_MLP ? 4096 : 256))
         return "\"width\" must be a multiple of 32, up to 256 (4096 for paper-mlp)";
-    if (model->architecture == SD_DUAL_PATH &&
+    if (model->architecture != SD_PAPER_MLP &&
         samples_in(model->window_ms, model->rate) < 2 * SD_DUAL_PATH_BANDS)
-        return "a dual-path window must be at least 512 samples";
+        return "the window must be at least 512 samples";
     return NULL;
 }
 
@@ -81,7 +81,10 @@ static stemd_status configure(sd_model *model, stemd_error *error)
         return stemd_fail(error, STEMD_ERR_MODEL, "%s", broken_rule(model));
 
     size_t bins = samples_in(model->window_ms, model->rate) / 2 + 1;
-    (model->architecture == SD_DUAL_PATH ? sd_dual_path_build : sd_paper_mlp_build)(model, bins);
+    static void (*const builders[])(sd_model *, size_t) = {[SD_DUAL_PATH] = sd_dual_path_build,
+                                                           [SD_PAPER_MLP] = sd_paper_mlp_build,
+                                                           [SD_POSTFILTER] = sd_postfilter_build};
+    builders[model->architecture](model, bins);
     model->info.weights = model->tensors.weight_count;
     if (model->info.weights > MAX_WEIGHTS)
         return stemd_fail(error, STEMD_ERR_MODEL, "the model would have over %d weights",
@@ -116,8 +119,36 @@ void sd_model_destroy(sd_model *model)
 sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool)
 {
     size_t size = samples_in(model->window_ms, rate);
+    /* A post-filter knows nothing of pitch, so its window may be the nearest that is quick. */
+    if (model->architecture == SD_POSTFILTER)
+        return sd_stft_create(model->window, sd_fft_fast_size(size),
+                              SD_MIN(samples_in(model->hop_ms, rate), size / 2), pool);
     return sd_stft_create(model->window, size, SD_MIN(samples_in(model->hop_ms, rate), size / 2),
                           pool);
+}
+
+/* An even number keeps two threads busy to the end. */
+size_t sd_tile_count(size_t frames)
+{
+    size_t tiles = (frames + SD_TILE_FRAMES - 1) / SD_TILE_FRAMES;
+    return tiles + (frames > SD_TILE_FRAMES * 3 / 4 && tiles % 2);
+}
+
+sd_tile_span sd_tile_span_of(size_t frames, size_t tile, size_t tiles)
+{
+    sd_tile_span span = {.first = frames * tile / tiles, .end = frames * (tile + 1) / tiles};
+    span.from = span.first - SD_MIN(span.first, SD_TILE_MARGIN);
+    span.frames = SD_MIN(span.end + SD_TILE_MARGIN, frames) - span.from;
+    return span;
+}
+
+sd_pass *sd_model_passes(const sd_model *model, sd_pool *pool, sd_arena *arena)
+{
+    sd_pass *passes = sd_arena_alloc(arena, sd_pool_threads(pool), sizeof *passes);
+    for (int thread = 0; passes && thread < sd_pool_threads(pool); thread++)
+        sd_pass_alloc(&passes[thread], model->graphs, SD_TILE_FRAMES + 2 * SD_TILE_MARGIN, false,
+                      arena);
+    return passes;
 }
 
 void sd_model_band_sums(const sd_model *model, const float complex *a, const float complex *b,

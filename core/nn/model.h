@@ -12,11 +12,12 @@
 
 /* In the order of SD_ARCHITECTURES. */
 typedef enum {
-    SD_DUAL_PATH, /* one network gives a mask for every stem */
-    SD_PAPER_MLP, /* one network a stem gives that stem's magnitudes */
+    SD_DUAL_PATH,  /* one network gives a mask for every stem */
+    SD_PAPER_MLP,  /* one network a stem gives that stem's magnitudes */
+    SD_POSTFILTER, /* see core/nn/postfilter.h */
 } sd_architecture;
 
-#define SD_ARCHITECTURES "dual-path,paper-mlp"
+#define SD_ARCHITECTURES "dual-path,paper-mlp,post-filter"
 
 typedef struct sd_model {
     json_t *settings; /* as in a recipe's "model" */
@@ -42,6 +43,20 @@ void sd_model_destroy(sd_model *model);
 
 /* The model's STFT for audio at `rate`. NULL when out of memory. */
 sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool);
+
+/* Frames go through a network a tile at a time, with a margin of context on each side. Tiles are
+ * about as long as training excerpts, and do not depend on the thread count. */
+enum { SD_TILE_FRAMES = 208, SD_TILE_MARGIN = 12 };
+
+typedef struct {
+    size_t first, end;   /* the frames that it is for */
+    size_t from, frames; /* and those that the network sees */
+} sd_tile_span;
+
+size_t sd_tile_count(size_t frames);
+sd_tile_span sd_tile_span_of(size_t frames, size_t tile, size_t tiles);
+/* A pass for each thread, with room for a tile; check arena->failed. */
+sd_pass *sd_model_passes(const sd_model *model, sd_pool *pool, sd_arena *arena);
 
 /* Adds Re(a conj(b)), summed over each band's bins, to sums[0..bands). */
 void sd_model_band_sums(const sd_model *model, const float complex *a, const float complex *b,

@@ -21,7 +21,7 @@ static void choose_for_one_kind(sd_planner *planner, const char *heard)
     if (planner->scene->capture == SD_CAPTURE_MONO)
         choose(planner, SD_WIENER, heard, ONE_CHANNEL);
     else if (sd_asked_or(planner->asked, STEMD_OPT_SOURCES, 0) > planner->scene->independent)
-        choose(planner, SD_FASTMNMF, heard,
+        choose(planner, planner->paper ? SD_FASTMNMF : SD_CACGMM, heard,
                "with fewer microphones than sources, which rules out demixing.");
     else
         choose(planner, SD_ILRMA, heard,
@@ -83,7 +83,7 @@ stemd_status sd_choose_method(sd_planner *planner)
     bool too_many =
         sd_asked_or(planner->asked, STEMD_OPT_SOURCES, scene->channels) > model->info.stem_count;
     if (!planner->request->classifies)
-        choose_for_one_kind(planner, "There is a file for each of the sources");
+        choose_for_one_kind(planner, "There is a track for each of the sources");
     else if (!stems->set && sd_talker_class(model))
         choose(planner, SD_IDLMA, "The model follows talkers,", "which serves demixing.");
     else if (!stems->set && only_class && only_class == sd_voice_class(model))

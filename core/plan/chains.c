@@ -9,8 +9,6 @@
 enum { PAPER_ITERATIONS = 100, PAPER_BASES = 20, PAPER_REFRESH_EVERY = 10, PAPER_WINDOW_MS = 256 };
 static const double PAPER_BETA = 1.94, PAPER_FLOOR = 0.35, PAPER_GAUSSIAN_FLOOR = 0.1;
 
-static const sd_ggd GAUSSIAN = {.beta = 2, .domain = 2};
-
 /* Lengths for a block of up to `seconds`. A longer window cancels more of a room's echo, but leaves
  * fewer frames to learn from, and filters much over a tenth of the block fit its accidents rather
  * than the room. No polishing filter is a power of two, whose FFT would thrash the cache. */
@@ -117,6 +115,7 @@ static sd_stage *transform(chain *self, double longest_ms)
     sd_stage *stage = add(self, SD_STAGE_STFT, 5);
     stage->stft = self->stft;
     stage->principal_components = self->plan->sources < self->channels;
+    stage->carries = self->best;
     return stage;
 }
 
@@ -134,15 +133,6 @@ static void low_rank_demixing(chain *self, int iterations, size_t bases, sd_ggd 
     align_permutations(self);
 }
 
-/* Coarse source models find a start that the finer ones would miss. */
-static void start_blind(chain *self)
-{
-    iterate(self, SD_STAGE_AUXIVA, self->close ? 6 : 20, 1);
-    align_permutations(self);
-    if (!self->close)
-        low_rank_demixing(self, 15, 2, GAUSSIAN);
-}
-
 /* A length near `seconds` that transforms quickly, and is a multiple of 32. */
 static size_t samples_near(const chain *self, double seconds)
 {
@@ -153,6 +143,24 @@ static sd_stft_shape stft_near(const chain *self, sd_window window, double secon
 {
     size_t size = samples_near(self, seconds);
     return (sd_stft_shape){.window = window, .size = size, .hop = size / overlap};
+}
+
+/* Clustering's window: long enough to hold most of a room's echo, short enough that few points hold
+ * two sources. */
+static const double CLUSTER_SECONDS = 0.128;
+
+/* With close microphones W = I is near the answer. On an array, clustering by direction finds a
+ * start that has no permutation problem. */
+static void start_blind(chain *self)
+{
+    if (self->close) {
+        iterate(self, SD_STAGE_AUXIVA, 6, 1);
+        align_permutations(self);
+        return;
+    }
+    sd_stage *start = iterate(self, SD_STAGE_CLUSTER_START, 6, 3);
+    start->stft = stft_near(self, SD_WINDOW_SINE, CLUSTER_SECONDS, 2);
+    start->starts = true;
 }
 
 /* From demixing matrices to images. */
@@ -170,6 +178,7 @@ static void polish_or_project_back(chain *self)
         self->close ? SD_MIN(steps_per_close_microphone * (sources - 1), most_steps) : most_steps;
     double window = (double)self->stft.size / self->rate;
     sd_stage *polish = iterate(self, SD_STAGE_POLISH, steps, 12);
+    polish->carries = true;
     polish->stft =
         stft_near(self, SD_WINDOW_SINE,
                   fmin(self->channels > 2 ? short_seconds : 2 * short_seconds, window), 2);
@@ -179,6 +188,66 @@ static void polish_or_project_back(chain *self)
     if (sources >= self->channels)
         add(self, SD_STAGE_CONSISTENCY, 15)->stft =
             stft_near(self, SD_WINDOW_SINE, short_seconds, 2);
+}
+
+/* Each track is cancelled against the tracks that leak into it most. */
+static void cancel_bleed(chain *self)
+{
+    /* Moving a few centimetres leaves nothing to follow above the last of these. */
+    const double window_seconds = 0.064, fixed_hz = 8000, tracked_hz = 4000;
+    const sd_plan *plan = self->plan;
+    sd_canceller_settings *settings = &self->plan->canceller;
+    settings->stft = stft_near(self, SD_WINDOW_HANN, window_seconds, 4);
+    settings->fixed_bins = (size_t)(fixed_hz * window_seconds);
+    settings->tracked_bins = (size_t)(tracked_hz * window_seconds);
+    settings->references = SD_MIN(self->channels - 1, SD_MAX_REFERENCES);
+    for (int k = 0; k < self->channels; k++) {
+        const double *bleed = self->planner->scene->tracks.bleed[plan->inputs[k]];
+        for (unsigned taken = 1U << k, r = 0; r < (unsigned)settings->references; r++) {
+            int most = __builtin_ctz(~taken);
+            for (int j = 0; j < self->channels; j++)
+                if (!(taken >> j & 1) && bleed[plan->inputs[j]] > bleed[plan->inputs[most]])
+                    most = j;
+            settings->reference[k][r] = most;
+            taken |= 1U << most;
+        }
+    }
+    add(self, SD_STAGE_CANCELLER, 40);
+}
+
+static void fit_full_rank(chain *self)
+{
+    const double top_hz = 4000; /* above which a second estimate gains nothing */
+    sd_stage *stage = iterate(self, SD_STAGE_FULL_RANK, 6, 15);
+    stage->refresh_every = 2;
+    stage->stft = stft_near(self, SD_WINDOW_HANN, CLUSTER_SECONDS, 4);
+    stage->bins = SD_MIN((size_t)(top_hz * CLUSTER_SECONDS), stage->stft.size / 2);
+}
+
+/* Fixed filters cannot follow sources that move. So a model with a short window gives second
+ * estimates, and the post-filter takes the best of both. Only a still scene of named sources skips
+ * that: the post-filter is also what keeps a clean track from harm, and what mends a band that a
+ * blind method has confused. */
+static void refine(chain *self)
+{
+    /* Separation depths. From the first the post-filter gains little; under the second a blind
+     * method gains under 7 dB. */
+    const double still_db = 26, poor_db = 14;
+    sd_plan *plan = self->plan;
+    self->rate = plan->layout.rate;
+    add(self, SD_STAGE_IDENTITY, 2);
+    if (!self->best || sd_image_count(plan) < 2)
+        return;
+    if (plan->close_tracks) {
+        cancel_bleed(self);
+    } else {
+        sd_stage *stillness = add(self, SD_STAGE_STILLNESS, 1);
+        stillness->still_db = plan->unnamed ? INFINITY : still_db;
+        stillness->poor_db = plan->unnamed ? poor_db : 0;
+        fit_full_rank(self);
+    }
+    add(self, SD_STAGE_POSTFILTER, 60)->close = plan->close_tracks;
+    plan->postfilter = plan->close_tracks ? "postfilter_tracks" : "postfilter_array";
 }
 
 static sd_stage *steer_by_network(chain *self, sd_stage_kind kind, int best_iterations,
@@ -227,6 +296,7 @@ static void idlma(chain *self)
     plan->network.own_estimate_only |= talkers;
     polish_or_project_back(self);
     follow_with_high_band(self);
+    refine(self);
 }
 
 /* Duong+DNN (Nugraha et al.): a network and a full-rank spatial covariance for each source. */
@@ -271,6 +341,7 @@ static void ilrma(chain *self)
                       settle(self, STEMD_OPT_BASES, PAPER_BASES, 10), ggd);
     polish_or_project_back(self);
     follow_with_high_band(self);
+    refine(self);
 }
 
 /* Multichannel NMF (Sawada et al.), with a full-rank spatial covariance for each source; and
@@ -299,6 +370,17 @@ static void multichannel_nmf(chain *self, bool fast)
         polish_or_project_back(self);
     }
     follow_with_high_band(self);
+    if (fast)
+        refine(self);
+}
+
+/* Spatial clustering (Ito et al.): a mask for each source, from the directions alone. */
+static void cacgmm(chain *self)
+{
+    iterate(self, SD_STAGE_CACGMM, settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, 15), 5)
+        ->stft =
+        sd_settle_stft(self->planner, self->rate, SD_WINDOW_HANN, 1000 * CLUSTER_SECONDS, 4);
+    refine(self);
 }
 
 stemd_status sd_plan_chain(const sd_planner *planner)
@@ -314,10 +396,11 @@ stemd_status sd_plan_chain(const sd_planner *planner)
     chain self = {.planner = planner,
                   .plan = plan,
                   .lengths = LENGTHS,
-                  .channels = scene->channels,
+                  .channels = plan->channels,
                   .rate = scene->rate,
                   .best = !planner->paper,
-                  .close = scene->close && plan->sources == scene->channels};
+
+                  .close = plan->close_tracks};
     while ((double)scene->length / scene->rate >= self.lengths->seconds)
         self.lengths++;
     plan->split.low_rate = scene->rate;
@@ -338,6 +421,9 @@ stemd_status sd_plan_chain(const sd_planner *planner)
     case SD_ILRMA:
         ilrma(&self);
         break;
+    case SD_CACGMM:
+        cacgmm(&self);
+        break;
     case SD_IMM:
         sd_plan_imm(planner);
         add(&self, SD_STAGE_IMM, 1);
@@ -345,6 +431,10 @@ stemd_status sd_plan_chain(const sd_planner *planner)
     default:
         multichannel_nmf(&self, planner->method == SD_FASTMNMF);
     }
+    if (plan->stages[plan->stage_count - 1].kind < SD_STAGE_IDENTITY)
+        add(&self, SD_STAGE_IDENTITY, 0);
+    if (plan->channels < 2 && plan->rest == SD_REST_TO_OWNER)
+        plan->stage_count = 0; /* a lone source leaks into no track that has one */
     double work = 0;
     for (int i = 0; i < plan->stage_count; i++)
         work += plan->stages[i].share;

@@ -134,7 +134,7 @@ static stemd_status plan_stems(const sd_planner *planner)
 static stemd_status check_suitable(const sd_planner *planner)
 {
     static const char advice[] =
-        "use method=wiener for music, or method=fastmnmf for more talkers than microphones";
+        "use method=wiener for music, or method=cacgmm for more talkers than microphones";
     const sd_scene *scene = planner->scene;
     sd_plan *plan = planner->plan;
     if (demixes(planner->method) && SD_MAX(plan->stems, 2) > scene->channels)
@@ -147,7 +147,7 @@ static stemd_status check_suitable(const sd_planner *planner)
         sd_warn(&plan->warnings, "unsuitable_method",
                 "%s needs a different channel for each of %d sources, and the recording has %d; %s",
                 plan->method, plan->stems, scene->independent, advice);
-    if ((planner->method == SD_MNMF || planner->method == SD_FASTMNMF) && scene->independent == 1)
+    if (!plan->model && plan->learns_room && !demixes(planner->method) && scene->independent == 1)
         sd_warn(&plan->warnings, "unsuitable_method",
                 "%s tells sources apart by where they are, which one channel does not show; use "
                 "method=wiener for music",
@@ -160,24 +160,39 @@ static stemd_status check_suitable(const sd_planner *planner)
     return STEMD_OK;
 }
 
+/* A track with no source of its own would lose all that it holds, so no stage gets it. */
+static void keep_tracks_with_sources(const sd_planner *planner)
+{
+    const sd_tracks *tracks = &planner->scene->tracks;
+    sd_plan *plan = planner->plan;
+    char others[4 * STEMD_MAX_CHANNELS] = "";
+    plan->channels = 0;
+    for (int c = 0, length = 0; c < planner->scene->channels; c++) {
+        if (!tracks->has_source[c]) {
+            length +=
+                snprintf(others + length, sizeof others - length, length ? ", %d" : "%d", c + 1);
+            continue;
+        }
+        plan->gains[plan->channels] = tracks->gains[c];
+        plan->inputs[plan->channels++] = c;
+    }
+    bool several = plan->stems - plan->channels > 1;
+    if (*others && planner->scene->independent)
+        sd_warn(&plan->warnings, "no_own_source",
+                "%s %s %s no source of %s own, as with a room microphone or a second one on the "
+                "same source, so %s back unchanged",
+                several ? "tracks" : "track", others, several ? "have" : "has",
+                several ? "their" : "its", several ? "they come" : "it comes");
+    plan->stems = plan->sources = plan->channels;
+    plan->close_tracks = tracks->close;
+}
+
 stemd_status sd_plan_outputs(const sd_planner *planner)
 {
     const sd_scene *scene = planner->scene;
     sd_plan *plan = planner->plan;
     SD_TRY(plan_stems(planner));
-    SD_TRY(check_suitable(planner));
     bool tracks = gives_tracks(planner, plan->stems);
-    sd_settle_text(planner, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
-    if (tracks && plan->stems > scene->channels)
-        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
-                          "output=tracks needs a microphone for each of the %d stems, and the "
-                          "recording has %d; use output=images",
-                          plan->stems, scene->channels);
-    /* The papers do not assume that a microphone was put there for a source. */
-    if ((scene->separate_files || scene->close) && !planner->paper && plan->learns_room &&
-        plan->unnamed && plan->stems == scene->channels && plan->rest == SD_REST_SHARED)
-        plan->rest = SD_REST_TO_OWNER;
-
     stemd_layout *layout = &plan->layout;
     layout->rate = scene->rate;
     layout->channel_mask = tracks ? 0 : scene->channel_mask;
@@ -188,5 +203,24 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
         layout->stems[k].channels = tracks ? 1 : scene->channels;
         layout->stems[k].microphone = tracks ? k : -1;
     }
+
+    for (; plan->channels < scene->channels; plan->channels++) {
+        plan->inputs[plan->channels] = plan->channels;
+        plan->gains[plan->channels] = 1;
+    }
+    /* The papers do not assume that a microphone was put there for a source. */
+    if ((scene->separate_files || scene->close || scene->has_tracks) && !planner->paper &&
+        plan->learns_room && plan->unnamed && plan->stems == scene->channels &&
+        plan->rest == SD_REST_SHARED)
+        plan->rest = SD_REST_TO_OWNER;
+    if (plan->rest == SD_REST_TO_OWNER && scene->has_tracks && !plan->model)
+        keep_tracks_with_sources(planner);
+    SD_TRY(check_suitable(planner));
+    sd_settle_text(planner, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
+    if (tracks && plan->stems > scene->channels)
+        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
+                          "output=tracks needs a microphone for each of the %d stems, and the "
+                          "recording has %d; use output=images",
+                          plan->stems, scene->channels);
     return STEMD_OK;
 }

@@ -8,12 +8,14 @@
 #include "core/scene/scene.h"
 #include "core/source/network_model.h"
 #include "core/spatial/bands.h"
+#include "core/spatial/canceller.h"
 
 typedef enum {
     /* These set up what the next ones work on. */
     SD_STAGE_LOW_BAND,
     SD_STAGE_STFT,
     /* These improve the demixing matrices. */
+    SD_STAGE_CLUSTER_START,
     SD_STAGE_AUXIVA,
     SD_STAGE_ILRMA,
     SD_STAGE_IDLMA,
@@ -22,6 +24,7 @@ typedef enum {
     SD_STAGE_FASTMNMF,
     SD_STAGE_MNMF,
     SD_STAGE_DUONG,
+    SD_STAGE_CACGMM,
     SD_STAGE_PROJECTION_BACK,
     SD_STAGE_POLISH,
     SD_STAGE_NETWORK,
@@ -30,6 +33,14 @@ typedef enum {
     /* These improve the images. */
     SD_STAGE_CONSISTENCY,
     SD_STAGE_HIGH_BAND,
+    /* Every chain has this: it puts the images in the stems' order, and drops recalled excerpts. */
+    SD_STAGE_IDENTITY,
+    /* This ends the chain where fixed filters have done well enough. */
+    SD_STAGE_STILLNESS,
+    /* One of these gives second estimates, and the last makes the stems of both. */
+    SD_STAGE_CANCELLER,
+    SD_STAGE_FULL_RANK,
+    SD_STAGE_POSTFILTER,
 } sd_stage_kind;
 
 /* Each kind reads only the settings that concern it. */
@@ -38,6 +49,10 @@ typedef struct {
     double share; /* of a block's time, roughly */
     int iterations;
     sd_stft_shape stft;
+    size_t bins;  /* of the STFT to work on, from the lowest; 0 for all */
+    bool carries; /* stft and polish: a block starts from the last one's demixing matrices */
+    bool starts;  /* such a block does not need this stage */
+    double still_db, poor_db; /* stillness: the separation depths that are enough, and too little */
     bool principal_components; /* stft: where the demixer starts, rather than at W = I */
     size_t bases;
     sd_ggd ggd;
@@ -46,12 +61,12 @@ typedef struct {
     int refresh_every;   /* idlma and duong: iterations between passes of the network */
     int reference;       /* idlma and duong: the microphone that the network hears */
     bool as_published;   /* idlma: rescale by IDLMA equation 12 between phases, and align nothing */
-    bool close;          /* permutation: microphone k shows what source k is doing */
+    bool close;          /* permutation and postfilter: source k has microphone k */
     size_t taps;         /* polish */
     sd_stft_shape refit; /* polish: for projection back */
 } sd_stage;
 
-enum { SD_MAX_STAGES = 16 };
+enum { SD_MAX_STAGES = 20 };
 
 /* Where whatever the images miss of the recording goes. */
 typedef enum {
@@ -67,14 +82,21 @@ typedef struct {
     stemd_warnings warnings;
 
     stemd_layout layout;
-    int stems;    /* without `residual` */
+    /* The channels that the stages get, and a gain for each. Others are tracks to leave as they
+     * are. */
+    int channels, inputs[STEMD_MAX_CHANNELS];
+    float gains[STEMD_MAX_CHANNELS];
+    int stems;    /* that the stages make, without `residual` */
     int sources;  /* that the stages model: the stems, and perhaps one for the residual */
     bool unnamed; /* the engine decides which source is source1 */
     sd_rest rest;
-    bool learns_room; /* blocks begin with earlier excerpts of every source */
+    bool close_tracks; /* each stem is a close microphone, rid of its bleed */
+    bool learns_room;  /* blocks begin with earlier excerpts of every source */
 
     const sd_model *model; /* NULL if no stage needs one */
     sd_network_model network;
+    const char *postfilter; /* the name of its model */
+    sd_canceller_settings canceller;
     sd_band_split split;
     sd_imm_settings imm;
     uint64_t seed;
@@ -83,6 +105,11 @@ typedef struct {
     int stage_count;
 } sd_plan;
 
+static inline int sd_image_count(const sd_plan *plan)
+{
+    return plan->stems + (plan->rest == SD_REST_RESIDUAL);
+}
+
 /* What is asked for, and the models that may serve. They must outlive the plan. */
 typedef struct {
     const stemd_options *options;
@@ -90,6 +117,7 @@ typedef struct {
     sd_model *model;        /* the `model` option's, for methods that take one */
     sd_model *talker_model; /* for `auto` to use instead */
     bool classifies;        /* the scene should be measured with `model` as its classifier */
+    bool wants_tracks;      /* and with its tracks */
 } sd_request;
 
 /* Checks the options and loads the models. The caller frees the request even on failure. */

@@ -16,6 +16,7 @@ typedef enum {
     SD_MNMF,
     SD_FASTMNMF,
     SD_IMM,
+    SD_CACGMM,
     SD_METHOD_COUNT
 } sd_method;
 

@@ -32,6 +32,9 @@ static const stemd_method_info methods[SD_METHOD_COUNT] = {
     [SD_IMM] = {.name = "imm",
                 .summary = "A lead of any instrument, its accompaniment and its melody, by a "
                            "source/filter model."},
+    [SD_CACGMM] = {.name = "cacgmm",
+                   .summary =
+                       "Blind clustering by direction. Suits more talkers than microphones."},
 };
 
 const stemd_method_info *stemd_method_describe(size_t index)
@@ -91,6 +94,11 @@ static stemd_status load_model(sd_request *request, stemd_error *error)
     if (!sd_method_takes(sd_method_asked(request->options), STEMD_OPT_MODEL))
         return STEMD_OK;
     SD_TRY(sd_model_find(name ? name : DEFAULT_MODEL, request->runtime, &request->model, error));
+    if (request->model->architecture == SD_POSTFILTER)
+        return stemd_fail(
+            error, STEMD_ERR_OPTION,
+            "model %s is a post-filter, which jobs use unasked; it has no stems of its own",
+            request->model->info.name);
     return stems ? sd_stem_list_parse(request->model, stems, &list, error) : STEMD_OK;
 }
 
@@ -115,8 +123,12 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     const stemd_option_value *asked = options->values;
     sd_method method = sd_method_asked(options);
     bool named = asked[STEMD_OPT_STEMS].set, default_model = !asked[STEMD_OPT_MODEL].set;
+    const char *output = stemd_options_text(options, STEMD_OPT_OUTPUT);
+    request->wants_tracks = (output ? strcmp(output, "tracks") == 0 : separate_files) && !named &&
+                            method != SD_WIENER && method != SD_IMM &&
+                            strcmp(stemd_options_text(options, STEMD_OPT_PRESET), "paper") != 0;
     if (method == SD_AUTO) {
-        request->classifies = !separate_files || named || !default_model;
+        request->classifies = !(separate_files || request->wants_tracks) || named || !default_model;
         if (request->classifies && default_model && !named)
             return sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error);
     } else if (request->model) {

@@ -1,6 +1,7 @@
 #include "core/scene/scene.h"
 
 #include "core/scene/channels.h"
+#include "core/scene/coincidence.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -61,15 +62,19 @@ static stemd_status classify(const sd_context *context, sd_network *network, con
     return sd_network_shares(network, context, &sample, scene->class_shares);
 }
 
-static sd_capture capture_of(const sd_scene *scene, const sd_channel_relations *relations)
+/* False when out of memory. */
+static bool find_capture(const sd_signal *mix, const sd_channel_relations *relations,
+                         sd_scene *scene)
 {
-    if (relations->independent < 2)
-        return SD_CAPTURE_MONO;
+    bool room = !(scene->channel_mask & LOW_FREQUENCY_SPEAKER);
     bool stereo_file = scene->channels == 2 && !scene->separate_files;
-    if (scene->channel_mask & LOW_FREQUENCY_SPEAKER ||
-        (stereo_file && relations->phase_difference <= SPACED_PHASE_DIFFERENCE))
-        return SD_CAPTURE_STUDIO;
-    return SD_CAPTURE_MICROPHONES;
+    if (stereo_file && room && relations->phase_difference <= SPACED_PHASE_DIFFERENCE &&
+        !sd_is_coincident_pair(mix, scene->rate, &room))
+        return false;
+    scene->capture = relations->independent < 2 ? SD_CAPTURE_MONO
+                     : room                     ? SD_CAPTURE_MICROPHONES
+                                                : SD_CAPTURE_STUDIO;
+    return true;
 }
 
 stemd_status sd_scene_measure(const sd_context *context, const sd_signal *mix,
@@ -77,10 +82,10 @@ stemd_status sd_scene_measure(const sd_context *context, const sd_signal *mix,
 {
     assert(mix->channels == scene->channels && mix->length > 0);
     sd_channel_relations relations;
-    if (!sd_relate_channels(context->pool, mix, scene->rate, &relations))
+    if (!sd_relate_channels(context->pool, mix, scene->rate, &relations) ||
+        !find_capture(mix, &relations, scene))
         return sd_out_of_memory(context->error);
     scene->length = mix->length;
-    scene->capture = capture_of(scene, &relations);
     scene->close = relations.level_difference > CLOSE_LEVEL_DIFFERENCE;
     scene->independent = relations.independent;
     scene->dead_channel = relations.dead_channel;

@@ -3,6 +3,7 @@
 #define SD_SCENE_H
 
 #include "core/nn/network.h"
+#include "core/scene/tracks.h"
 
 typedef enum {
     SD_CAPTURE_MONO,        /* one channel, or copies of one */
@@ -27,6 +28,10 @@ typedef struct {
     double top_hz; /* above this there is nothing */
     /* Each of the classifier's classes as a share of the energy; zero without a classifier. */
     double class_shares[STEMD_MAX_SOURCES];
+
+    /* Measured on the whole recording, and only if it may be given as tracks. */
+    bool has_tracks;
+    sd_tracks tracks;
 } sd_scene;
 
 /* Fills in the measured part of `scene`. `classifier` may be NULL. */

@@ -26,6 +26,7 @@ typedef struct {
     const sd_spectrogram *spectra;
     int channel;
     float share;
+    float *scratch;
 } change;
 
 static void set_chunk(void *context, size_t chunk, int thread)
@@ -85,6 +86,45 @@ void sd_variances_raise(sd_variances *variances, float share)
 {
     sd_pool_run(variances->pool, SD_CHUNKS, raise_chunk,
                 &(change){.variances = variances, .share = share});
+}
+
+static void smooth_in_time(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const change *run = context;
+    size_t bin, end, last = run->variances->frames - 1;
+    for (sd_chunk_range(run->variances->bins, chunk, &bin, &end); bin < end; bin++) {
+        const float *row = sd_variances_row(run->variances, run->source, bin);
+        float *out = run->scratch + bin * run->variances->stride;
+        out[0] = row[0];
+        out[last] = row[last];
+        for (size_t j = 1; j < last; j++)
+            out[j] = 0.25F * (row[j - 1] + row[j + 1]) + 0.5F * row[j];
+    }
+}
+
+static void smooth_in_frequency(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const change *run = context;
+    size_t bin, end, bins = run->variances->bins, stride = run->variances->stride;
+    for (sd_chunk_range(bins, chunk, &bin, &end); bin < end; bin++) {
+        float *row = sd_variances_row(run->variances, run->source, bin);
+        const float *own = run->scratch + bin * stride, *below = own - (bin ? stride : 0),
+                    *above = own + (bin + 1 < bins ? stride : 0);
+        for (size_t j = 0; j < run->variances->frames; j++)
+            row[j] =
+                0.5F * row[j] + 0.25F * own[j] + 0.125F * (below[j] + above[j]) + LEAST_VARIANCE;
+    }
+}
+
+void sd_variances_smooth(sd_variances *variances, float *scratch)
+{
+    for (change run = {.variances = variances, .scratch = scratch}; run.source < variances->sources;
+         run.source++) {
+        sd_pool_run(variances->pool, SD_CHUNKS, smooth_in_time, &run);
+        sd_pool_run(variances->pool, SD_CHUNKS, smooth_in_frequency, &run);
+    }
 }
 
 static double observe(sd_source_model *base, const sd_tile *tile)

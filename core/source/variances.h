@@ -32,6 +32,10 @@ void sd_variances_clamp(sd_variances *variances, float share);
  * quiet top of the spectrum its detail. */
 void sd_variances_raise(sd_variances *variances, float share);
 
+/* Moves each variance half way to the mean of its neighbours in time and frequency, which keeps
+ * free variances from following every accident. `scratch` has room for one source's. */
+void sd_variances_smooth(sd_variances *variances, float *scratch);
+
 /* IDLMA's source model: output n is a generalised Gaussian with these variances r^2, and any
  * further outputs are steady background. It sees later changes to the variances. */
 typedef struct {

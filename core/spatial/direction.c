@@ -40,16 +40,18 @@ void sd_fit_steering_vector(const sd_direction_finder *finder, const float compl
 {
     size_t bins = finder->bins;
     double share[STEMD_MAX_CHANNELS] = {0};
+    double total = 1e-30;
     int nearest = 0;
     for (int c = 0; c < channels; c++) {
         for (size_t bin = 0; bin < bins; bin++)
-            share[c] += sd_power(columns[bin * channels + c]) / (double)bins;
+            share[c] += sd_power(columns[bin * channels + c]);
+        total += share[c];
         nearest = share[c] > share[nearest] ? c : nearest;
     }
     for (int c = 0; c < channels; c++) {
         double complex turn =
             c == nearest ? 1 : cexp(-I * gcc_phat_delay(finder, columns, channels, nearest, c));
-        double complex value = sqrt(share[c]);
+        double complex value = sqrt(share[c] / total);
         for (size_t bin = 0; bin < bins; bin++, value *= turn)
             steering[bin * channels + c] = (float complex)value;
     }

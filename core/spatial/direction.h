@@ -18,8 +18,9 @@ size_t sd_direction_fft_size(size_t bins);
 /* Check arena->failed. */
 sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd_arena *arena);
 
-/* `columns` and `steering` are bins x channels. Each of `columns` is one source's column of W^-1,
- * at unit length. Fills `steering`, also at unit length, with the best fit of gains and delays. */
+/* `columns` and `steering` are bins x channels. Each of `columns` is one source's mixing vector,
+ * whose length is its weight. Fills `steering`, at unit length, with the best fit of gains and
+ * delays. */
 void sd_fit_steering_vector(const sd_direction_finder *finder, const float complex *columns,
                             int channels, float complex *steering);
 

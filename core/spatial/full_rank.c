@@ -1,5 +1,6 @@
 #include "core/spatial/full_rank.h"
 
+#include "core/kernels/kernels.h"
 #include "core/spatial/full_rank_kernels.h"
 
 #include <string.h>
@@ -34,18 +35,52 @@ void sd_full_rank_init(sd_full_rank *model, const sd_demixer *demixer, int sourc
             sd_matrix_identity(x->channels, covariance_of(model, bin, n));
 }
 
+static void normalise(int size, sd_complex *r, double loading)
+{
+    double trace = 1e-100;
+    for (int a = 0; a < size; a++)
+        trace += creal(r[a * size + a]);
+    for (int i = 0; i < size * size; i++)
+        r[i] = r[i] * (size / trace) + (i % (size + 1) ? 0 : loading);
+}
+
 void sd_full_rank_normalise(sd_full_rank *model)
 {
-    int size = model->demixer->x.channels;
     for (size_t bin = 0; bin < model->variances.bins; bin++)
-        for (int n = 0; n < model->variances.sources; n++) {
-            sd_complex *r = covariance_of(model, bin, n);
-            double trace = 1e-100;
-            for (int a = 0; a < size; a++)
-                trace += creal(r[a * size + a]);
-            for (int i = 0; i < size * size; i++)
-                r[i] = r[i] * (size / trace) + (i % (size + 1) ? 0 : LOADING);
-        }
+        for (int n = 0; n < model->variances.sources; n++)
+            normalise(model->demixer->x.channels, covariance_of(model, bin, n), LOADING);
+}
+
+typedef struct {
+    const sd_full_rank *model;
+    int source;
+    const sd_spectrogram *image;
+} filtering;
+
+static void follow_chunk(void *context, size_t chunk, int thread)
+{
+    (void)thread;
+    const double loading = 1e-3; /* a demixer's image has rank one, which EM would never leave */
+    const filtering *run = context;
+    size_t bin, end, stride = run->image->stride;
+    int size = run->image->channels;
+    for (sd_chunk_range(run->image->bins, chunk, &bin, &end); bin < end; bin++) {
+        const float *image = sd_spectrogram_row(run->image, bin, 0);
+        float *variance = sd_variances_row(&run->model->variances, run->source, bin);
+        sd_complex *r = covariance_of(run->model, bin, run->source);
+        sd_demix_kernels()->correlate(&run->model->demixer->shape, image, image, r);
+        normalise(size, r, loading);
+        memset(variance, 0, stride * sizeof *variance);
+        for (const float *row = image; row < image + 2 * size * stride; row += stride)
+            sd_kernels()->multiply_add(variance, row, row, stride);
+        sd_kernels()->blend(variance, 0, variance, 1 / (float)size, stride);
+    }
+}
+
+void sd_full_rank_follow_image(sd_full_rank *model, int source, const sd_spectrogram *image)
+{
+    sd_pool_run(model->demixer->pool, SD_CHUNKS, follow_chunk,
+                &(filtering){.model = model, .source = source, .image = image});
 }
 
 void sd_full_rank_follow_demixer(sd_full_rank *model)
@@ -100,8 +135,8 @@ static void update_by_em(int size, sd_complex *r, sd_complex *numerator_sum,
         numerator_sum[i] += r[i];
 }
 
-/* Solves the Riccati equation R' denominator_sum R' = R numerator_sum R. With denominator_sum = L
- * L^H, L^H R' L is the square root of (R L)^H numerator_sum R L. */
+/* Solves the Riccati equation R' D R' = R N R, for the sums N and D. With D = L L^H, L^H R' L is
+ * the square root of (R L)^H N R L. */
 static void update_by_riccati(int size, sd_complex *r, sd_complex *numerator_sum,
                               const sd_complex *denominator_sum)
 {
@@ -153,6 +188,30 @@ static void sweep_given(void *context, size_t chunk, int thread)
     }
 }
 
+/* Each iteration updates R, then each variance by the multiplicative rule. */
+static void sweep_free(void *context, size_t chunk, int thread)
+{
+    sweep *run = context;
+    const sd_variances *variances = &run->model->variances;
+    size_t bin, end, stride = variances->stride, count = variances->sources * stride;
+    float *own = run->model->scratch + thread * scratch_floats(run->model);
+    for (sd_chunk_range(variances->bins, chunk, &bin, &end); bin < end; bin++) {
+        sd_full_rank_bin described = describe_bin(run->model, bin);
+        update_covariances(run->model, described, bin, true);
+        for (int n = 0; n < variances->sources; n++)
+            memcpy(own + n * stride, sd_variances_row(variances, n, bin), stride * sizeof *own);
+        described.shape.source_stride = stride;
+        described.variances = own;
+        described.numerator = own + count;
+        described.denominator = own + 2 * count;
+        run->costs[chunk] += sd_full_rank_kernels()->evaluate(&described);
+        for (int n = 0; n < variances->sources; n++)
+            sd_source_kernels()->nmf_update(
+                sd_variances_row(variances, n, bin), described.numerator + n * stride,
+                described.denominator + n * stride, 0.5F, variances->frames);
+    }
+}
+
 /* Fills the tile's numerators and denominators from the NMF as it stands. Returns the cost. */
 static double evaluate_tile(const sweep *run, const sd_tile *tile, bool learn_first)
 {
@@ -200,16 +259,20 @@ static void sweep_low_rank(void *context, size_t chunk, int thread)
     }
 }
 
-stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context, sd_nmf *nmf,
-                                  int iterations)
+stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context,
+                                  sd_variance_model kind, sd_nmf *nmf, int iterations)
 {
+    static const sd_task sweeps[] = {[SD_FIXED_VARIANCES] = sweep_given,
+                                     [SD_FREE_VARIANCES] = sweep_free,
+                                     [SD_LOW_RANK_VARIANCES] = sweep_low_rank};
+    assert((kind == SD_LOW_RANK_VARIANCES) == (nmf != NULL));
     sd_new_phase(context);
     /* An NMF iteration updates bases, activations, then R; each sweep ends one and starts the next.
      */
     for (int done = nmf ? -1 : 0; done < iterations; done++) {
         SD_TRY(sd_progress(context, done + 1, iterations + 1));
         sweep run = {.model = model, .nmf = nmf, .learns_covariances = done >= 0};
-        sd_pool_run(context->pool, SD_CHUNKS, nmf ? sweep_low_rank : sweep_given, &run);
+        sd_pool_run(context->pool, SD_CHUNKS, sweeps[kind], &run);
         if (nmf)
             sd_nmf_update_activations(nmf);
         for (int chunk = 1; chunk < SD_CHUNKS; chunk++)
@@ -220,20 +283,14 @@ stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context
     return STEMD_OK;
 }
 
-typedef struct {
-    const sd_full_rank *model;
-    int source;
-    sd_spectrogram *out;
-} filtering;
-
 static void filter_chunk(void *context, size_t chunk, int thread)
 {
     (void)thread;
     const filtering *run = context;
     size_t bin, end;
-    for (sd_chunk_range(run->out->bins, chunk, &bin, &end); bin < end; bin++) {
+    for (sd_chunk_range(run->image->bins, chunk, &bin, &end); bin < end; bin++) {
         sd_full_rank_bin described = describe_bin(run->model, bin);
-        described.image = sd_spectrogram_row(run->out, bin, 0);
+        described.image = sd_spectrogram_row(run->image, bin, 0);
         described.imaged = run->source;
         sd_full_rank_kernels()->evaluate(&described);
     }
@@ -241,6 +298,6 @@ static void filter_chunk(void *context, size_t chunk, int thread)
 
 void sd_full_rank_image(const void *model, int source, sd_spectrogram *out)
 {
-    filtering run = {.model = model, .source = source, .out = out};
+    filtering run = {.model = model, .source = source, .image = out};
     sd_pool_run(run.model->demixer->pool, SD_CHUNKS, filter_chunk, &run);
 }

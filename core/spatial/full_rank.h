@@ -22,13 +22,19 @@ void sd_full_rank_init(sd_full_rank *model, const sd_demixer *demixer, int sourc
 /* Starts each source's R near the direction of the demixer's output of that number instead. */
 void sd_full_rank_follow_demixer(sd_full_rank *model);
 
+/* Starts one source's R and variances from an estimate of its image. */
+void sd_full_rank_follow_image(sd_full_rank *model, int source, const sd_spectrogram *image);
+
 /* Gives each R the trace of the identity. This changes the cost, so it belongs between phases. */
 void sd_full_rank_normalise(sd_full_rank *model);
 
-/* One phase of the cost log. Without `nmf`, the variances stay and R follows
- * Duong's EM. With it, they follow the NMF, and R follows Sawada's update (2013). */
-stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context, sd_nmf *nmf,
-                                  int iterations);
+/* What the variances do. With an NMF, R follows Sawada's update (2013), and otherwise Duong's EM.
+ */
+typedef enum { SD_FIXED_VARIANCES, SD_FREE_VARIANCES, SD_LOW_RANK_VARIANCES } sd_variance_model;
+
+/* One phase of the cost log. `nmf` is only for SD_LOW_RANK_VARIANCES. */
+stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context,
+                                  sd_variance_model kind, sd_nmf *nmf, int iterations);
 
 /* The multichannel Wiener estimate of one source of an sd_full_rank; `out` is shaped like the
  * spectrogram. */

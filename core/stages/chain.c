@@ -1,139 +1,24 @@
-#include "core/spatial/consistency.h"
-#include "core/spatial/panning.h"
+/* What happens to a block before and after the plan's stages. */
+#include "core/stages/completion.h"
 #include "core/stages/stages.h"
 
+#include <math.h>
 #include <string.h>
 
-stemd_status sd_make_images(sd_workspace *work)
-{
-    for (int k = 0; k < work->plan->stems + (work->plan->rest == SD_REST_RESIDUAL); k++)
-        work->images[k] =
-            sd_signal_buffer(work->block->arena, work->mix.channels, work->mix.length);
-    return work->block->arena->failed ? sd_out_of_memory(work->context->error) : STEMD_OK;
-}
+/* A source's excerpt takes a tenth of the longest block, and all of them at most a third. */
+enum { EXCERPT_PARTS = 10, RECALLED_PARTS = 3 };
 
-static stemd_status low_band(sd_workspace *work, const sd_stage *stage)
-{
-    (void)stage;
-    return sd_bands_split(&work->bands, work->context, &work->plan->split, &work->block->mix,
-                          &work->mix);
-}
-
-static stemd_status high_band(sd_workspace *work, const sd_stage *stage)
-{
-    sd_signal low_images[STEMD_MAX_STEMS];
-    memcpy(low_images, work->images, sizeof low_images);
-    work->mix = work->block->mix;
-    SD_TRY(sd_make_images(work));
-    return sd_bands_join(&work->bands, work->context, &work->mix, low_images, work->plan->sources,
-                         stage->iterations, work->images);
-}
-
-static stemd_status consistency(sd_workspace *work, const sd_stage *stage)
-{
-    return sd_enforce_consistency(work->context, stage->stft, &work->mix, work->images,
-                                  work->plan->sources);
-}
-
-/* The last stem of a complete set is what the others leave, which is quicker to find. */
-static int masked_stems(const sd_plan *plan)
-{
-    return plan->stems - (plan->rest != SD_REST_RESIDUAL);
-}
-
-static stemd_status complete_masked(const sd_workspace *work)
-{
-    int count = masked_stems(work->plan);
-    if (count < work->plan->stems)
-        sd_signal_remainder(work->context->pool, &work->images[count], &work->mix, work->images,
-                            count);
-    return STEMD_OK;
-}
-
-static stemd_status network(sd_workspace *work, const sd_stage *stage)
-{
-    (void)stage;
-    SD_TRY(sd_make_images(work));
-    SD_TRY(sd_network_estimate(&work->chain->network, work->context, &work->mix,
-                               work->plan->network.classes, masked_stems(work->plan),
-                               work->images));
-    return complete_masked(work);
-}
-
-static stemd_status panning(sd_workspace *work, const sd_stage *stage)
-{
-    const sd_network *model = &work->chain->network;
-    sd_masks masks;
-    SD_TRY(sd_begin_stage(work->context, "network", stage->share / 2));
-    SD_TRY(sd_network_masks(model, work->context, &work->mix, &masks, &work->scratch));
-    SD_TRY(sd_begin_stage(work->context, "panning", stage->share / 2));
-    SD_TRY(sd_make_images(work));
-    SD_TRY(sd_panning_filter(work->context, model, &work->mix, &masks, stage->iterations,
-                             work->plan->network.classes, masked_stems(work->plan), work->images));
-    return complete_masked(work);
-}
-
-static stemd_status imm(sd_workspace *work, const sd_stage *stage)
-{
-    (void)stage;
-    SD_TRY(sd_make_images(work));
-    return sd_imm_separate(&work->chain->imm, work->context, &work->mix, work->block->start,
-                           work->block->overlap, work->images, &work->scratch);
-}
-
-/* A stage with no name here has several parts, and names them itself. */
-static const struct {
-    const char *name;
-    sd_stage_function *run;
-} STAGES[] = {
-    [SD_STAGE_LOW_BAND] = {.name = "low_band", .run = low_band},
-    [SD_STAGE_STFT] = {.name = "stft", .run = sd_stage_stft},
-    [SD_STAGE_AUXIVA] = {.name = "auxiva", .run = sd_stage_auxiva},
-    [SD_STAGE_ILRMA] = {.name = "ilrma", .run = sd_stage_ilrma},
-    [SD_STAGE_IDLMA] = {.name = NULL, .run = sd_stage_idlma},
-    [SD_STAGE_PERMUTATION] = {.name = "permutation", .run = sd_stage_permutation},
-    [SD_STAGE_FASTMNMF] = {.name = "fastmnmf", .run = sd_stage_fastmnmf},
-    [SD_STAGE_MNMF] = {.name = "mnmf", .run = sd_stage_mnmf},
-    [SD_STAGE_DUONG] = {.name = NULL, .run = sd_stage_duong},
-    [SD_STAGE_PROJECTION_BACK] = {.name = "projection_back", .run = sd_stage_projection_back},
-    [SD_STAGE_POLISH] = {.name = "polish", .run = sd_stage_polish},
-    [SD_STAGE_NETWORK] = {.name = "network", .run = network},
-    [SD_STAGE_PANNING] = {.name = NULL, .run = panning},
-    [SD_STAGE_IMM] = {.name = NULL, .run = imm},
-    [SD_STAGE_CONSISTENCY] = {.name = "consistency", .run = consistency},
-    [SD_STAGE_HIGH_BAND] = {.name = "high_band", .run = high_band},
-};
-
-stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *images)
-{
-    const sd_plan *plan = chain->plan;
-    sd_workspace work = {.chain = chain,
-                         .plan = plan,
-                         .context = chain->context,
-                         .block = block,
-                         .mix = block->mix,
-                         .images = images,
-                         .random = {plan->seed}};
-    stemd_status status = STEMD_OK;
-    memset(images, 0, STEMD_MAX_STEMS * sizeof *images);
-    for (const sd_stage *stage = plan->stages; !status && stage < plan->stages + plan->stage_count;
-         stage++) {
-        if (STAGES[stage->kind].name)
-            status = sd_begin_stage(work.context, STAGES[stage->kind].name, stage->share);
-        if (!status)
-            status = STAGES[stage->kind].run(&work, stage);
-        sd_arena_free(&work.scratch);
-    }
-    sd_stft_destroy(work.stft);
-    sd_arena_free(&work.spectra);
-    sd_bands_free(&work.bands);
-    return status;
-}
-
-stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_context *context)
+stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_context *context,
+                           size_t longest)
 {
     *chain = (sd_chain){.plan = plan, .context = context};
-    if (plan->stages->kind == SD_STAGE_IMM)
+    if (plan->learns_room && longest)
+        sd_excerpts_init(&chain->excerpts, plan->stems, plan->channels,
+                         longest / SD_MAX(EXCERPT_PARTS, RECALLED_PARTS * plan->stems),
+                         &chain->arena);
+    if (chain->arena.failed)
+        return sd_out_of_memory(context->error);
+    if (plan->imm.rate)
         return sd_imm_init(&chain->imm, context, &plan->imm);
     return plan->model
                ? sd_network_init(&chain->network, context, plan->model, plan->split.low_rate)
@@ -144,4 +29,135 @@ void sd_chain_free(sd_chain *chain)
 {
     sd_network_free(&chain->network);
     sd_imm_free(&chain->imm);
+    sd_model_destroy(chain->postfilter);
+    sd_arena_free(&chain->arena);
+}
+
+/* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
+ * be demixed there, and it would mislead the method about the rest. */
+static void keep_common_span(const sd_signal *mix, int rate)
+{
+    size_t first = 0, end = mix->length;
+    for (int c = 0; c < mix->channels; c++) {
+        size_t from = 0, to = mix->length;
+        while (from < to && mix->channel[c][from] == 0)
+            from++;
+        while (to > from && mix->channel[c][to - 1] == 0)
+            to--;
+        if (to > from) {
+            first = SD_MAX(first, from);
+            end = SD_MIN(end, to);
+        }
+    }
+    for (int c = 0; end > first + rate && c < mix->channels; c++) {
+        memset(mix->channel[c], 0, first * sizeof(float));
+        memset(mix->channel[c] + end, 0, (mix->length - end) * sizeof(float));
+    }
+}
+
+/* Fills work->whole with any excerpts and then `fresh`, at the plan's gains and at unit power.
+ * False for a silent block. */
+static bool fill_block(sd_workspace *work, const sd_signal *fresh)
+{
+    const sd_plan *plan = work->plan;
+    sd_pool *pool = work->context->pool;
+    sd_signal recalled = sd_signal_part(&work->whole, 0, work->recalled),
+              heard = sd_signal_part(&work->whole, work->recalled, fresh->length);
+    double power = 0;
+    for (int c = 0; c < fresh->channels; c++) {
+        sd_signal channel = sd_signal_channel(fresh, c);
+        power += sd_signal_power(pool, &channel) * plan->gains[c] * plan->gains[c];
+    }
+    if (power < SD_SILENT_POWER)
+        return false;
+    if (recalled.length)
+        sd_excerpts_recall(&work->chain->excerpts, pool, &recalled);
+    double energy = power / fresh->channels * (double)heard.length +
+                    sd_signal_power(pool, &recalled) * (double)recalled.length;
+    work->scale = (float)sqrt((double)work->whole.length / energy);
+    sd_signal_blend(pool, &recalled, 0, &recalled, work->scale);
+    for (int c = 0; c < fresh->channels; c++) {
+        sd_signal from = sd_signal_channel(fresh, c), to = sd_signal_channel(&heard, c);
+        work->scales[c] = work->scale * plan->gains[c];
+        sd_signal_blend(pool, &to, 0, &from, work->scales[c]);
+    }
+    if (plan->rest == SD_REST_TO_OWNER)
+        keep_common_span(&heard, plan->layout.rate);
+    return true;
+}
+
+static stemd_status run_stages(sd_workspace *work)
+{
+    const sd_plan *plan = work->plan;
+    stemd_status status = STEMD_OK;
+    work->mix = work->whole;
+    for (int i = 0; !status && !work->finished && i < plan->stage_count; i++) {
+        status = sd_run_stage(work, &plan->stages[i]);
+        sd_arena_free(&work->scratch);
+    }
+    sd_stft_destroy(work->stft);
+    sd_arena_free(&work->spectra);
+    sd_bands_free(&work->bands);
+    return status;
+}
+
+/* A track that no stage touches is a copy of its channel. */
+static void pick_stems(const sd_plan *plan, const sd_block *block, const sd_signal *images,
+                       sd_signal *stems)
+{
+    const stemd_layout *layout = &plan->layout;
+    for (int k = 0, used = 0; k < layout->count; k++) {
+        if (layout->stems[k].microphone < 0) {
+            stems[k] = images[k];
+        } else if (images && used < plan->stems && plan->inputs[used] == k) {
+            stems[k] = sd_signal_channel(&images[used], used);
+            used++;
+        } else {
+            stems[k] = sd_signal_buffer(block->arena, 1, block->fresh.length);
+            if (!block->arena->failed)
+                memcpy(stems[k].channel[0], block->fresh.channel[k],
+                       stems[k].length * sizeof(float));
+        }
+    }
+}
+
+static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *images)
+{
+    const sd_plan *plan = chain->plan;
+    sd_signal fresh = {.channels = plan->channels, .length = block->fresh.length};
+    for (int c = 0; c < fresh.channels; c++)
+        fresh.channel[c] = block->fresh.channel[plan->inputs[c]];
+    size_t recalled = chain->heard_sound ? chain->excerpts.stems * chain->excerpts.excerpt : 0;
+    sd_workspace work = {
+        .chain = chain,
+        .plan = plan,
+        .context = chain->context,
+        .block = block,
+        .whole = sd_signal_buffer(block->arena, fresh.channels, recalled + fresh.length),
+        .recalled = recalled,
+        .images = images,
+        .random = {plan->seed}};
+    if (block->arena->failed)
+        return sd_out_of_memory(chain->context->error);
+    if (!fill_block(&work, &fresh)) {
+        for (int k = 0; k < sd_image_count(plan); k++)
+            images[k] = sd_signal_alloc(block->arena, fresh.channels, fresh.length);
+        return STEMD_OK;
+    }
+    SD_TRY(run_stages(&work));
+    chain->heard_sound = true;
+    SD_TRY(sd_begin_stage(chain->context, "encode", 0));
+    return sd_complete_images(chain->context, plan, &fresh, work.scales, images);
+}
+
+stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems)
+{
+    sd_signal images[STEMD_MAX_STEMS] = {0};
+    bool separates = chain->plan->stage_count > 0;
+    if (separates)
+        SD_TRY(separate(chain, block, images));
+    else
+        chain->heard_sound = true;
+    pick_stems(chain->plan, block, separates ? images : NULL, stems);
+    return block->arena->failed ? sd_out_of_memory(chain->context->error) : STEMD_OK;
 }

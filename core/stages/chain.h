@@ -2,14 +2,23 @@
 #ifndef SD_CHAIN_H
 #define SD_CHAIN_H
 
+#include "core/dsp/matrix.h"
+#include "core/nn/postfilter.h"
 #include "core/plan/plan.h"
+#include "core/stages/excerpts.h"
 
 typedef struct {
-    sd_signal mix;   /* never silent; scaled to unit power, so that floors can be constants */
-    int64_t start;   /* its first fresh sample's position in the recording */
+    sd_signal fresh; /* as it was recorded */
+    int64_t start;   /* its first sample's position in the recording */
     size_t overlap;  /* leading samples that the previous block also held */
+    bool last;
     sd_arena *arena; /* freed after the block */
 } sd_block;
+
+/* Gets what the post-filter would, and the factor by which each of the plan's channels was scaled.
+ */
+typedef stemd_status sd_candidate_observer(void *context, sd_candidates *sources, int count,
+                                           const float *scales);
 
 /* What lasts from block to block. */
 typedef struct {
@@ -17,14 +26,25 @@ typedef struct {
     const sd_context *context;
     sd_network network;
     sd_imm imm;
+    sd_model *postfilter; /* loaded by the first block that needs it */
+    sd_excerpts excerpts;
+    sd_complex *demixing; /* the last block's matrices, or NULL */
+    bool heard_sound;
+    double doubt; /* the amplitude of the blocks that separated poorly, less that of the others */
+    sd_arena arena;
+
+    /* For training: if set, it is called in place of the post-filter. */
+    sd_candidate_observer *observer;
+    void *observer_context;
 } sd_chain;
 
-/* `plan` and `context` must outlive it. The caller frees it even on failure; zeroed is fine too. */
-stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_context *context);
+/* `plan` and `context` must outlive it. `longest` is the most samples in a block, or 0 if there
+ * will be only one. The caller frees it even on failure; zeroed is fine too. */
+stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_context *context,
+                           size_t longest);
 void sd_chain_free(sd_chain *chain);
 
-/* Gives an image like block->mix for each of the plan's stems, and room for one more if there is a
- * residual. They belong to block->arena. */
-stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *images);
+/* Gives each stem of plan->layout for this block, in block->arena. */
+stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems);
 
 #endif

@@ -35,7 +35,8 @@ stemd_status sd_stage_mnmf(sd_workspace *work, const sd_stage *stage)
     SD_TRY(sd_start_nmf(work, &nmf, work->plan->sources, stage->bases, GAUSSIAN_EXPONENT));
     if (stage->from_demixer)
         sd_full_rank_follow_demixer(&model);
-    SD_TRY(sd_full_rank_iterate(&model, work->context, &nmf, stage->iterations));
+    SD_TRY(sd_full_rank_iterate(&model, work->context, SD_LOW_RANK_VARIANCES, &nmf,
+                                stage->iterations));
     return sd_synthesise_images(work, sd_full_rank_image, &model);
 }
 
@@ -61,7 +62,7 @@ stemd_status sd_stage_duong(sd_workspace *work, const sd_stage *stage)
         SD_TRY(sd_refresh_variances(work, stage, done ? &estimates : NULL, &model.variances,
                                     share / 2));
         SD_TRY(sd_begin_stage(work->context, "duong", share / 2));
-        SD_TRY(sd_full_rank_iterate(&model, work->context, NULL, count));
+        SD_TRY(sd_full_rank_iterate(&model, work->context, SD_FIXED_VARIANCES, NULL, count));
     }
     return sd_synthesise_images(work, sd_full_rank_image, &model);
 }

@@ -1,9 +1,10 @@
 /* The stages whose spatial model is a demixing matrix in each bin. */
 #include "core/source/flat.h"
-#include "core/spatial/permutation.h"
 #include "core/spatial/polish.h"
 #include "core/spatial/refit.h"
 #include "core/stages/stages.h"
+
+#include <string.h>
 
 /* How many of the demixer's outputs are sources rather than background. */
 static int demixed_sources(const sd_workspace *work)
@@ -15,12 +16,14 @@ stemd_status sd_stage_stft(sd_workspace *work, const sd_stage *stage)
 {
     const sd_context *context = work->context;
     const sd_signal *mix = &work->mix;
+    sd_stft_destroy(work->stft);
     const sd_stft *stft = work->stft = sd_stft_of_shape(stage->stft, context->pool);
     if (!stft)
         return sd_out_of_memory(context->error);
-    size_t frames = sd_stft_frames(stft, mix->length);
-    sd_spectrogram x = sd_spectrogram_alloc(&work->spectra, stft->bins, frames, mix->channels);
-    work->spare = sd_spectrogram_alloc(&work->spectra, stft->bins, frames, mix->channels);
+    size_t frames = sd_stft_frames(stft, mix->length),
+           bins = stage->bins ? stage->bins : stft->bins;
+    sd_spectrogram x = sd_spectrogram_alloc(&work->spectra, bins, frames, mix->channels);
+    work->spare = sd_spectrogram_alloc(&work->spectra, bins, frames, mix->channels);
     if (work->spectra.failed)
         return sd_out_of_memory(context->error);
     sd_stft_forward(stft, mix, &x);
@@ -33,11 +36,19 @@ stemd_status sd_stage_stft(sd_workspace *work, const sd_stage *stage)
         return stemd_fail(context->error, STEMD_ERR_OPTION,
                           "the start must have %zu bins and %zu frames", x.bins, frames);
     const sd_complex *given = start ? (const sd_complex *)start->demixing : NULL;
+    if (stage->carries)
+        given = work->chain->demixing;
     for (size_t bin = 0; given && bin < x.bins; bin++)
         sd_demixer_set(&work->demixer, bin, given + bin * x.channels * x.channels);
     if (!given && stage->principal_components)
         sd_demixer_start_from_components(&work->demixer);
     return STEMD_OK;
+}
+
+void sd_free_spectra(sd_workspace *work)
+{
+    sd_arena_free(&work->spectra);
+    work->clusters = (sd_variances){0};
 }
 
 stemd_status sd_stage_auxiva(sd_workspace *work, const sd_stage *stage)
@@ -68,7 +79,7 @@ stemd_status sd_stage_ilrma(sd_workspace *work, const sd_stage *stage)
                  : sd_out_of_memory(work->context->error);
 }
 
-static stemd_status align(sd_workspace *work, const sd_variances *guide, sd_guide_role role)
+stemd_status sd_align_outputs(sd_workspace *work, const sd_variances *guide, sd_guide_role role)
 {
     if (!sd_align_permutations(&work->demixer, demixed_sources(work), guide, role))
         return sd_out_of_memory(work->context->error);
@@ -79,7 +90,8 @@ static stemd_status align(sd_workspace *work, const sd_variances *guide, sd_guid
 stemd_status sd_stage_permutation(sd_workspace *work, const sd_stage *stage)
 {
     if (!stage->close)
-        return align(work, NULL, SD_GUIDE_HINTS);
+        return sd_align_outputs(work, work->clusters.values ? &work->clusters : NULL,
+                                SD_GUIDE_HINTS);
     /* Close microphones are a guide in themselves, even to a talker who has yet to speak. */
     const sd_spectrogram *x = &work->demixer.x;
     sd_variances powers = sd_variances_alloc(x, x->channels, work->context->pool, &work->scratch);
@@ -87,7 +99,7 @@ stemd_status sd_stage_permutation(sd_workspace *work, const sd_stage *stage)
         return sd_out_of_memory(work->context->error);
     for (int c = 0; c < x->channels; c++)
         sd_variances_set(&powers, c, x, c);
-    return align(work, &powers, SD_GUIDE_LEADS);
+    return sd_align_outputs(work, &powers, SD_GUIDE_LEADS);
 }
 
 stemd_status sd_refresh_variances(sd_workspace *work, const sd_stage *stage,
@@ -127,7 +139,7 @@ stemd_status sd_stage_idlma(sd_workspace *work, const sd_stage *stage)
         if (stage->as_published)
             continue;
         SD_TRY(sd_begin_stage(context, "permutation", 0));
-        SD_TRY(align(work, &variances, SD_GUIDE_HINTS));
+        SD_TRY(sd_align_outputs(work, &variances, SD_GUIDE_HINTS));
     }
     return STEMD_OK;
 }
@@ -140,7 +152,7 @@ stemd_status sd_synthesise_images(sd_workspace *work, sd_imager imager, const vo
         imager(model, n, &work->spare);
         sd_stft_inverse(work->stft, &work->spare, &work->images[n]);
     }
-    sd_arena_free(&work->spectra);
+    sd_free_spectra(work);
     return STEMD_OK;
 }
 
@@ -155,14 +167,28 @@ stemd_status sd_stage_projection_back(sd_workspace *work, const sd_stage *stage)
     return sd_synthesise_images(work, project_back, &work->demixer);
 }
 
+static stemd_status carry_demixing(const sd_workspace *work)
+{
+    sd_chain *chain = work->chain;
+    size_t count = work->demixer.x.bins * work->mix.channels * work->mix.channels;
+    if (!chain->demixing)
+        chain->demixing = sd_arena_alloc(&chain->arena, count, sizeof *chain->demixing);
+    if (!chain->demixing)
+        return sd_out_of_memory(work->context->error);
+    memcpy(chain->demixing, work->demixer.w, count * sizeof *chain->demixing);
+    return STEMD_OK;
+}
+
 stemd_status sd_stage_polish(sd_workspace *work, const sd_stage *stage)
 {
+    if (stage->carries && !work->block->last)
+        SD_TRY(carry_demixing(work));
     sd_signal outputs = sd_signal_buffer(&work->scratch, work->mix.channels, work->mix.length);
     if (work->scratch.failed)
         return sd_out_of_memory(work->context->error);
     sd_demixer_outputs(&work->demixer, &work->spare);
     sd_stft_inverse(work->stft, &work->spare, &outputs);
-    sd_arena_free(&work->spectra);
+    sd_free_spectra(work);
     sd_polish_settings settings = {
         .iterations = stage->iterations, .taps = stage->taps, .window = stage->stft.size};
     SD_TRY(sd_polish(work->context, &settings, &outputs));

@@ -3,7 +3,7 @@
 #define SD_STAGES_H
 
 #include "core/source/nmf.h"
-#include "core/spatial/demixer.h"
+#include "core/spatial/permutation.h"
 #include "core/stages/chain.h"
 
 /* One block on its way down the chain. */
@@ -12,15 +12,22 @@ typedef struct {
     const sd_plan *plan;
     const sd_context *context;
     const sd_block *block;
-    sd_signal mix;     /* the band that is being worked on */
-    sd_signal *images; /* of `mix`, once a stage has made them */
+    sd_signal whole; /* `recalled` samples of excerpts and then the block, at unit power */
+    size_t recalled;
+    float scale,
+        scales[STEMD_MAX_CHANNELS]; /* the factor that took, and that times each channel's gain */
+    sd_signal mix;                  /* the band and span of `whole` that is being worked on */
+    sd_signal *images;              /* of `mix`, once a stage has made them */
+    sd_signal second[STEMD_MAX_SOURCES]; /* other estimates, for the post-filter */
+    bool finished;                       /* the later stages would gain nothing */
     sd_bands bands;
     sd_random random;
 
     /* From the STFT stage until there are images. */
     sd_stft *stft;
     sd_demixer demixer;
-    sd_spectrogram spare; /* shaped like the demixer's */
+    sd_spectrogram spare;  /* shaped like the demixer's */
+    sd_variances clusters; /* each source's power, if a stage has clustered the points */
     sd_arena spectra;
 
     sd_arena scratch; /* freed after each stage */
@@ -31,6 +38,17 @@ typedef stemd_status sd_stage_function(sd_workspace *work, const sd_stage *stage
 sd_stage_function sd_stage_stft, sd_stage_auxiva, sd_stage_ilrma, sd_stage_idlma,
     sd_stage_permutation, sd_stage_projection_back, sd_stage_polish;
 sd_stage_function sd_stage_fastmnmf, sd_stage_mnmf, sd_stage_duong;
+sd_stage_function sd_stage_cacgmm, sd_stage_cluster_start;
+sd_stage_function sd_stage_identity, sd_stage_stillness, sd_stage_canceller, sd_stage_full_rank,
+    sd_stage_postfilter;
+
+sd_stage_function sd_run_stage;
+
+/* Frees all that lasts from the STFT stage until there are images. */
+void sd_free_spectra(sd_workspace *work);
+
+/* Aligns the demixer's permutations and rescales its outputs. `guide` may be NULL. */
+stemd_status sd_align_outputs(sd_workspace *work, const sd_variances *guide, sd_guide_role role);
 
 /* Makes work->images, with samples yet to be set. Asking late lets them take memory that earlier
  * stages have freed. */

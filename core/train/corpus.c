@@ -46,7 +46,7 @@ static stemd_status visit_file(const char *path, int rate, sd_recording_visitor 
     size_t length = 0;
     stemd_status status = read_mono(&reader, &mono, &length, error);
     if (!status) {
-        size_t new_length = (size_t)((double)length * rate / reader.rate) + 1;
+        size_t new_length = (size_t)ceil((double)length * rate / reader.rate);
         resampled = malloc(new_length * sizeof *resampled);
         status = resampled && sd_resample(mono, length, reader.rate, resampled, new_length, rate)
                      ? visit(context, resampled, new_length, error)
@@ -128,4 +128,31 @@ stemd_status sd_corpus_load(const stemd_training *training, sd_recipe *recipe, i
             reel->training_length = (size_t)((double)reel->length * (1 - recipe->validation_share));
         }
     return STEMD_OK;
+}
+
+void sd_corpus_play(const sd_set *set, sd_random *random, const sd_playback *playback, float *out,
+                    size_t length)
+{
+    const sd_reel *reel = set->reels;
+    double total = 0;
+    for (int i = 0; i < set->reel_count; i++)
+        if (sd_random_picks(random, set->reels[i].weight, &total))
+            reel = &set->reels[i];
+    size_t first = playback->validation ? reel->training_length : 0;
+    double span =
+        (double)((playback->validation ? reel->length : reel->training_length) - first) - 4;
+    double speed = exp2(sd_random_uniform(random, -set->semitones, set->semitones) / 12);
+    double step = playback->step * (playback->speed ? playback->speed : speed);
+    double position = sd_random_uniform(random, 0, span);
+    if (playback->grid)
+        position = fmax(position - fmod(position + (double)first, playback->grid), 0);
+    for (size_t t = 0; t < length; t++) {
+        int64_t whole = (int64_t)position;
+        const int16_t *near = reel->samples + first + whole;
+        out[t] = sd_cubic((const float[]){near[0], near[1], near[2], near[3]},
+                          (float)(position - (double)whole));
+        position += step;
+        if (position >= span)
+            position = 0;
+    }
 }

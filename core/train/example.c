@@ -194,11 +194,65 @@ static double run_paper_mlp(sd_example *example, sd_random *random, bool validat
     return loss;
 }
 
+/* ---- post-filter ---- */
+
+void sd_example_init_postfilter(sd_example *example, const sd_scene_pool *scenes, sd_arena *arena)
+{
+    *example = (sd_example){.model = scenes->model, .scenes = scenes};
+    sd_pass_alloc(&example->pass, scenes->model->graphs, scenes->recipe->frames, true, arena);
+}
+
+/* As for masks, the error's root is taken over the whole excerpt and at each point. Both are
+ * relative to the best that the source has without the post-filter, so that keeping a clean track
+ * clean counts as much as cleaning a poor one. */
+static double run_postfilter(sd_example *example, sd_random *random, bool validation,
+                             float *gradient)
+{
+    enum { BANDS = SD_POSTFILTER_BANDS, OUTPUTS = SD_POSTFILTER_OUTPUTS };
+    const float least_of_excerpt = 0.05F, least_of_point = 1e-5F, point_weight = 0.5F;
+    const sd_model *model = example->model;
+    const sd_pooled_source *source = sd_scene_pool_draw(example->scenes, random, validation);
+    size_t frames = example->scenes->recipe->frames, points = frames * BANDS;
+    size_t first = sd_random_below(random, source->statistics.frames - frames + 1);
+    sd_postfilter_features(&source->statistics, first, frames, example->pass.value[0]);
+    const float *output = sd_graph_forward(model->graphs, model->weights, &example->pass, frames);
+    float *output_gradient = example->pass.gradient[model->graphs->layer_count];
+    float by_point = point_weight / source->error_magnitude / (float)points, by_total = 0;
+    double power = 0, magnitude = 0, root = 0;
+    /* The first pass finds the total error, which the second pass's gradients need. */
+    for (int pass = 0; pass < 1 + (gradient != NULL); pass++) {
+        for (size_t i = 0; i < points; i++) {
+            sd_gains gains = sd_postfilter_gains(output + i * OUTPUTS), by_gains;
+            float error =
+                least_of_point * source->error_power +
+                sd_postfilter_error(sd_band_products(&source->statistics, first + i / BANDS),
+                                    i % BANDS, gains, &by_gains);
+            if (pass == 0) {
+                power += error;
+                magnitude += sqrtf(error);
+                continue;
+            }
+            float factor = by_total + by_point / sqrtf(error);
+            by_gains = (sd_gains){
+                .g = factor * by_gains.g, .a = factor * by_gains.a, .b = factor * by_gains.b};
+            sd_postfilter_gains_backward(output + i * OUTPUTS, gains, by_gains,
+                                         output_gradient + i * OUTPUTS);
+        }
+        root = sqrt(power / (double)points / source->error_power + least_of_excerpt);
+        by_total = (float)(1 / (root * (double)points * source->error_power));
+    }
+    if (gradient)
+        sd_graph_backward(model->graphs, model->weights, &example->pass, frames, gradient);
+    return root + by_point * magnitude;
+}
+
 double sd_example_run(sd_example *example, uint64_t seed, bool validation, float *gradient)
 {
     sd_random random = {seed};
     random.state = sd_random_bits(&random);
-    return example->model->architecture == SD_DUAL_PATH
-               ? run_dual_path(example, &random, validation, gradient)
-               : run_paper_mlp(example, &random, validation, gradient);
+    static double (*const runs[])(sd_example *, sd_random *, bool,
+                                  float *) = {[SD_DUAL_PATH] = run_dual_path,
+                                              [SD_PAPER_MLP] = run_paper_mlp,
+                                              [SD_POSTFILTER] = run_postfilter};
+    return runs[example->model->architecture](example, &random, validation, gradient);
 }

@@ -60,15 +60,73 @@ static stemd_status read_part(json_t *json, const sd_recipe *recipe, sd_part *pa
     return part->set ? STEMD_OK : BAD_RECIPE("a scene names the unknown set \"%s\"", name);
 }
 
-static stemd_status read_scene(json_t *json, const sd_recipe *recipe, sd_recipe_scene *scene,
-                               stemd_error *error)
+static bool spans(sd_range range, double low, double high)
+{
+    return within(range.low, low, range.high) && range.high <= high;
+}
+
+static stemd_status read_room(json_t *json, const sd_model *model, sd_recipe_scene *scene,
+                              json_t **parts, stemd_error *error)
+{
+    const char *capture;
+    json_error_t problem;
+    scene->rate = model->rate;
+    if (json_unpack_ex(json, &problem, JSON_STRICT,
+                       "{so ss s[FF!] s[FF!] s[FF!] s[FF!] s[FF!] s?i s?i s?F s?F s?F s?F s?F s?F}",
+                       "parts", parts, "capture", &capture, "seconds", &scene->seconds.low,
+                       &scene->seconds.high, "t60", &scene->t60.low, &scene->t60.high, "distance",
+                       &scene->distance.low, &scene->distance.high, "spacing", &scene->spacing.low,
+                       &scene->spacing.high, "noise_db", &scene->noise_db.low,
+                       &scene->noise_db.high, "rate", &scene->rate, "microphones",
+                       &scene->microphones, "weight", &scene->weight, "colour_db",
+                       &scene->colour_db, "moving", &scene->moving, "turns", &scene->turns,
+                       "resonance", &scene->resonance, "beat_seconds", &scene->beat_seconds))
+        return BAD_RECIPE("a scene: %s", problem.text);
+    int kind = sd_list_find("array,close,tracks", capture);
+    scene->close = kind > 0;
+    scene->tracks = kind == 2;
+    if (kind < 0 || !within(scene->rate, STEMD_MIN_RATE, model->rate) ||
+        (scene->microphones &&
+         (scene->close || !within(scene->microphones, 2, STEMD_MAX_CHANNELS))))
+        return BAD_RECIPE("a scene's \"capture\" must be array, close or tracks, its \"rate\" at "
+                          "most the model's, and only an array has \"microphones\", from 2 to %d",
+                          STEMD_MAX_CHANNELS);
+    if (!spans(scene->seconds, 1, 60) || !spans(scene->t60, 0.1, 2) ||
+        !spans(scene->distance, 0.01, 4) || !spans(scene->spacing, 0.001, 3) ||
+        !spans(scene->noise_db, -100, 0) || !within(scene->beat_seconds, 0, 10))
+        return BAD_RECIPE("a scene needs [low, high] for \"seconds\" within 1 to 60, \"t60\" 0.1 "
+                          "to 2, \"distance\" 0.01 to 4, \"spacing\" 0.001 to 3 and \"noise_db\" "
+                          "-100 to 0, and \"beat_seconds\" of at most 10");
+    return STEMD_OK;
+}
+
+static stemd_status check_room(const sd_recipe *recipe, const sd_model *model,
+                               const sd_recipe_scene *scene, stemd_error *error)
+{
+    int certain = 0;
+    for (const sd_part *part = scene->parts; part < scene->parts + scene->part_count; part++)
+        certain += part->set->stems == SD_SOURCE_SET && part->chance >= 1;
+    if (certain < 2 || model->info.stem_count != 2)
+        return BAD_RECIPE(
+            "a post-filter has two stems, and each scene two parts of the first that always play");
+    if (1000 * scene->seconds.low < recipe->frames * model->hop_ms)
+        return BAD_RECIPE("a scene must last at least as long as \"frames\"");
+    return STEMD_OK;
+}
+
+static stemd_status read_scene(json_t *json, const sd_recipe *recipe, const sd_model *model,
+                               sd_recipe_scene *scene, stemd_error *error)
 {
     json_t *parts;
     json_error_t problem;
+    bool live = model->architecture == SD_POSTFILTER;
     scene->weight = 1;
-    if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F}", "parts", &parts,
-                       "weight", &scene->weight, "reverb", &scene->reverb, "colour_db",
-                       &scene->colour_db, "low_cut", &scene->low_cut, "narrow", &scene->narrow))
+    if (live)
+        SD_TRY(read_room(json, model, scene, &parts, error));
+    else if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F}", "parts",
+                            &parts, "weight", &scene->weight, "reverb", &scene->reverb, "colour_db",
+                            &scene->colour_db, "low_cut", &scene->low_cut, "narrow",
+                            &scene->narrow))
         return BAD_RECIPE("a scene: %s", problem.text);
     if (!within((double)json_array_size(parts), 1, SD_MAX_PARTS) || scene->weight <= 0 ||
         !within(scene->colour_db, 0, 40))
@@ -85,19 +143,20 @@ static stemd_status read_scene(json_t *json, const sd_recipe *recipe, sd_recipe_
                 return BAD_RECIPE("sets in one scene must have the same stems or none in common");
         }
     }
-    return STEMD_OK;
+    return live ? check_room(recipe, model, scene, error) : STEMD_OK;
 }
 
 static stemd_status read_schedule(json_t *json, sd_recipe *recipe, stemd_error *error)
 {
     const char *optimiser = "muon";
     json_error_t problem;
-    if (json_unpack_ex(json, &problem, JSON_STRICT, "{si s?i s?i s?i s?i s?s s?F s?F s?F s?F}",
-                       "steps", &recipe->steps, "batch", &recipe->batch, "frames", &recipe->frames,
-                       "seed", &recipe->seed, "checkpoint_every", &recipe->checkpoint_every,
-                       "optimiser", &optimiser, "learning_rate", &recipe->learning_rate,
-                       "weight_decay", &recipe->weight_decay, "beta", &recipe->beta,
-                       "validation_share", &recipe->validation_share))
+    if (json_unpack_ex(
+            json, &problem, JSON_STRICT, "{si s?i s?i s?i s?i s?s s?F s?F s?F s?F s?i s?i}",
+            "steps", &recipe->steps, "batch", &recipe->batch, "frames", &recipe->frames, "seed",
+            &recipe->seed, "checkpoint_every", &recipe->checkpoint_every, "optimiser", &optimiser,
+            "learning_rate", &recipe->learning_rate, "weight_decay", &recipe->weight_decay, "beta",
+            &recipe->beta, "validation_share", &recipe->validation_share, "pool_scenes",
+            &recipe->pool_scenes, "steps_per_scene", &recipe->steps_per_scene))
         return BAD_RECIPE("\"training\": %s", problem.text);
     int kind = sd_list_find("muon,adadelta", optimiser);
     if (kind < 0)
@@ -106,6 +165,8 @@ static stemd_status read_schedule(json_t *json, sd_recipe *recipe, stemd_error *
     if (recipe->steps < 1 || recipe->checkpoint_every < 1 || recipe->learning_rate <= 0 ||
         recipe->weight_decay < 0)
         return BAD_RECIPE("steps, checkpoint_every and learning_rate must be positive");
+    if (!within(recipe->pool_scenes, 1, 4096) || recipe->steps_per_scene < 1)
+        return BAD_RECIPE("pool_scenes must be from 1 to 4096, and steps_per_scene positive");
     if (!within(recipe->batch, 1, 256) || !within(recipe->frames, 8, 1024) ||
         !within(recipe->beta, 0.1, 2) || !within(recipe->validation_share, 0.01, 0.5))
         return BAD_RECIPE("batch must be from 1 to 256, frames from 8 to 1024, beta from 0.1 to 2, "
@@ -121,6 +182,8 @@ stemd_status sd_recipe_read(const char *path, sd_recipe *recipe, sd_model **mode
                           .batch = 6,
                           .frames = 128,
                           .checkpoint_every = 500,
+                          .pool_scenes = 160,
+                          .steps_per_scene = 30,
                           .learning_rate = 0.003,
                           .weight_decay = 0.03,
                           .beta = 2,
@@ -149,7 +212,7 @@ stemd_status sd_recipe_read(const char *path, sd_recipe *recipe, sd_model **mode
     }
     recipe->scene_count = (int)json_array_size(scenes);
     for (int i = 0; i < recipe->scene_count; i++)
-        SD_TRY(read_scene(json_array_get(scenes, i), recipe, &recipe->scenes[i], error));
+        SD_TRY(read_scene(json_array_get(scenes, i), recipe, *model, &recipe->scenes[i], error));
     return STEMD_OK;
 }
 
@@ -159,4 +222,14 @@ void sd_recipe_free(sd_recipe *recipe)
         for (int reel = 0; reel < recipe->sets[set].reel_count; reel++)
             free(recipe->sets[set].reels[reel].samples);
     json_decref(recipe->document);
+}
+
+const sd_recipe_scene *sd_recipe_draw_scene(const sd_recipe *recipe, sd_random *random)
+{
+    const sd_recipe_scene *scene = recipe->scenes;
+    double total = 0;
+    for (int i = 0; i < recipe->scene_count; i++)
+        if (sd_random_picks(random, recipe->scenes[i].weight, &total))
+            scene = &recipe->scenes[i];
+    return scene;
 }

@@ -28,11 +28,24 @@ typedef struct {
     double low_db, high_db, chance;
 } sd_part;
 
+/* A post-filter's model has two stems: sources, and the background that stays with them. */
+enum { SD_SOURCE_SET = 1, SD_BACKGROUND_SET = 2 };
+
+typedef struct {
+    double low, high;
+} sd_range;
+
 /* One way of mixing sets. */
 typedef struct {
     double weight, reverb, colour_db, low_cut, narrow;
     sd_part parts[SD_MAX_PARTS];
     int part_count;
+
+    /* Only for a post-filter. */
+    bool close, tracks;
+    int rate, microphones;
+    sd_range seconds, t60, distance, spacing, noise_db;
+    double moving, turns, resonance, beat_seconds;
 } sd_recipe_scene;
 
 /* In the order of their names in a recipe. */
@@ -41,7 +54,7 @@ typedef enum { SD_MUON, SD_ADADELTA } sd_optimiser_kind;
 typedef struct {
     json_t *document; /* owns the strings */
     json_t *model_settings;
-    int steps, batch, frames, seed, checkpoint_every;
+    int steps, batch, frames, seed, checkpoint_every, pool_scenes, steps_per_scene;
     sd_optimiser_kind optimiser;
     double learning_rate, weight_decay, beta, validation_share;
     const char *rooms;
@@ -54,5 +67,7 @@ typedef struct {
 stemd_status sd_recipe_read(const char *path, sd_recipe *recipe, sd_model **model,
                             stemd_error *error);
 void sd_recipe_free(sd_recipe *recipe);
+
+const sd_recipe_scene *sd_recipe_draw_scene(const sd_recipe *recipe, sd_random *random);
 
 #endif

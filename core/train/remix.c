@@ -98,43 +98,6 @@ void sd_remixer_free(sd_remixer *remixer)
     sd_arena_free(&remixer->arena);
 }
 
-static bool happens(sd_random *random, double chance)
-{
-    return sd_random_uniform(random, 0, 1) < chance;
-}
-
-/* Says whether a candidate replaces the choice so far; over a list, that picks by weight. */
-static bool is_picked(sd_random *random, double weight, double *total)
-{
-    *total += weight;
-    return happens(random, weight / *total);
-}
-
-/* Plays a random stretch at a random speed, by cubic interpolation, looping where it must. */
-static void cut_excerpt(const sd_set *set, sd_random *random, bool validation, float *out,
-                        size_t length)
-{
-    const sd_reel *reel = set->reels;
-    double total = 0;
-    for (int i = 0; i < set->reel_count; i++)
-        if (is_picked(random, set->reels[i].weight, &total))
-            reel = &set->reels[i];
-    const int16_t *samples = reel->samples + (validation ? reel->training_length : 0);
-    double span =
-        (double)(validation ? reel->length - reel->training_length : reel->training_length) - 4;
-    double speed = exp2(sd_random_uniform(random, -set->semitones, set->semitones) / 12);
-    double position = sd_random_uniform(random, 0, span);
-    for (size_t t = 0; t < length; t++) {
-        int64_t whole = (int64_t)position;
-        float a = samples[whole], b = samples[whole + 1], c = samples[whole + 2];
-        float d = samples[whole + 3], x = (float)(position - (double)whole);
-        out[t] = b + x / 2 * (c - a + x * (2 * a - 5 * b + 4 * c - d + x * (3 * (b - c) + d - a)));
-        position += speed;
-        if (position >= span)
-            position = 0;
-    }
-}
-
 /* The convolution is circular; the wrapped tail is just more reverberation. */
 static void reverberate(const sd_remixer *remixer, sd_random *random,
                         struct sd_remix_scratch *scratch)
@@ -152,8 +115,9 @@ static void draw_scene_gains(const sd_remixer *remixer, const sd_recipe_scene *s
                              sd_random *random, float *gains)
 {
     static const double narrow_hz[] = {4000, 4000, 8000, 8000, 11025};
-    double low_hz = happens(random, scene->low_cut) ? sd_random_uniform(random, 40, 220) : 5;
-    double high_hz = happens(random, scene->narrow)
+    double low_hz =
+        sd_random_chance(random, scene->low_cut) ? sd_random_uniform(random, 40, 220) : 5;
+    double high_hz = sd_random_chance(random, scene->narrow)
                          ? narrow_hz[sd_random_below(random, SD_COUNT(narrow_hz))]
                          : remixer->rate;
     double order = sd_random_uniform(random, 2, 5);
@@ -193,8 +157,7 @@ static void add_part(const sd_remixer *remixer, unsigned stems, double db, int t
         sd_kernels()->multiply(part + 2 * stft->bins * frame, (const float *)spectrum,
                                scratch->gains, 2 * stft->bins);
     }
-    /* Reels peak at 32767. The constant keeps a pause between phrases from being turned up. */
-    double power = sd_dot(part, part, floats) / (double)floats + 1e3;
+    double power = sd_dot(part, part, floats) / (double)floats + SD_FAINT_REEL_POWER;
     sd_remix *remix = &scratch->remix;
     int slot = 0;
     while (slot < remix->count && remix->stems[slot] != stems)
@@ -210,22 +173,18 @@ static void add_part(const sd_remixer *remixer, unsigned stems, double db, int t
 const sd_remix *sd_remix_draw(const sd_remixer *remixer, sd_random *random, bool validation,
                               int thread)
 {
-    const sd_recipe *recipe = remixer->recipe;
     struct sd_remix_scratch *scratch = &remixer->scratch[thread];
-    const sd_recipe_scene *scene = recipe->scenes;
-    double total = 0;
-    for (int i = 0; i < recipe->scene_count; i++)
-        if (is_picked(random, recipe->scenes[i].weight, &total))
-            scene = &recipe->scenes[i];
+    const sd_recipe_scene *scene = sd_recipe_draw_scene(remixer->recipe, random);
     draw_scene_gains(remixer, scene, random, scratch->scene_gains);
     scratch->remix.count = 0;
     for (int i = 0; i < scene->part_count; i++) {
         const sd_part *part = &scene->parts[i];
         bool last_hope = i + 1 == scene->part_count && !scratch->remix.count;
-        if (!happens(random, part->chance) && !last_hope)
+        if (!sd_random_chance(random, part->chance) && !last_hope)
             continue;
-        cut_excerpt(part->set, random, validation, scratch->samples, remixer->length);
-        if (happens(random, scene->reverb))
+        sd_corpus_play(part->set, random, &(sd_playback){.validation = validation, .step = 1},
+                       scratch->samples, remixer->length);
+        if (sd_random_chance(random, scene->reverb))
             reverberate(remixer, random, scratch);
         draw_part_gains(remixer->stft->bins, scene->colour_db, random, scratch);
         add_part(remixer, part->set->stems, sd_random_uniform(random, part->low_db, part->high_db),

@@ -22,6 +22,7 @@ typedef struct {
     sd_checkpoint state;
     sd_pool *pool;
     sd_remixer remixer;
+    sd_scene_pool scenes;
     sd_example *examples; /* one a thread */
     float *gradients;     /* one for each example of a batch */
     float *scratch;
@@ -47,6 +48,23 @@ static stemd_status start_weights(trainer *run, stemd_error *error)
     return STEMD_OK;
 }
 
+static stemd_status prepare_examples(trainer *run, stemd_error *error)
+{
+    if (run->model->architecture == SD_POSTFILTER)
+        run->scenes = (sd_scene_pool){.recipe = &run->recipe, .model = run->model};
+    else
+        SD_TRY(sd_remixer_init(&run->remixer, run->training, &run->recipe, run->model,
+                               sd_example_remix_frames(run->model, &run->recipe), run->pool,
+                               error));
+    run->examples = sd_arena_alloc(&run->arena, sd_pool_threads(run->pool), sizeof(sd_example));
+    for (int thread = 0; run->examples && thread < sd_pool_threads(run->pool); thread++)
+        if (run->scenes.model)
+            sd_example_init_postfilter(&run->examples[thread], &run->scenes, &run->arena);
+        else
+            sd_example_init(&run->examples[thread], run->model, &run->remixer, thread, &run->arena);
+    return STEMD_OK;
+}
+
 static stemd_status prepare(trainer *run, stemd_error *error)
 {
     const stemd_training *training = run->training;
@@ -59,11 +77,7 @@ static stemd_status prepare(trainer *run, stemd_error *error)
     if (!run->pool)
         return sd_out_of_memory(error);
     SD_TRY(sd_corpus_load(training, &run->recipe, run->model->rate, error));
-    SD_TRY(sd_remixer_init(&run->remixer, training, &run->recipe, run->model,
-                           sd_example_remix_frames(run->model, &run->recipe), run->pool, error));
-    run->examples = sd_arena_alloc(&run->arena, sd_pool_threads(run->pool), sizeof(sd_example));
-    for (int thread = 0; run->examples && thread < sd_pool_threads(run->pool); thread++)
-        sd_example_init(&run->examples[thread], run->model, &run->remixer, thread, &run->arena);
+    SD_TRY(prepare_examples(run, error));
     run->gradients = sd_arena_floats(&run->arena, run->recipe.batch * run->model->info.weights);
     run->scratch = sd_arena_floats(&run->arena, sd_optimiser_scratch(run->model, &run->recipe));
     if (run->arena.failed)
@@ -108,6 +122,13 @@ static void update_weights(void *context, size_t index, int thread)
     sd_optimiser_step(run->model, &run->recipe, &run->state, run->gradients, run->scratch);
 }
 
+static stemd_status stop(trainer *run, stemd_error *error)
+{
+    SD_TRY(sd_model_save(run->model, &run->state, run->checkpoint_path, error));
+    return stemd_fail(error, STEMD_ERR_CANCELLED, "stopped at step %d; the checkpoint is %s",
+                      run->state.step, run->checkpoint_path);
+}
+
 static stemd_status learn(trainer *run, stemd_error *error)
 {
     const stemd_training *training = run->training;
@@ -115,6 +136,13 @@ static stemd_status learn(trainer *run, stemd_error *error)
     size_t validation_examples = SD_MIN(VALIDATION_EXAMPLES, 16 * (size_t)run->recipe.batch);
     double started = sd_seconds();
     for (int done = 1; run->state.step < progress.steps; done++) {
+        stemd_status made =
+            run->scenes.model
+                ? sd_scene_pool_advance(&run->scenes, training, run->state.step, run->pool, error)
+                : STEMD_OK;
+        if (made == STEMD_ERR_CANCELLED)
+            return stop(run, error);
+        SD_TRY(made);
         double loss = mean_loss(run, run->recipe.batch, learn_example);
         if (!isfinite(loss))
             return stemd_fail(error, STEMD_ERR_MODEL,
@@ -130,14 +158,12 @@ static stemd_status learn(trainer *run, stemd_error *error)
         bool cancelled = training->is_cancelled && training->is_cancelled(training->context);
         progress.validation_loss =
             due ? mean_loss(run, validation_examples, validate_example) : NAN;
-        if (due || cancelled)
+        if (due)
             SD_TRY(sd_model_save(run->model, &run->state, run->checkpoint_path, error));
         if (training->on_progress)
             training->on_progress(training->context, &progress);
         if (cancelled)
-            return stemd_fail(error, STEMD_ERR_CANCELLED,
-                              "stopped at step %d; the checkpoint is %s", progress.step,
-                              run->checkpoint_path);
+            return stop(run, error);
     }
     SD_TRY(sd_model_save(run->model, NULL, training->model_path, error));
     unlink(run->checkpoint_path);
@@ -155,6 +181,7 @@ stemd_status stemd_train(const stemd_training *training, stemd_error *error)
         status = learn(run, error);
     sd_arena_free(&run->arena);
     sd_remixer_free(&run->remixer);
+    sd_scene_pool_free(&run->scenes);
     sd_pool_destroy(run->pool);
     sd_model_destroy(run->model);
     sd_recipe_free(&run->recipe);

@@ -48,6 +48,7 @@ static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, s
                                "channels", stem->channels);
     if (stem->microphone >= 0) {
         json_object_set_new(object, "microphone", json_integer(stem->microphone + 1));
+        json_object_set_new(object, "bleed_removed_db", json_from_double(stem->bleed_removed_db));
         json_object_set_new(object, "input",
                             input_name(&inputs[input_count > 1 ? stem->microphone : 0]));
     }

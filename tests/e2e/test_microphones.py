@@ -77,9 +77,33 @@ def test_images_from_drifting_recorders_still_add_up(tmp_path):
 def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
     image = conversation(20)[1]
     noise = 1e-5 * np.random.default_rng(1).standard_normal(image.shape)
-    _, stems = separate(tmp_path, (image + noise).T, method="ilrma")
+    result, stems = separate(tmp_path, (image + noise).T, method="ilrma")
     assert sdr(image[:, 1], stems["source2"]) > 50
-    assert np.sum(stems["source1"] ** 2) < 0.01 * np.sum(image[:, 0] ** 2)
+    assert sdr((image + noise)[:, 0], stems["source1"]) > 100
+    assert warnings_of(result)["no_own_source"].startswith("track 1 ")
+
+
+@pytest.mark.release_only
+def test_bleed_removed_is_near_the_truth_and_room_tone_stays(tmp_path):
+    random = np.random.default_rng(4)
+    dry = [talker(random, 24) * (np.arange(24 * RATE) // (4 * RATE) % 2 == k) for k in range(2)]
+    mix = close_microphones(random, dry).sum(axis=0)
+    tone = 0.01 * mix.std() * random.standard_normal(mix.shape)
+    result, stems = separate(tmp_path, (mix + tone).T)
+    other = slice(5 * RATE, 8 * RATE)
+    left, tone = stems["source1"][other], tone[other, 0]
+    pieces = 10 * np.log10(left.reshape(12, -1).var(axis=1) / tone.var())
+    assert np.abs(pieces).max() < 3
+    fall = 10 * np.log10(mix[other, 0].var() / left.var())
+    assert fall < result["stems"][0]["bleed_removed_db"] < fall + 8
+
+
+@pytest.mark.release_only
+def test_sources_that_cannot_be_told_apart_get_a_warning(tmp_path):
+    random = np.random.default_rng(5)
+    crowd = close_microphones(random, [talker(random, 10) for _ in range(8)])[2:, :, :2]
+    result, _ = separate(tmp_path, [crowd.sum(axis=0)], method="ilrma")
+    assert "poor_separation" in warnings_of(result)
 
 
 @pytest.mark.release_only

@@ -4,9 +4,10 @@ import json
 import signal
 import subprocess
 
+import numpy as np
 import pytest
 from harness import BINARY, environment, run
-from rooms import RATE, buzz_improvement, write_solos
+from rooms import RATE, buzz_improvement, close_microphones, sdr, separate, talker, write_solos
 
 DUAL_PATH = {"architecture": "dual-path", "window_ms": 64, "hop_ms": 32, "width": 32, "depth": 1}
 PAPER_MLP = DUAL_PATH | {"architecture": "paper-mlp", "width": 64, "depth": 2, "context": 1}
@@ -61,6 +62,36 @@ def test_threads_and_interruptions_do_not_change_the_weights(tmp_path):
         assert run(*command, "-o", resumed, "--resume").returncode == 0
     assert resumed.read_bytes() == whole.read_bytes()
     assert not list(tmp_path.glob("*.checkpoint"))
+
+
+@pytest.mark.release_only
+def test_a_post_filter_trains_the_same_on_any_threads_and_replaces_the_shipped_one(tmp_path):
+    model = DUAL_PATH | {"architecture": "post-filter", "stems": ["source", "rest"]}
+    scene = {"capture": "tracks", "seconds": [5, 6], "t60": [0.2, 0.3], "moving": 1, "turns": 1}
+    scene |= {"distance": [0.1, 0.2], "spacing": [1, 2], "noise_db": [-50, -40]}
+    recipe = {
+        "format": 1,
+        "model": model | {"rate": RATE, "window": "sine"},
+        "training": {"steps": 20, "batch": 2, "frames": 32, "pool_scenes": 3, "steps_per_scene": 3},
+        "sets": {"buzz": {"stems": ["source"], "files": {"buzz": 1}}},
+        "scenes": [scene | {"parts": [{"set": "buzz"}] * 2}],
+    }
+    write_solos(tmp_path)
+    (tmp_path / "recipe.json").write_text(json.dumps(recipe))
+    files = [tmp_path / threads / "postfilter_tracks.safetensors" for threads in "12"]
+    for file in files:
+        flags = ["--data", tmp_path, "-o", file, "--threads", file.parent.name]
+        done = run("train", tmp_path / "recipe.json", *flags)
+        assert done.returncode == 0, done.stderr
+    assert files[0].read_bytes() == files[1].read_bytes()
+
+    random = np.random.default_rng(0)
+    images = close_microphones(random, [talker(random, 8) for _ in range(2)])
+    shipped, own = (
+        separate(tmp_path, images.sum(axis=0).T, **options)[1]["source1"]
+        for options in [{}, {"models_dir": files[0].parent}]
+    )
+    assert sdr(images[0, :, 0], own) > 15 and sdr(shipped, own) < 60
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from acoustics import CENTRE, Room, around, taking_turns
 from rooms import sdr, separate
 from sources import full_band_talker, instrument, talker
 
+SWAY = 0.025  # metres: an ordinary head
+
 
 def mixed(images, noise_db=-45):
     mix = np.sum(images, axis=0)
@@ -97,7 +99,7 @@ def test_three_talkers_on_three_microphones(tmp_path):
 
 def test_three_talkers_on_two_microphones(tmp_path):
     images = on_an_array(talkers(3, 16000, 12), 16000, 2, t60=0.2)
-    check_images(tmp_path, images, 16000, 2.8, "fastmnmf", sources=3)
+    check_images(tmp_path, images, 16000, 2.8, "cacgmm", sources=3)
 
 
 def test_two_still_talkers_with_a_microphone_each(tmp_path):
@@ -108,6 +110,41 @@ def test_two_still_talkers_with_a_microphone_each(tmp_path):
 def test_three_still_talkers_with_a_microphone_each_over_several_blocks(tmp_path):
     voices = taking_turns(talkers(3, 16000, 100), 16000)
     check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 39.3)
+
+
+def test_two_moving_talkers_with_a_microphone_each(tmp_path):
+    voices = taking_turns([full_band_talker(48000, 24), talker(1, 48000, 24)], 48000)
+    check_tracks(tmp_path, on_close_microphones(voices, 48000, SWAY), 48000, 1)
+
+
+def test_two_moving_talkers(tmp_path):
+    check_images(tmp_path, on_an_array(talkers(2, 16000, 24), 16000, 2, SWAY), 16000, 1, "ilrma")
+
+
+def test_a_moving_voice_and_guitar(tmp_path):
+    names = ["vocals", "other"]
+    images = on_an_array(band(names, 16000, 20), 16000, 2, SWAY)
+    check_images(tmp_path, images, 16000, 1, "idlma", names)
+
+
+def test_a_drum_kit(tmp_path):
+    drums = band(["kick", "snare", "hihat", "toms"], 44100, 16)
+    check_tracks(tmp_path, on_close_microphones(drums, 44100, 0, 0.4, 0.06), 44100, 1)
+
+
+@pytest.mark.parametrize("place", [CENTRE + [0, 1.2, 1], around(20, 0.4)], ids=["room", "second"])
+def test_a_microphone_with_no_source_of_its_own_is_left_alone(tmp_path, place):
+    room = Room(0.3, [around(20, 0.55), place, around(200, 0.55)], 16000)
+    voices = taking_turns(talkers(2, 16000, 20), 16000)
+    mix, images, tone = mixed(
+        [room.record(dry, around(20 + 180 * n, 0.7), SWAY, n) for n, dry in enumerate(voices)]
+    )
+    _, stems = separate(tmp_path, mix.T, 16000)
+    assert sdr(mix[:, 1], stems["source2"]) > 100
+    pairs = [((images[n] + tone)[:, 2 * n], stems[f"source{2 * n + 1}"]) for n in range(2)]
+    check(
+        [sdr(truth, stem) - sdr(truth, mix[:, 2 * n]) for n, (truth, stem) in enumerate(pairs)], 1
+    )
 
 
 @pytest.mark.parametrize(

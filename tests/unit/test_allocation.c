@@ -67,6 +67,7 @@ static void every_stage_survives_running_out_of_memory(void **state)
     check_job("method=duong iterations=2 refresh_every=1", 8000, 0.3, false);
     check_job("iterations=1", 8000, 4, true);
     check_job("method=fastmnmf sources=3 iterations=1", 8000, 0.3, false);
+    check_job("method=cacgmm sources=3 iterations=1", 8000, 0.3, false);
     check_job("method=mnmf iterations=1", 8000, 0.3, false);
     check_job("method=imm iterations=1", 8000, 0.3, false);
     check_job("method=imm preset=paper iterations=1 min_f0=700", 8000, 0.3, false);

@@ -182,6 +182,7 @@ static void blind_methods_find_each_source_in_microphone_order(void **state)
     assert_separates("method=ilrma window_ms=32", 3, 3, 8000, 4.5, 15);
     assert_separates("method=ilrma window_ms=32", 2, 2, 22050, 4.5, 12);
     assert_separates("method=fastmnmf window_ms=32 sources=2 iterations=20", 2, 3, 8000, 3, 15);
+    assert_separates("method=cacgmm window_ms=32", 2, 2, 8000, 3, 8);
     assert_separates("method=mnmf window_ms=32 iterations=15", 2, 2, 8000, 3, 12);
 }
 

@@ -1,4 +1,4 @@
-/* Gradients of both architectures with their losses, and model files. */
+/* Gradients of each architecture with its loss, and model files. */
 #include "core/train/corpus.h"
 #include "core/train/example.h"
 #include "core/train/optimiser.h"
@@ -51,6 +51,14 @@ static void check_tensor(sd_example *example, sd_model *model, const sd_tensor *
         fail_msg("%s: the slope is %g, the gradient says %g", tensor->name, slope, length);
 }
 
+static void check_tensors(sd_example *example, sd_model *model, double step, sd_arena *arena)
+{
+    float *gradient = sd_arena_floats(arena, model->info.weights);
+    sd_example_run(example, 7, false, gradient);
+    for (int t = 0; t < model->tensors.count; t++)
+        check_tensor(example, model, &model->tensors.tensors[t], gradient, step);
+}
+
 static void check_gradients(const char *architecture, bool positive, double step)
 {
     sd_recipe recipe;
@@ -71,10 +79,7 @@ static void check_gradients(const char *architecture, bool positive, double step
                                      sd_example_remix_frames(model, &recipe), NULL, &error),
                      STEMD_OK);
     sd_example_init(&example, model, &remixer, 0, &arena);
-    float *gradient = sd_arena_floats(&arena, model->info.weights);
-    sd_example_run(&example, 7, false, gradient);
-    for (int t = 0; t < model->tensors.count; t++)
-        check_tensor(&example, model, &model->tensors.tensors[t], gradient, step);
+    check_tensors(&example, model, step, &arena);
     sd_arena_free(&arena);
     sd_remixer_free(&remixer);
     sd_model_destroy(model);
@@ -92,6 +97,42 @@ static void paper_mlp_gradients_match_finite_differences(void **state)
 {
     (void)state;
     check_gradients(PAPER_MLP, true, 0.001);
+}
+
+static void postfilter_gradients_match_finite_differences(void **state)
+{
+    (void)state;
+    static const char text[] =
+        "{\"format\": 1, \"training\": {\"steps\": 1, \"frames\": 36, \"pool_scenes\": 1},"
+        "\"model\": {\"architecture\": \"post-filter\", \"stems\": [\"source\", \"rest\"],"
+        "\"rate\": 8000, \"window\": \"sine\", \"window_ms\": 64, \"hop_ms\": 32, \"width\": 32,"
+        "\"depth\": 1}, \"sets\": {\"a\": {\"stems\": [\"source\"], \"files\": {\"s0.wav\": 1},"
+        "\"semitones\": 5}}, \"scenes\": [{\"capture\": \"close\", \"seconds\": [2, 2],"
+        "\"t60\": [0.2, 0.2], \"distance\": [0.2, 0.2], \"spacing\": [1, 1], \"moving\": 1,"
+        "\"noise_db\": [-30, -30], \"parts\": [{\"set\": \"a\"}, {\"set\": \"a\"}]}]}";
+    FILE *file = fopen("recipe.json", "we");
+    assert_non_null(file);
+    fputs(text, file);
+    fclose(file);
+    test_audio sweeps = make_sweeps(8000, 1, 24000);
+    write_stems(&sweeps, 1, "wav", &(stemd_warnings){0});
+    sd_recipe recipe;
+    sd_model *model;
+    stemd_error error;
+    assert_int_equal(sd_recipe_read("recipe.json", &recipe, &model, &error), STEMD_OK);
+    sd_optimiser_start(model, 5);
+    stemd_training training = {.data_dirs = (const char *[]){"."}, .data_dir_count = 1};
+    assert_int_equal(sd_corpus_load(&training, &recipe, model->rate, &error), STEMD_OK);
+    sd_scene_pool scenes = {.recipe = &recipe, .model = model};
+    assert_int_equal(sd_scene_pool_advance(&scenes, &training, 0, NULL, &error), STEMD_OK);
+    sd_arena arena = {0};
+    sd_example example;
+    sd_example_init_postfilter(&example, &scenes, &arena);
+    check_tensors(&example, model, 0.003, &arena);
+    sd_arena_free(&arena);
+    sd_scene_pool_free(&scenes);
+    sd_model_destroy(model);
+    sd_recipe_free(&recipe);
 }
 
 static void a_model_file_reads_back_whole_or_not_at_all(void **state)
@@ -135,6 +176,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dual_path_gradients_match_finite_differences),
         cmocka_unit_test(paper_mlp_gradients_match_finite_differences),
+        cmocka_unit_test(postfilter_gradients_match_finite_differences),
         cmocka_unit_test(a_model_file_reads_back_whole_or_not_at_all),
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

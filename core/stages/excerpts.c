@@ -1,6 +1,7 @@
-#include "core/engine/excerpts.h"
+#include "core/stages/excerpts.h"
 
 #include "core/base/assignment.h"
+#include "core/kernels/kernels.h"
 
 #include <string.h>
 
@@ -27,21 +28,19 @@ static double energy_of(sd_pool *pool, const sd_signal *signal, size_t start, si
     return sd_signal_power(pool, &part) * (double)length;
 }
 
-static void copy_excerpt(sd_excerpts *excerpts, int source, const sd_signal *images, size_t start)
+static void copy_excerpt(sd_excerpts *excerpts, int source, const sd_signal *images, size_t start,
+                         float gain)
 {
     size_t length = excerpts->excerpt, ramp = length / 64;
     for (int stem = 0; stem < excerpts->stems; stem++)
         for (int c = 0; c < images->channels; c++) {
             float *kept = excerpts->images[stem].channel[c] + source * length;
-            memcpy(kept, images[stem].channel[c] + start, length * sizeof *kept);
-            for (size_t t = 0; t < ramp; t++) {
-                kept[t] *= (float)t / (float)ramp;
-                kept[length - 1 - t] *= (float)t / (float)ramp;
-            }
+            sd_copy_with_ramps(kept, images[stem].channel[c] + start, length, ramp);
+            sd_kernels()->blend(kept, 0, kept, gain, length);
         }
 }
 
-void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images)
+void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images, float gain)
 {
     /* Following a talker who moves needs a fresh excerpt, but never one of mere leakage. */
     const double least_share_of_old = 0.2;
@@ -50,7 +49,8 @@ void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *i
         size_t best_start = 0;
         for (size_t start = 0; start + excerpts->excerpt <= images->length;
              start += excerpts->excerpt / 4) {
-            double energy = energy_of(pool, &images[source], start, excerpts->excerpt);
+            double energy =
+                (double)gain * gain * energy_of(pool, &images[source], start, excerpts->excerpt);
             if (energy > most) {
                 most = energy;
                 best_start = start;
@@ -58,7 +58,7 @@ void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *i
         }
         if (most > least_share_of_old * excerpts->energy[source]) {
             excerpts->energy[source] = SD_MAX(most, (most + excerpts->energy[source]) / 2);
-            copy_excerpt(excerpts, source, images, best_start);
+            copy_excerpt(excerpts, source, images, best_start, gain);
         }
     }
 }

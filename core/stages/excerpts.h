@@ -22,8 +22,8 @@ void sd_excerpts_init(sd_excerpts *excerpts, int stems, int channels, size_t exc
 /* Writes the excerpts, stems * excerpt samples, at the start of `mix`. */
 void sd_excerpts_recall(const sd_excerpts *excerpts, sd_pool *pool, sd_signal *mix);
 
-/* Takes a new excerpt of each source that is clearly present in `images`. */
-void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images);
+/* Takes a new excerpt of each source that is clearly present in `images`, times `gain`. */
+void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images, float gain);
 
 /* Reorders `images` so that stem k is the one with the largest share of microphone k, one to one,
  * and any further stems follow by loudness. Unless `excerpts` is NULL they begin with its excerpts,

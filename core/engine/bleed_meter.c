@@ -1,0 +1,41 @@
+#include "core/engine/bleed_meter.h"
+
+#include <math.h>
+
+enum { MOMENTS_PER_SECOND = 20 };
+/* A source is not sounding when its track is 10 dB under its own mean power in the block. */
+static const double QUIET_SHARE = 0.1;
+
+void sd_bleed_meter_add(sd_bleed_meter *meter, sd_pool *pool, const sd_signal *mix,
+                        const sd_signal *tracks, int count, int rate)
+{
+    size_t length = (size_t)rate / MOMENTS_PER_SECOND;
+    double means[STEMD_MAX_CHANNELS], after[STEMD_MAX_CHANNELS];
+    for (int k = 0; k < count; k++)
+        means[k] = sd_signal_power(pool, &tracks[k]) * (double)length;
+    for (size_t start = 0; start + length <= mix->length; start += length) {
+        bool someone_is_loud = false;
+        for (int k = 0; k < count; k++) {
+            after[k] = sd_dot(tracks[k].channel[0] + start, tracks[k].channel[0] + start, length);
+            someone_is_loud |= after[k] > means[k];
+        }
+        for (int k = 0; someone_is_loud && k < count; k++) {
+            double before = sd_dot(mix->channel[k] + start, mix->channel[k] + start, length);
+            if (before > 0 && after[k] < QUIET_SHARE * means[k])
+                meter->moments[k][lround(
+                    fmin(fmax(100 * log10(before / after[k]), 0), SD_METER_STEPS))]++;
+        }
+    }
+}
+
+double sd_bleed_removed(const sd_bleed_meter *meter, int track)
+{
+    const uint32_t *moments = meter->moments[track];
+    uint64_t total = 0;
+    for (int step = 0; step <= SD_METER_STEPS; step++)
+        total += moments[step];
+    int step = 0;
+    for (uint64_t below = moments[0]; 2 * below < total;)
+        below += moments[++step];
+    return step / 10.0;
+}

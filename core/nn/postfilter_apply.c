@@ -1,0 +1,156 @@
+/* Runs the post-filter on a block, and makes signals of its gains. */
+#include "core/nn/postfilter.h"
+
+#include <math.h>
+
+enum { BANDS = SD_POSTFILTER_BANDS };
+
+/* No band comes out over 6 dB louder than it went in, so silence stays silent. */
+static const float MOST_POWER_GAIN = 4;
+/* The mean power of room tone, over the low quantile that measures it. */
+static const float TONE_OVER_FLOOR = 1.5F;
+
+typedef struct {
+    const sd_model *model;
+    const sd_stft *stft;
+    const sd_candidates *sources;
+    int count;
+    bool tracks;
+    sd_band_statistics statistics[STEMD_MAX_SOURCES];
+    sd_gains *gains[STEMD_MAX_SOURCES]; /* frames x bands */
+    sd_pass *passes;                    /* for each thread */
+    float complex *spectra;             /* two for each thread */
+    size_t tiles;
+    int source, channel;
+} filter;
+
+/* The gate turns bleed down as far as the room tone and no further, or the tone would pump. */
+static float tone_keeping_gain(const sd_band_statistics *source, size_t frame, size_t band,
+                               sd_gains gains)
+{
+    float power = 1e-30F;
+    size_t first = frame - SD_MIN(frame, 1), end = SD_MIN(frame + 2, source->frames);
+    for (size_t near = first; near < end; near++)
+        power += sd_blend_power(sd_band_products(source, near), band, gains.a, gains.b);
+    return sqrtf(SD_MIN(TONE_OVER_FLOOR * source->floor[band] * (float)(end - first) / power, 1));
+}
+
+static void run_tile(void *context, size_t index, int thread)
+{
+    const filter *run = context;
+    const sd_band_statistics *source = &run->statistics[run->source];
+    sd_tile_span tile = sd_tile_span_of(source->frames, index, run->tiles);
+    sd_pass *pass = &run->passes[thread];
+    sd_postfilter_features(source, tile.from, tile.frames, pass->value[0]);
+    const float *output =
+        sd_graph_forward(run->model->graphs, run->model->weights, pass, tile.frames);
+    for (size_t frame = tile.first; frame < tile.end; frame++)
+        for (size_t band = 0; band < BANDS; band++) {
+            const sd_band_row *products = sd_band_products(source, frame);
+            sd_gains gains = sd_postfilter_gains(output + ((frame - tile.from) * BANDS + band) *
+                                                              SD_POSTFILTER_OUTPUTS);
+            if (run->tracks)
+                gains.g = fmaxf(gains.g, tone_keeping_gain(source, frame, band, gains));
+            float power = sd_blend_power(products, band, gains.a, gains.b) + 1e-30F;
+            gains.g = fminf(gains.g, sqrtf(MOST_POWER_GAIN * products[SD_XX][band] / power));
+            run->gains[run->source][frame * BANDS + band] = gains;
+        }
+}
+
+static float output_power(const filter *run, int source, size_t frame, size_t band)
+{
+    sd_gains gains = run->gains[source][frame * BANDS + band];
+    return gains.g * gains.g *
+           sd_blend_power(sd_band_products(&run->statistics[source], frame), band, gains.a,
+                          gains.b);
+}
+
+/* The top band also serves every bin above it. */
+static size_t band_start(const filter *run, size_t band)
+{
+    return band < BANDS ? SD_MIN(run->model->band_start[band], run->stft->bins) : run->stft->bins;
+}
+
+/* What the outputs miss of the mixture goes to each in proportion to its magnitude. */
+static void share_missing(const filter *run, size_t frame, const float complex *mix,
+                          float complex *spectra)
+{
+    size_t stride = sd_padded(run->stft->bins);
+    for (size_t band = 0; band < BANDS; band++) {
+        float shares[STEMD_MAX_SOURCES], total = 0;
+        for (int n = 0; n < run->count; n++)
+            total += shares[n] = sqrtf(output_power(run, n, frame, band)) + 1e-20F;
+        for (size_t k = band_start(run, band); k < band_start(run, band + 1); k++) {
+            float complex missing = mix[k];
+            for (int n = 0; n < run->count; n++)
+                missing -= spectra[n * stride + k];
+            for (int n = 0; n < run->count; n++)
+                spectra[n * stride + k] += shares[n] / total * missing;
+        }
+    }
+}
+
+static void filter_frame(void *context, size_t frame, float complex *spectra, int thread)
+{
+    const filter *run = context;
+    size_t stride = sd_padded(run->stft->bins), length = run->sources->mix.length;
+    float complex *mix = run->spectra + 2 * thread * stride, *first = mix + stride;
+    for (int n = 0; n < run->count; n++) {
+        const sd_candidates *own = &run->sources[n];
+        float complex *out = spectra + n * stride;
+        if (n == 0 || run->tracks)
+            sd_stft_analyse(run->stft, own->mix.channel[run->channel], length, frame, mix, thread);
+        sd_stft_analyse(run->stft, own->first.channel[run->channel], length, frame, first, thread);
+        sd_stft_analyse(run->stft, own->second.channel[run->channel], length, frame, out, thread);
+        for (size_t band = 0; band < BANDS; band++) {
+            sd_gains gains = run->gains[n][frame * BANDS + band];
+            for (size_t k = band_start(run, band); k < band_start(run, band + 1); k++)
+                out[k] = gains.g *
+                         (mix[k] - gains.a * (mix[k] - first[k]) - gains.b * (mix[k] - out[k]));
+        }
+    }
+    if (!run->tracks)
+        share_missing(run, frame, mix, spectra);
+}
+
+static stemd_status apply(filter *run, const sd_context *context, const sd_signal *outputs,
+                          sd_arena *arena)
+{
+    sd_postfilter_measure(run->model, run->stft, run->sources, run->count, run->statistics, arena);
+    size_t frames = run->statistics->frames;
+    run->tiles = sd_tile_count(frames);
+    run->passes = sd_model_passes(run->model, context->pool, arena);
+    run->spectra = (float complex *)sd_arena_buffer(arena, 4 * sd_pool_threads(context->pool) *
+                                                               sd_padded(run->stft->bins));
+    for (int n = 0; n < run->count; n++)
+        run->gains[n] = (sd_gains *)sd_arena_buffer(arena, 3 * frames * BANDS);
+    if (arena->failed)
+        return sd_out_of_memory(context->error);
+    for (; run->source < run->count; run->source++) {
+        SD_TRY(sd_progress(context, run->source, run->count + 1));
+        sd_pool_run(context->pool, run->tiles, run_tile, run);
+    }
+    for (; run->channel < outputs->channels; run->channel++) {
+        float *channels[STEMD_MAX_SOURCES];
+        for (int n = 0; n < run->count; n++)
+            channels[n] = outputs[n].channel[run->channel];
+        SD_TRY(sd_check_cancelled(context));
+        sd_stft_synthesise(run->stft, filter_frame, run, channels, run->count, outputs->length);
+    }
+    return STEMD_OK;
+}
+
+stemd_status sd_postfilter_apply(const sd_context *context, const sd_model *model, int rate,
+                                 const sd_candidates *sources, int count, bool tracks,
+                                 const sd_signal *outputs)
+{
+    sd_arena arena = {0};
+    sd_stft *stft = sd_model_stft(model, rate, context->pool);
+    filter run = {
+        .model = model, .stft = stft, .sources = sources, .count = count, .tracks = tracks};
+    stemd_status status =
+        stft ? apply(&run, context, outputs, &arena) : sd_out_of_memory(context->error);
+    sd_stft_destroy(stft);
+    sd_arena_free(&arena);
+    return status;
+}

@@ -1,0 +1,25 @@
+/* Which channels are a microphone for a source of their own, and how those sources leak.
+ *
+ * A room microphone, an overhead, a second microphone on one source and a guest who never speaks
+ * all lack one: at its loudest, such a channel holds what another has more of. A quick demixing of
+ * the recording's digest shows it. Nothing here depends on the channels' gains. */
+#ifndef SD_TRACKS_H
+#define SD_TRACKS_H
+
+#include "core/base/context.h"
+#include "core/scene/digest.h"
+
+typedef struct {
+    int owners; /* how many have a source */
+    bool has_source[STEMD_MAX_CHANNELS];
+    bool close; /* they are close microphones, and not an array */
+    /* The rest is only for those. With these gains, bleed is about as strong both ways. */
+    float gains[STEMD_MAX_CHANNELS];
+    double bleed[STEMD_MAX_CHANNELS]
+                [STEMD_MAX_CHANNELS]; /* energy [in][from], in the former's units */
+} sd_tracks;
+
+stemd_status sd_tracks_measure(const sd_context *context, const sd_digest *digest, int rate,
+                               sd_tracks *tracks);
+
+#endif
