@@ -554,6 +554,16 @@ components:
           minimum: 50
           maximum: 3500
           description: The lead's highest pitch, in Hz.
+        align:
+          type: string
+          enum: [auto, none]
+          default: auto
+          description: >-
+            auto: find separate files' offsets, drift and dropped samples. none: they are known to
+            be in step.
+        bypass:
+          type: string
+          description: Tracks to hand back untouched, comma-separated and counted from 1.
 
     Upload:
       allOf:
@@ -634,6 +644,16 @@ components:
             channels: { type: integer }
             frames: { type: integer }
             seconds: { type: number }
+        scene:
+          type: object
+          required: [capture]
+          description: What the recording was found to be. Results from 0.1.0 lack it.
+          properties:
+            capture: { type: string, enum: [mono, studio, microphones, close_microphones] }
+            roles:
+              type: array
+              description: For unnamed tracks, each channel's role.
+              items: { type: string, enum: [microphone, clean, mix, unrelated, dead] }
         stems: { type: array, items: { $ref: "#/components/schemas/Stem" } }
         melody:
           type: object
@@ -662,6 +682,8 @@ components:
         channels: { type: integer }
         bytes: { type: integer }
         microphone: { type: integer, minimum: 1, description: For `tracks`. }
+        rate: { type: integer, description: "For `tracks`: its own file's." }
+        seconds: { type: number, description: "For `tracks`: its own file's." }
         bleed_removed_db:
           type: number
           minimum: 0

@@ -3,7 +3,8 @@
 /**
  * @typedef {{block: number, phase: number, iteration: number, cost: number}} Cost
  * @typedef {{seconds: number, hz: number}} Pitch
- * @typedef {{name: string, url: string, bytes: number, microphone?: number, input?: string}} Stem
+ * @typedef {{microphone?: number, input?: string, seconds?: number}} Track
+ * @typedef {{name: string, url: string, bytes: number} & Track} Stem
  *
  * @typedef {object} Result
  * @property {string} method

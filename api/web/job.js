@@ -4,7 +4,7 @@ import { addCosts, clearCosts } from "./costs.js";
 import { curlCommand } from "./curl.js";
 import { ask, byId, element, find } from "./dom.js";
 import { Player } from "./player.js";
-import { openStem } from "./sources.js";
+import { atRate, openStem } from "./sources.js";
 import { capitalised, clockTime, count, isAbort, joined, messageOf, timeLeft } from "./words.js";
 
 const LINK_REFRESH_MILLISECONDS = 10 * 60 * 1000; // signed URLs expire
@@ -96,11 +96,12 @@ async function showResult(job, result, inputs, signal) {
   clearCosts();
   addCosts(result.costs);
   const opening = result.stems.map((stem) =>
-    openStem(api.stemBytes(stem, signal), result.input.seconds)
+    openStem(api.stemBytes(stem, signal), stem.seconds ?? result.input.seconds)
   );
   const sources = await Promise.all(opening);
   signal.throwIfAborted();
-  const player = new Player(result, sources, signal);
+  const rate = Math.max(...sources.map((source) => source.rate));
+  const player = new Player(result, sources.map((source) => atRate(source, rate)), signal);
   byId("player-slot").append(player.element);
   player.addOriginals(inputs);
 

@@ -29,6 +29,31 @@ export async function openStem(bytes, seconds) {
 }
 
 /**
+ * Tracks keep their own files' rates, but play together. Linear interpolation does for a preview.
+ * @param {Source} source
+ * @param {number} rate at least the source's
+ * @returns {Source}
+ */
+export function atRate(source, rate) {
+  if (source.rate === rate) return source;
+  const step = source.rate / rate;
+  return {
+    rate,
+    frameBytes: source.frameBytes * step,
+    async read(start, length) {
+      const first = Math.floor(start * step);
+      const channels = await source.read(first, Math.ceil(length * step) + 2);
+      return channels.map((samples) =>
+        new Float32Array(length).map((_, i) => {
+          const at = (start + i) * step - first, whole = Math.floor(at);
+          return samples[whole] + (at - whole) * (samples[whole + 1] - samples[whole]);
+        })
+      );
+    },
+  };
+}
+
+/**
  * A user's own file can be anything, so unless it is plain WAV it can only be decoded whole.
  * @param {File} file
  * @param {number} rate

@@ -1,5 +1,7 @@
 #include "core/audio/input.h"
 
+#include "core/audio/spool.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
@@ -16,11 +18,10 @@
 static stemd_status spool(sd_input *input, stemd_error *error)
 {
     sd_file *file = &input->decoder.file;
-    char path[4096], bytes[1 << 16];
-    snprintf(path, sizeof path, "%s/stemd-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir);
-    int copy = mkostemp(path, O_CLOEXEC);
+    char bytes[1 << 16];
+    int copy = sd_temporary_file();
     ssize_t count = -1;
-    if (copy >= 0 && unlink(path) == 0)
+    if (copy >= 0)
         while ((count = read(file->descriptor, bytes, sizeof bytes)) > 0 &&
                sd_write_all(copy, bytes, count))
             file->size += count;

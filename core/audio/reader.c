@@ -11,6 +11,7 @@ typedef struct {
 
 typedef struct {
     track tracks[STEMD_MAX_CHANNELS];
+    stemd_reader files[STEMD_MAX_CHANNELS];
     size_t count;
     stemd_warnings warnings; /* kept here, because some arise before the first read */
 } file_reader;
@@ -60,6 +61,28 @@ static stemd_status read_track(track *source, bool as_microphone, float *const *
     return STEMD_OK;
 }
 
+static void pass_on(const stemd_warnings *kept, stemd_warnings *warnings)
+{
+    for (int i = 0; warnings && i < kept->count; i++)
+        sd_warn(warnings, kept->items[i].code, "%s", kept->items[i].message);
+}
+
+static stemd_status read_file(void *state, float *const *channels, size_t frames, size_t *got,
+                              stemd_warnings *warnings, stemd_error *error)
+{
+    track *source = state;
+    SD_TRY(read_track(source, true, channels, frames, got, error));
+    pass_on(source->input.warnings, warnings);
+    return STEMD_OK;
+}
+
+static stemd_status rewind_file(void *state, stemd_error *error)
+{
+    track *source = state;
+    source->used = 0;
+    return sd_input_rewind(&source->input, error);
+}
+
 static stemd_status read_files(void *state, float *const *channels, size_t frames, size_t *got,
                                stemd_warnings *warnings, stemd_error *error)
 {
@@ -67,6 +90,12 @@ static stemd_status read_files(void *state, float *const *channels, size_t frame
     size_t lengths[STEMD_MAX_CHANNELS] = {0};
     *got = 0;
     for (size_t i = 0; i < reader->count; i++) {
+        const sd_input *first = &reader->tracks[0].input, *input = &reader->tracks[i].input;
+        if (input->decoder.rate != first->decoder.rate)
+            return stemd_fail(
+                error, STEMD_ERR_INPUT,
+                "the files have different sample rates: %s has %d Hz and %s has %d Hz", first->name,
+                first->decoder.rate, input->name, input->decoder.rate);
         SD_TRY(read_track(&reader->tracks[i], reader->count > 1, channels + i, frames, &lengths[i],
                           error));
         *got = SD_MAX(*got, lengths[i]);
@@ -80,18 +109,15 @@ static stemd_status read_files(void *state, float *const *channels, size_t frame
                 "%s ends after %.2f s, before the longest file, and was padded with silence",
                 input->name, (double)input->decoder.position / input->decoder.rate);
     }
-    for (int i = 0; warnings && i < reader->warnings.count; i++)
-        sd_warn(warnings, reader->warnings.items[i].code, "%s", reader->warnings.items[i].message);
+    pass_on(&reader->warnings, warnings);
     return STEMD_OK;
 }
 
 static stemd_status rewind_files(void *state, stemd_error *error)
 {
     file_reader *reader = state;
-    for (size_t i = 0; i < reader->count; i++) {
-        reader->tracks[i].used = 0;
-        SD_TRY(sd_input_rewind(&reader->tracks[i].input, error));
-    }
+    for (size_t i = 0; i < reader->count; i++)
+        SD_TRY(rewind_file(&reader->tracks[i], error));
     return STEMD_OK;
 }
 
@@ -106,15 +132,15 @@ static void close_files(void *state)
 static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
                                const stemd_limits *limits, stemd_error *error)
 {
-    const sd_input *first = &reader->tracks[0].input;
     for (size_t i = 0; i < reader->count; i++) {
         sd_input *input = &reader->tracks[i].input;
         SD_TRY(sd_input_open(input, &inputs[i], limits, &reader->warnings, error));
-        if (input->decoder.rate != first->decoder.rate)
-            return stemd_fail(error, STEMD_ERR_INPUT,
-                              "the files have different sample rates: %s has %d Hz and %s has %d "
-                              "Hz; convert them to one rate",
-                              first->name, first->decoder.rate, input->name, input->decoder.rate);
+        reader->files[i] = (stemd_reader){.rate = input->decoder.rate,
+                                          .channels = 1,
+                                          .expected_frames = input->decoder.expected_frames,
+                                          .state = &reader->tracks[i],
+                                          .read = read_file,
+                                          .rewind = rewind_file};
     }
     for (size_t i = 0; reader->count > 1 && i < reader->count; i++)
         SD_TRY(sd_downmix_weights(&reader->tracks[i].input, reader->tracks[i].weights, error));
@@ -163,10 +189,14 @@ stemd_status stemd_reader_open(const stemd_input *inputs, size_t count, const st
         .read = read_files,
         .close = close_files,
         .rewind = rewind_files,
+        .files = count > 1 ? files->files : NULL,
     };
     for (size_t i = 0; i < count; i++)
+        reader->rate = SD_MAX(reader->rate, files->files[i].rate);
+    for (const stemd_reader *file = files->files; file < files->files + count; file++)
         reader->expected_frames =
-            SD_MAX(reader->expected_frames, files->tracks[i].input.decoder.expected_frames);
+            SD_MAX(reader->expected_frames,
+                   (int64_t)((double)file->expected_frames * reader->rate / file->rate));
     return STEMD_OK;
 }
 

@@ -66,7 +66,7 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
     stem_file *stem = &writer->stems[writer->count++];
     *stem = (stem_file){
         .audio = {.encoding = SD_WAV_FLOAT,
-                  .rate = layout->rate,
+                  .rate = wanted->rate ? wanted->rate : layout->rate,
                   .channels = wanted->channels,
                   .sample_bytes = sizeof(float),
                   .channel_mask =
@@ -245,10 +245,12 @@ static void report_changes(const folder_writer *writer, stemd_warnings *warnings
         sd_warn(warnings, "gain_reduced",
                 "all stems were lowered by %.2f dB so that none clips; format wav keeps the level",
                 -20 * log10(writer->gain));
-    int rate = writer->stems[0].audio.rate, stored_rate = sd_format_rate(format, rate);
-    if (format->codec == SD_CODEC_MP3 && stored_rate != rate)
-        sd_warn(warnings, "resampled", "MP3 cannot hold %d Hz, so the stems have %d Hz", rate,
-                stored_rate);
+    for (int i = 0; format->codec == SD_CODEC_MP3 && i < writer->count; i++) {
+        int rate = writer->stems[i].audio.rate, stored_rate = sd_format_rate(format, rate);
+        if (stored_rate != rate)
+            sd_warn(warnings, "resampled", "MP3 cannot hold %d Hz, so the stems have %d Hz", rate,
+                    stored_rate);
+    }
 }
 
 static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, stemd_error *error)

@@ -144,6 +144,17 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
                           .max = 3500,
                           .methods = "imm",
                           .help = "The lead's highest pitch, in Hz."},
+    [STEMD_OPT_ALIGN] = {.name = "align",
+                         .type = STEMD_TYPE_CHOICE,
+                         .choices = "auto,none",
+                         .default_text = "auto",
+                         .help = "auto: find separate files' offsets, drift and dropped samples. "
+                                 "none: they are known to be in step."},
+    [STEMD_OPT_BYPASS] = {.name = "bypass",
+                          .type = STEMD_TYPE_TEXT,
+                          .methods = "auto,idlma,duong,cacgmm," BLIND,
+                          .help =
+                              "Tracks to hand back untouched, comma-separated and counted from 1."},
 };
 
 const stemd_option_info *stemd_option_describe(stemd_option option)

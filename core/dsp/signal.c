@@ -3,8 +3,6 @@
 #include "core/kernels/kernels.h"
 
 #include <cblas.h>
-#include <pthread.h>
-#include <soxr.h>
 #include <string.h>
 
 static sd_signal signal_in(float *samples, int channels, size_t length)
@@ -147,30 +145,4 @@ void sd_signal_remainder(sd_pool *pool, const sd_signal *out, const sd_signal *w
     sd_signal_blend(pool, out, 0, whole, 1);
     for (int n = 0; n < count; n++)
         sd_signal_blend(pool, out, 1, &parts[n], -1);
-}
-
-bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
-                 double out_rate)
-{
-    size_t done = SD_MIN(in_length, out_length);
-    if (in_rate == out_rate) {
-        memcpy(out, in, done * sizeof *out);
-    } else {
-        /* soxr sets up process-wide tables without a lock of its own. */
-        static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-        soxr_quality_spec_t quality = soxr_quality_spec(SOXR_HQ, 0);
-        pthread_mutex_lock(&lock);
-        soxr_t resampler = soxr_create(in_rate, out_rate, 1, NULL, NULL, &quality, NULL);
-        pthread_mutex_unlock(&lock);
-        size_t flushed = 0, used = 0;
-        bool failed =
-            !resampler || soxr_process(resampler, in, in_length, &used, out, out_length, &done) ||
-            soxr_process(resampler, NULL, 0, NULL, out + done, out_length - done, &flushed);
-        soxr_delete(resampler);
-        if (failed)
-            return false;
-        done += flushed;
-    }
-    memset(out + done, 0, (out_length - done) * sizeof *out);
-    return true;
 }

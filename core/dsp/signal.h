@@ -65,8 +65,4 @@ void sd_signal_blend(sd_pool *pool, const sd_signal *out, float keep, const sd_s
 void sd_signal_remainder(sd_pool *pool, const sd_signal *out, const sd_signal *whole,
                          const sd_signal *parts, int count);
 
-/* Fills all of `out` from `in`, with no delay, padding with silence. False when out of memory. */
-bool sd_resample(const float *in, size_t in_length, double in_rate, float *out, size_t out_length,
-                 double out_rate);
-
 #endif

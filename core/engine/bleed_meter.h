@@ -13,8 +13,8 @@ typedef struct {
 } sd_bleed_meter;
 
 /* Channel k of `mix` became tracks[k]. */
-void sd_bleed_meter_add(sd_bleed_meter *meter, sd_pool *pool, const sd_signal *mix,
-                        const sd_signal *tracks, int count, int rate);
+void sd_bleed_meter_add(sd_bleed_meter *meter, const sd_signal *mix, const sd_signal *tracks,
+                        const stemd_layout *layout);
 
 /* In dB; 0 if there were no such moments. */
 double sd_bleed_removed(const sd_bleed_meter *meter, int track);

@@ -1,10 +1,10 @@
-/* stemd_separate: measures the scene and makes a plan, then reads overlapping blocks, runs the
- * plan's stages on each, and writes the stems. */
-#include "core/engine/aligner.h"
+/* stemd_separate: surveys the whole recording and makes a plan, then reads overlapping blocks, runs
+ * the plan's stages on each, and writes the stems. */
 #include "core/engine/bleed_meter.h"
 #include "core/engine/output.h"
 #include "core/engine/size.h"
 #include "core/stages/chain.h"
+#include "core/timeline/aligner.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,7 +24,6 @@ typedef struct {
     sd_scene scene;
     sd_plan plan;
     sd_chain chain;
-    bool planned;
 
     sd_signal input; /* read but not yet finished with; holds up to `longest` samples */
     size_t longest, overlap;
@@ -50,6 +49,20 @@ static stemd_status read_input(engine *run, size_t length)
     return STEMD_OK;
 }
 
+/* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
+static size_t usual_block(const engine *run)
+{
+    return run->longest * 3 / 4;
+}
+
+static void drop_input(engine *run, size_t count)
+{
+    run->input.length -= count;
+    for (int c = 0; c < run->input.channels; c++)
+        memmove(run->input.channel[c], run->input.channel[c] + count,
+                run->input.length * sizeof(float));
+}
+
 static stemd_status fill_input(engine *run)
 {
     SD_TRY(read_input(run, run->longest));
@@ -58,67 +71,52 @@ static stemd_status fill_input(engine *run)
                : stemd_fail(run->context.error, STEMD_ERR_INPUT, "the recording holds no audio");
 }
 
-/* Reads on to the end for the digest, and then back to where it was. */
-static stemd_status digest_the_rest(engine *run, sd_digest *digest)
+/* Unless the recording's content decides something, its first sounds are enough. */
+static stemd_status survey_scene(engine *run, sd_arena *arena)
 {
-    int64_t position = run->position;
-    run->aligner.only_looking = true;
-    while (!run->at_end) {
-        run->input.length = 0;
-        SD_TRY(read_input(run, run->longest));
-        sd_digest_add(digest, &run->input);
-    }
-    SD_TRY(run->reader->rewind(run->reader->state, run->context.error));
-    for (run->at_end = false; position > 0; position -= (int64_t)run->input.length) {
-        run->input.length = 0;
-        SD_TRY(read_input(run, (size_t)SD_MIN(position, (int64_t)run->longest)));
-        if (run->at_end)
-            return stemd_fail(run->context.error, STEMD_ERR_INPUT,
-                              "the recording changed as it was read");
-    }
-    run->aligner.only_looking = false;
-    run->input.length = 0;
-    return fill_input(run);
-}
-
-/* The opening is enough if it shows a source for every track. */
-static stemd_status measure_tracks(engine *run, sd_arena *arena)
-{
-    sd_scene *scene = &run->scene;
-    sd_digest digest;
-    sd_digest_init(&digest, scene->channels, scene->rate, arena);
-    if (arena->failed)
+    const sd_request *request = &run->request;
+    bool whole = request->classifier.model || request->wants_tracks;
+    sd_survey *survey = sd_arena_alloc(arena, 1, sizeof *survey);
+    if (survey)
+        sd_survey_init(survey, run->scene.channels, run->scene.rate, request->wants_tracks, arena);
+    if (!survey || arena->failed)
         return sd_out_of_memory(run->context.error);
-    sd_digest_add(&digest, &run->input);
-    scene->has_tracks = true;
-    SD_TRY(sd_tracks_measure(&run->context, &digest, scene->rate, &scene->tracks));
-    if (run->at_end || scene->tracks.owners == scene->channels)
-        return STEMD_OK;
-    if (!run->reader->rewind) {
-        scene->has_tracks = false;
-        return STEMD_OK;
+    SD_TRY(fill_input(run));
+    run->scene.block = run->at_end ? run->input.length : usual_block(run);
+    bool holds_all = run->at_end;
+    for (;;) {
+        sd_signal part = run->input;
+        part.length -= run->at_end ? 0 : part.length % survey->piece;
+        SD_TRY(sd_begin_stage(&run->context, "scene", 0));
+        SD_TRY(sd_survey_add(survey, &run->context, &part));
+        if (run->at_end || (!whole && survey->lively_pieces >= SD_SAMPLE_PIECES))
+            break;
+        drop_input(run, part.length);
+        SD_TRY(read_input(run, run->longest));
     }
-    SD_TRY(digest_the_rest(run, &digest));
-    SD_TRY(sd_begin_stage(&run->context, "scene", 0));
-    return sd_tracks_measure(&run->context, &digest, scene->rate, &scene->tracks);
+    SD_TRY(sd_scene_measure(&run->context, survey, &request->classifier, &run->scene));
+    if (holds_all && run->reader != &run->aligner.reader)
+        return STEMD_OK;
+    run->input.length = run->at_end = 0;
+    return run->reader->rewind(run->reader->state, run->context.error);
 }
 
-static stemd_status make_plan(engine *run, const sd_signal *first)
+static stemd_status make_plan(engine *run)
 {
+    static const char *const captures[] = {"mono", "studio", "microphones"};
+    static const char *const roles[] = {"dead", "mix", "unrelated", "clean", "microphone"};
     const sd_context *context = &run->context;
     const sd_plan *plan = &run->plan;
+    const sd_scene *scene = &run->scene;
     stemd_result *result = run->result;
-    SD_TRY(sd_begin_stage(context, "scene", 0));
-    SD_TRY(sd_scene_measure(context, first, run->request.classifies ? run->request.model : NULL,
-                            &run->scene));
-    if (run->request.wants_tracks && run->scene.independent > 1) {
-        sd_arena arena = {0};
-        stemd_status status = measure_tracks(run, &arena);
-        sd_arena_free(&arena);
-        SD_TRY(status);
-    }
-    SD_TRY(sd_plan_make(&run->request, &run->scene, &run->plan, context->error));
-    run->planned = true;
+    sd_arena arena = {0};
+    stemd_status status = survey_scene(run, &arena);
+    sd_arena_free(&arena);
+    SD_TRY(status);
+    SD_TRY(sd_plan_make(&run->request, scene, &run->plan, context->error));
+    result->scene.capture = plan->close_tracks ? "close_microphones" : captures[scene->capture];
+    for (int c = 0; scene->has_tracks && c < scene->channels; c++)
+        result->scene.roles[c] = roles[scene->tracks.roles[c]];
     result->method = plan->method;
     memcpy(result->reason, plan->reason, sizeof result->reason);
     result->options = plan->used;
@@ -127,10 +125,10 @@ static stemd_status make_plan(engine *run, const sd_signal *first)
         sd_warn(&result->warnings, plan->warnings.items[i].code, "%s",
                 plan->warnings.items[i].message);
 
-    SD_TRY(sd_chain_init(&run->chain, plan, context, run->at_end ? 0 : run->longest));
-    SD_TRY(sd_output_begin(&run->output, context, run->writer, &result->layout, run->overlap,
-                           &run->arena));
-    return sd_output_silence(&run->output, context, run->position);
+    SD_TRY(sd_chain_init(&run->chain, plan, context,
+                         scene->block == usual_block(run) ? run->longest : 0));
+    return sd_output_begin(&run->output, context, run->writer, &result->layout, run->overlap,
+                           &run->arena);
 }
 
 static stemd_status separate_block(engine *run, const sd_signal *fresh, sd_arena *arena)
@@ -138,19 +136,14 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, sd_arena
     const sd_context *context = &run->context;
     sd_block block = {.fresh = *fresh,
                       .start = run->position,
-                      .overlap = run->planned ? run->overlap : 0,
+                      .overlap = run->position ? run->overlap : 0,
                       .last = run->at_end,
                       .arena = arena};
-    /* The plan is made from the first block, so that must not be leading silence. */
-    if (!run->planned && !block.last && sd_signal_power(context->pool, fresh) < SD_SILENT_POWER)
-        return STEMD_OK;
-    if (!run->planned)
-        SD_TRY(make_plan(run, fresh));
     sd_signal stems[STEMD_MAX_STEMS];
     SD_TRY(sd_chain_run(&run->chain, &block, stems));
     const stemd_layout *layout = &run->plan.layout;
     if (layout->stems->microphone >= 0)
-        sd_bleed_meter_add(&run->meter, context->pool, fresh, stems, layout->count, layout->rate);
+        sd_bleed_meter_add(&run->meter, fresh, stems, layout);
     return sd_output_write(&run->output, context, stems, block.last);
 }
 
@@ -168,12 +161,11 @@ static double share_of_job(const engine *run, size_t step)
            (run->at_end ? 1 : (double)step / left);
 }
 
-/* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
 static stemd_status separate_next_block(engine *run)
 {
     sd_signal fresh = run->input;
     if (!run->at_end)
-        fresh.length = run->longest * 3 / 4;
+        fresh.length = usual_block(run);
     size_t step = fresh.length - (run->at_end ? 0 : run->overlap);
     sd_begin_span(&run->context, share_of_job(run, step));
 
@@ -182,10 +174,7 @@ static stemd_status separate_next_block(engine *run)
     sd_arena_free(&arena);
 
     run->position += (int64_t)step;
-    run->input.length -= step;
-    for (int c = 0; c < fresh.channels; c++)
-        memmove(run->input.channel[c], run->input.channel[c] + step,
-                run->input.length * sizeof(float));
+    drop_input(run, step);
     sd_next_block(&run->context);
     return status;
 }
@@ -195,15 +184,17 @@ static stemd_status finish(engine *run, stemd_writer *writer)
     enum { STEPS = 1000 };
     const sd_context *context = &run->context;
     stemd_result *result = run->result;
-    if (!run->chain.heard_sound)
-        sd_warn(&result->warnings, "silent_input", "the recording is silent, and so are its stems");
     if (run->chain.doubt > 0)
         sd_warn(
             &result->warnings, "poor_separation",
             "each stem seems to hold much of the others; usual causes are a wrong number of "
             "sources, sources in one direction, and microphones far from them in an echoing room");
     result->channels = run->scene.channels;
-    result->frames = run->scene.separate_files ? run->aligner.frames : run->position;
+    result->frames = run->position;
+    for (int k = 0; k < result->layout.count; k++)
+        result->layout.stems[k].frames = run->position;
+    if (run->reader == &run->aligner.reader)
+        SD_TRY(sd_aligner_flush(&run->aligner, &result->frames, context->error));
     for (int k = 0; k < result->layout.count && result->layout.stems->microphone >= 0; k++)
         result->layout.stems[k].bleed_removed_db = sd_bleed_removed(&run->meter, k);
     if (run->chain.imm.settings)
@@ -242,9 +233,12 @@ static stemd_status run_job(engine *run, const stemd_options *options)
         return sd_out_of_memory(error);
 
     stemd_writer *writer = run->writer;
-    if (scene->separate_files)
-        SD_TRY(sd_aligner_start(&run->aligner, &run->context, run->longest, &run->reader,
-                                &run->writer, &run->arena));
+    bool compares =
+        scene->separate_files && strcmp(stemd_options_text(options, STEMD_OPT_ALIGN), "none") != 0;
+    if (scene->separate_files || !run->reader->rewind)
+        SD_TRY(sd_aligner_start(&run->aligner, &run->context, compares, &run->reader, &run->writer,
+                                &run->arena));
+    SD_TRY(make_plan(run));
     do {
         SD_TRY(fill_input(run));
         SD_TRY(separate_next_block(run));

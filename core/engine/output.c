@@ -12,18 +12,6 @@ stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd
                          : writer->begin(writer->state, layout, context->error);
 }
 
-stemd_status sd_output_silence(sd_output *output, const sd_context *context, int64_t length)
-{
-    for (; length > 0; length -= (int64_t)output->overlap) {
-        SD_TRY(sd_check_cancelled(context));
-        for (int k = 0; k < output->layout->count; k++)
-            SD_TRY(output->writer->write(output->writer->state, k,
-                                         (const float *const *)output->tails[k].channel,
-                                         SD_MIN((size_t)length, output->overlap), context->error));
-    }
-    return STEMD_OK;
-}
-
 static void cross_fade(const float *from, float *to, size_t length)
 {
     for (size_t t = 0; t < length; t++) {

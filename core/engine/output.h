@@ -17,9 +17,6 @@ typedef struct {
 stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd_writer *writer,
                              stemd_layout *layout, size_t overlap, sd_arena *arena);
 
-/* Writes silence to every stem. Only before the first block. */
-stemd_status sd_output_silence(sd_output *output, const sd_context *context, int64_t length);
-
 /* Cross-fades from the previous block and writes, keeping back the overlap unless `last`. */
 stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *stems,
                              bool last);

@@ -7,7 +7,7 @@
  * get less, since their images grow with the square of the channels. */
 size_t sd_longest_block(int rate, int channels)
 {
-    const double image_samples = 64e6, least_seconds = 18, most_seconds = 60;
+    const double image_samples = 24e6, least_seconds = 18, most_seconds = 60;
     return (size_t)(rate * fmax(least_seconds,
                                 fmin(most_seconds, image_samples / rate / channels / channels)));
 }

@@ -80,6 +80,8 @@ typedef enum {
     STEMD_OPT_UNVOICED,
     STEMD_OPT_MIN_F0,
     STEMD_OPT_MAX_F0,
+    STEMD_OPT_ALIGN,
+    STEMD_OPT_BYPASS,
     STEMD_OPTION_COUNT
 } stemd_option;
 
@@ -172,7 +174,7 @@ typedef struct {
 #define STEMD_DEFAULT_MAX_SECONDS (8 * 3600.0)
 
 /* A source of audio. Fill one in yourself, or call stemd_reader_open. */
-typedef struct {
+typedef struct stemd_reader {
     int rate;
     int channels;
     bool one_file_per_channel;
@@ -186,10 +188,14 @@ typedef struct {
     /* May be NULL. Goes back to the first sample, so that a long recording can be judged as a
      * whole. */
     stemd_status (*rewind)(void *state, stemd_error *error);
+    /* May be NULL. With one file for each channel: a reader for each, with its own rate and length,
+     * that can rewind. They are then read in place of this one. */
+    const struct stemd_reader *files;
 } stemd_reader;
 
-/* One file gives all its channels. Several files give one channel each, padded to the longest.
- * `limits` may be NULL. Nothing passed in need outlive the call. */
+/* One file gives all its channels. Several files give one channel each, padded to the longest; if
+ * their rates differ, `rate` is the highest and only `files` can be read. `limits` may be NULL.
+ * Nothing passed in need outlive the call. */
 stemd_status stemd_reader_open(const stemd_input *inputs, size_t count, const stemd_limits *limits,
                                stemd_reader *reader, stemd_error *error);
 /* Safe on a zeroed or closed reader. */
@@ -201,6 +207,8 @@ typedef struct {
     int channels;
     int microphone;          /* for output=tracks, the 0-based input channel; otherwise -1 */
     double bleed_removed_db; /* for output=tracks, in the result: an estimate */
+    int rate;                /* the layout's, unless it is a track whose file has another */
+    int64_t frames;          /* in the result; a track has its own file's length */
 } stemd_stem;
 
 typedef struct {
@@ -295,6 +303,14 @@ typedef struct {
     double seconds;
 } stemd_timing;
 
+/* What the recording was found to be. The strings are static. */
+typedef struct {
+    const char *capture; /* mono, studio, microphones or close_microphones */
+    /* For unnamed tracks, each channel's: microphone, clean, mix, unrelated or dead. Otherwise
+     * NULL. */
+    const char *roles[STEMD_MAX_CHANNELS];
+} stemd_scene;
+
 typedef struct {
     const char *method;              /* the one that ran; static */
     char reason[STEMD_MESSAGE_SIZE]; /* why `auto` chose it; otherwise empty */
@@ -309,6 +325,7 @@ typedef struct {
     stemd_warnings warnings;
     stemd_timing timings[32]; /* the stages that ran, in the order that they began */
     int timing_count;
+    stemd_scene scene;
 } stemd_result;
 
 /* Everything that can be known to be wrong before the audio is read: options that conflict, or

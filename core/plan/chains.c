@@ -158,9 +158,8 @@ static void start_blind(chain *self)
         align_permutations(self);
         return;
     }
-    sd_stage *start = iterate(self, SD_STAGE_CLUSTER_START, 6, 3);
-    start->stft = stft_near(self, SD_WINDOW_SINE, CLUSTER_SECONDS, 2);
-    start->starts = true;
+    iterate(self, SD_STAGE_CLUSTER_START, 6, 3)->stft =
+        stft_near(self, SD_WINDOW_SINE, CLUSTER_SECONDS, 2);
 }
 
 /* From demixing matrices to images. */
@@ -383,6 +382,30 @@ static void cacgmm(chain *self)
     refine(self);
 }
 
+static void guard_against_flaws(const chain *self)
+{
+    /* Of the filters for what is withheld. The post-filter does well enough above that band. */
+    const double least_seconds = 0.25, top_hz = 8000;
+    const sd_scene *scene = self->planner->scene;
+    sd_plan *plan = self->plan;
+    if (!self->best)
+        return;
+    plan->keeps_silence = true;
+    plan->skew = plan->channels == scene->channels ? scene->skew : 0;
+    plan->mends = plan->learns_room;
+    plan->removes_hum = plan->unnamed;
+    plan->steady_rule = plan->close_tracks ? SD_STEADY_BUT_ONE
+                        : plan->unnamed    ? SD_STEADY
+                                           : SD_STEADY_AND_FAINT;
+    plan->skips_steady = scene->has_lively_parts;
+    plan->extension = stft_near(self, SD_WINDOW_HANN,
+                                fmax(fmin(self->lengths->refit_seconds, 1), least_seconds), 4);
+    plan->extension_bins = (size_t)(top_hz * (double)plan->extension.size / self->rate) + 1;
+    plan->has_interludes = scene->has_interludes && plan->channels > 1;
+    plan->interlude_model = plan->close_tracks ? NULL : self->planner->request->classifier.model;
+    plan->voice_class = self->planner->request->classifier.voice;
+}
+
 stemd_status sd_plan_chain(const sd_planner *planner)
 {
     const sd_scene *scene = planner->scene;
@@ -401,8 +424,10 @@ stemd_status sd_plan_chain(const sd_planner *planner)
                   .best = !planner->paper,
 
                   .close = plan->close_tracks};
-    while ((double)scene->length / scene->rate >= self.lengths->seconds)
+    double lively_seconds = (double)SD_MIN(scene->lively, scene->block) / scene->rate;
+    while (lively_seconds >= self.lengths->seconds)
         self.lengths++;
+    guard_against_flaws(&self);
     plan->split.low_rate = scene->rate;
     plan->start = planner->paper ? planner->request->runtime->start : NULL;
     switch (planner->method) {

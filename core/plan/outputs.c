@@ -1,6 +1,8 @@
 /* Which stems a job gives, which classes of the model each stands for, and where the rest goes. */
 #include "core/plan/planner.h"
 
+#include "core/base/assignment.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -160,31 +162,71 @@ static stemd_status check_suitable(const sd_planner *planner)
     return STEMD_OK;
 }
 
-/* A track with no source of its own would lose all that it holds, so no stage gets it. */
-static void keep_tracks_with_sources(const sd_planner *planner)
+/* A track with no source of its own would lose all that it holds, and one with nothing in common
+ * has nothing to lose or to teach. No stage gets them. A clean feed only serves to clean the
+ * others. */
+static void follow_roles(const sd_planner *planner)
 {
     const sd_tracks *tracks = &planner->scene->tracks;
     sd_plan *plan = planner->plan;
-    char others[4 * STEMD_MAX_CHANNELS] = "";
+    char mixes[4 * STEMD_MAX_CHANNELS] = "";
     plan->channels = 0;
     for (int c = 0, length = 0; c < planner->scene->channels; c++) {
-        if (!tracks->has_source[c]) {
+        plan->image_of[c] = tracks->roles[c] == SD_ROLE_MICROPHONE ? plan->channels : -1;
+        if (tracks->roles[c] == SD_ROLE_MIX)
             length +=
-                snprintf(others + length, sizeof others - length, length ? ", %d" : "%d", c + 1);
+                snprintf(mixes + length, sizeof mixes - length, length ? ", %d" : "%d", c + 1);
+        if (tracks->roles[c] < SD_ROLE_CLEAN)
             continue;
-        }
         plan->gains[plan->channels] = tracks->gains[c];
         plan->inputs[plan->channels++] = c;
     }
-    bool several = plan->stems - plan->channels > 1;
-    if (*others && planner->scene->independent)
+    bool several = strchr(mixes, ',');
+    if (*mixes)
         sd_warn(&plan->warnings, "no_own_source",
-                "%s %s %s no source of %s own, as with a room microphone or a second one on the "
-                "same source, so %s back unchanged",
-                several ? "tracks" : "track", others, several ? "have" : "has",
+                "%s %s %s no source of %s own, as with a mix, a room microphone or a second one on "
+                "the same source, so %s back unchanged",
+                several ? "tracks" : "track", mixes, several ? "have" : "has",
                 several ? "their" : "its", several ? "they come" : "it comes");
     plan->stems = plan->sources = plan->channels;
     plan->close_tracks = tracks->close;
+}
+
+/* Gives each named stem the track that holds most of its classes, or where that is in doubt, the
+ * one at its place in the list. */
+static void match_tracks(const sd_planner *planner)
+{
+    const double in_doubt = 0.05;
+    const sd_scene *scene = planner->scene;
+    sd_plan *plan = planner->plan;
+    sd_scores scores = {0};
+    int track_of[STEMD_MAX_CHANNELS];
+    for (int k = 0; k < plan->stems; k++)
+        for (int c = 0; c < scene->channels; c++)
+            scores.of[k][c] = sd_share_of(scene->channel_shares[c], plan->network.classes[k]) +
+                              in_doubt * (k == c);
+    sd_best_assignment(&scores, scene->channels, track_of);
+    for (int k = 0; k < plan->stems; k++)
+        plan->layout.stems[k].microphone = track_of[k];
+}
+
+static stemd_status bypass_tracks(const sd_planner *planner, bool tracks)
+{
+    unsigned bypassed = planner->request->bypassed;
+    sd_plan *plan = planner->plan;
+    if (!bypassed)
+        return STEMD_OK;
+    if (!tracks)
+        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE, "bypass needs output=tracks");
+    if (bypassed >> planner->scene->channels)
+        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
+                          "bypass is %s, but there are only %d tracks",
+                          planner->asked[STEMD_OPT_BYPASS].text, planner->scene->channels);
+    sd_settle_text(planner, STEMD_OPT_BYPASS, "");
+    for (int k = 0; k < plan->layout.count; k++)
+        if (bypassed >> plan->layout.stems[k].microphone & 1)
+            plan->image_of[k] = -1;
+    return STEMD_OK;
 }
 
 stemd_status sd_plan_outputs(const sd_planner *planner)
@@ -202,6 +244,8 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
     for (int k = 0; k < layout->count; k++) {
         layout->stems[k].channels = tracks ? 1 : scene->channels;
         layout->stems[k].microphone = tracks ? k : -1;
+        layout->stems[k].rate = scene->rate;
+        plan->image_of[k] = k;
     }
 
     for (; plan->channels < scene->channels; plan->channels++) {
@@ -214,7 +258,7 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
         plan->rest == SD_REST_SHARED)
         plan->rest = SD_REST_TO_OWNER;
     if (plan->rest == SD_REST_TO_OWNER && scene->has_tracks && !plan->model)
-        keep_tracks_with_sources(planner);
+        follow_roles(planner);
     SD_TRY(check_suitable(planner));
     sd_settle_text(planner, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
     if (tracks && plan->stems > scene->channels)
@@ -222,5 +266,7 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
                           "output=tracks needs a microphone for each of the %d stems, and the "
                           "recording has %d; use output=images",
                           plan->stems, scene->channels);
-    return STEMD_OK;
+    if (tracks && planner->request->classifier.each_channel)
+        match_tracks(planner);
+    return bypass_tracks(planner, tracks);
 }

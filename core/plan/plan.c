@@ -65,6 +65,10 @@ static void warn_of_faults(const sd_scene *scene, sd_plan *plan)
                 "the recording lasts only %.3g s, too little to separate well", seconds);
         return;
     }
+    if (!scene->independent) {
+        sd_warn(&plan->warnings, "silent_input", "the recording is silent, and so are its stems");
+        return;
+    }
     if (scene->dead_channel >= 0)
         sd_warn(&plan->warnings, "dead_channel", "channel %d is silent", scene->dead_channel + 1);
     else if (scene->independent < scene->channels)
@@ -100,9 +104,10 @@ stemd_status sd_plan_make(const sd_request *request, const sd_scene *scene, sd_p
         sd_settle_text(&planner, STEMD_OPT_MODEL, plan->model->info.name);
     }
     plan->learns_room = planner.method != SD_WIENER && planner.method != SD_IMM;
+    if (scene->separate_files)
+        sd_settle_text(&planner, STEMD_OPT_ALIGN, "auto");
     SD_TRY(sd_plan_outputs(&planner));
     SD_TRY(sd_plan_chain(&planner));
-    if (scene->independent)
-        warn_of_faults(scene, plan);
+    warn_of_faults(scene, plan);
     return STEMD_OK;
 }

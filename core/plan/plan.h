@@ -5,6 +5,7 @@
 #define SD_PLAN_H
 
 #include "core/imm/separate.h"
+#include "core/scene/flaws.h"
 #include "core/scene/scene.h"
 #include "core/source/network_model.h"
 #include "core/spatial/bands.h"
@@ -51,7 +52,6 @@ typedef struct {
     sd_stft_shape stft;
     size_t bins;  /* of the STFT to work on, from the lowest; 0 for all */
     bool carries; /* stft and polish: a block starts from the last one's demixing matrices */
-    bool starts;  /* such a block does not need this stage */
     double still_db, poor_db; /* stillness: the separation depths that are enough, and too little */
     bool principal_components; /* stft: where the demixer starts, rather than at W = I */
     size_t bases;
@@ -86,12 +86,23 @@ typedef struct {
      * are. */
     int channels, inputs[STEMD_MAX_CHANNELS];
     float gains[STEMD_MAX_CHANNELS];
+    int image_of[STEMD_MAX_STEMS]; /* for each stem of the layout; -1 for a track that is only
+                                      copied */
+    int skew;     /* samples by which to advance the second channel while the stages work */
     int stems;    /* that the stages make, without `residual` */
     int sources;  /* that the stages model: the stems, and perhaps one for the residual */
     bool unnamed; /* the engine decides which source is source1 */
     sd_rest rest;
     bool close_tracks; /* each stem is a close microphone, rid of its bleed */
     bool learns_room;  /* blocks begin with earlier excerpts of every source */
+
+    /* Flaws; see core/stages/withholding.h. */
+    bool keeps_silence, mends, removes_hum, skips_steady, has_interludes;
+    sd_steady_rule steady_rule;
+    const sd_model *interlude_model; /* that tells them from talk; may be NULL */
+    unsigned voice_class;
+    sd_stft_shape extension; /* for the filters that serve what was withheld */
+    size_t extension_bins;
 
     const sd_model *model; /* NULL if no stage needs one */
     sd_network_model network;
@@ -114,10 +125,12 @@ static inline int sd_image_count(const sd_plan *plan)
 typedef struct {
     const stemd_options *options;
     const stemd_runtime *runtime;
-    sd_model *model;        /* the `model` option's, for methods that take one */
-    sd_model *talker_model; /* for `auto` to use instead */
-    bool classifies;        /* the scene should be measured with `model` as its classifier */
-    bool wants_tracks;      /* and with its tracks */
+    sd_model *model;          /* the `model` option's, for methods that take one */
+    sd_model *talker_model;   /* for `auto` to use instead */
+    bool classifies;          /* the plan depends on what the recording holds */
+    sd_classifier classifier; /* for the scene */
+    bool wants_tracks;        /* the scene should have its tracks measured */
+    unsigned bypassed;        /* a bit for each track */
 } sd_request;
 
 /* Checks the options and loads the models. The caller frees the request even on failure. */

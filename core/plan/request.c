@@ -1,6 +1,7 @@
 /* The methods, and all that can be checked or loaded before any audio is read. */
 #include "core/plan/planner.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech";
@@ -57,6 +58,20 @@ bool sd_method_takes(sd_method method, stemd_option option)
     return !takers || sd_list_find(takers, methods[method].name) >= 0;
 }
 
+static stemd_status parse_bypass(const stemd_options *options, unsigned *tracks, stemd_error *error)
+{
+    const char *list = stemd_options_text(options, STEMD_OPT_BYPASS);
+    for (char item[STEMD_NAME_SIZE], *end; list && sd_list_next(&list, item, sizeof item);) {
+        long track = strtol(item, &end, 10);
+        if (*end || track < 1 || track > STEMD_MAX_CHANNELS)
+            return stemd_fail(error, STEMD_ERR_OPTION,
+                              "bypass must list tracks from 1 to %d, such as 1,3, not '%s'",
+                              STEMD_MAX_CHANNELS, item);
+        *tracks |= 1U << (track - 1);
+    }
+    return STEMD_OK;
+}
+
 static stemd_status check_values(const stemd_options *options, const stemd_runtime *runtime,
                                  stemd_error *error)
 {
@@ -71,6 +86,7 @@ static stemd_status check_values(const stemd_options *options, const stemd_runti
             return stemd_fail(error, STEMD_ERR_OPTION, "method %s does not take %s; these do: %s",
                               name, info->name, info->methods);
     }
+    SD_TRY(parse_bypass(options, &(unsigned){0}, error));
     if (values[STEMD_OPT_STEMS].set && values[STEMD_OPT_SOURCES].set)
         return stemd_fail(error, STEMD_ERR_OPTION,
                           "give stems for named sources or sources for unnamed ones, not both");
@@ -124,19 +140,26 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     sd_method method = sd_method_asked(options);
     bool named = asked[STEMD_OPT_STEMS].set, default_model = !asked[STEMD_OPT_MODEL].set;
     const char *output = stemd_options_text(options, STEMD_OPT_OUTPUT);
-    request->wants_tracks = (output ? strcmp(output, "tracks") == 0 : separate_files) && !named &&
-                            method != SD_WIENER && method != SD_IMM &&
-                            strcmp(stemd_options_text(options, STEMD_OPT_PRESET), "paper") != 0;
+    bool tracks = output ? strcmp(output, "tracks") == 0 : separate_files;
+    bool best = strcmp(stemd_options_text(options, STEMD_OPT_PRESET), "paper") != 0;
+    bool learns_room = method != SD_WIENER && method != SD_IMM;
+    SD_TRY(parse_bypass(options, &request->bypassed, error));
+    request->wants_tracks = tracks && !named && learns_room && best;
     if (method == SD_AUTO) {
         request->classifies = !(separate_files || request->wants_tracks) || named || !default_model;
         if (request->classifies && default_model && !named)
-            return sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error);
+            SD_TRY(sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error));
     } else if (request->model) {
         /* Masks give any class that is asked for, whatever is there; a demixer's outputs are few.
          */
         request->classifies = method == SD_IDLMA || asked[STEMD_OPT_SOURCES].set ||
                               (!named && (separate_files || asked[STEMD_OPT_OUTPUT].set));
     }
+    bool each_channel = tracks && named && request->model;
+    request->classifier =
+        (sd_classifier){.model = request->classifies || each_channel ? request->model : NULL,
+                        .voice = request->talker_model && best ? sd_voice_class(request->model) : 0,
+                        .each_channel = each_channel};
     return STEMD_OK;
 }
 

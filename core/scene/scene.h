@@ -3,6 +3,7 @@
 #define SD_SCENE_H
 
 #include "core/nn/network.h"
+#include "core/scene/survey.h"
 #include "core/scene/tracks.h"
 
 typedef enum {
@@ -16,9 +17,14 @@ typedef struct {
     int rate, channels;
     uint32_t channel_mask;
     bool separate_files;
+    size_t block; /* samples that the stages will get at a time */
 
-    /* Measured on the first block that is not silent. */
-    size_t length;
+    /* Measured on a sample of the whole recording. */
+    int64_t length;
+    size_t lively;         /* samples that are not steady, as far as the sample shows */
+    bool has_lively_parts; /* if not, the steady ones are all there is, and count as lively */
+    int skew;              /* samples by which a studio mix's second channel is late */
+    bool has_interludes;   /* it is from microphones, and may have music edited in */
     sd_capture capture;
     bool close; /* each source is much louder on a channel of its own, as close microphones make it
                  */
@@ -29,13 +35,25 @@ typedef struct {
     /* Each of the classifier's classes as a share of the energy; zero without a classifier. */
     double class_shares[STEMD_MAX_SOURCES];
 
-    /* Measured on the whole recording, and only if it may be given as tracks. */
+    double channel_shares[STEMD_MAX_CHANNELS][STEMD_MAX_SOURCES]; /* the same for each, if asked */
+
+    /* Only if the survey has digests. */
     bool has_tracks;
     sd_tracks tracks;
 } sd_scene;
 
-/* Fills in the measured part of `scene`. `classifier` may be NULL. */
-stemd_status sd_scene_measure(const sd_context *context, const sd_signal *mix,
-                              const sd_model *classifier, sd_scene *scene);
+typedef struct {
+    const sd_model *model; /* may be NULL */
+    unsigned voice;        /* its class for talk, if interludes are to be looked for */
+    bool each_channel;
+} sd_classifier;
+
+/* Fills in the measured part of `scene`. */
+stemd_status sd_scene_measure(const sd_context *context, const sd_survey *survey,
+                              const sd_classifier *classifier, sd_scene *scene);
+
+/* Each class's share of the energy in a few seconds of `mix`. */
+stemd_status sd_classify(const sd_context *context, sd_network *network, const sd_signal *mix,
+                         int rate, double *shares);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/base/assignment.h"
 #include "core/kernels/kernels.h"
+#include "core/scene/leaks.h"
 #include "core/source/flat.h"
 #include "core/spatial/permutation.h"
 
@@ -9,7 +10,9 @@
 #include <string.h>
 
 enum { MAX = STEMD_MAX_CHANNELS, WINDOW_MS = 128, TOP_HZ = 10000, ITERATIONS = 12 };
-enum { PEAK_FRAMES = 6 }; /* a peak is what so many frames reach: 0.4 s, more than a knock */
+/* A peak is what so many frames reach: 0.4 s, more than a knock. The longer is more than a laugh.
+ */
+enum { PEAK_FRAMES = 6, LONG_PEAK_FRAMES = 24 };
 
 /* A channel's dominance is by how many dB its source peaks above all others there. The mean over
  * channels is the isolation: about 0 for an array, 15 at a table and 30 on a drum kit. A channel
@@ -47,15 +50,51 @@ static void project_back(const sd_demixer *demixer, const envelopes *all, float 
 }
 
 /* Of the sum of the `outputs` whose bits are set. */
-static double peak_db(const envelopes *all, unsigned outputs, int channel)
+static double peak_db(const envelopes *all, unsigned outputs, int channel, double frames)
 {
     memset(all->row, 0, all->stride * sizeof *all->row);
     for (int n = 0; n < all->size; n++)
         if (outputs >> n & 1)
             sd_kernels()->blend(all->row, 1, envelope(all, n, channel), 1, all->stride);
     return 10 *
-           log10(sd_quantile(all->row, all->stride, 1 - (double)PEAK_FRAMES / (double)all->stride) +
+           log10(sd_quantile(all->row, all->stride, fmax(1 - frames / (double)all->stride, 0.5)) +
                  1e-9);
+}
+
+static double lead_db(const envelopes *all, int output, int channel, double frames)
+{
+    return peak_db(all, 1U << output, channel, frames) -
+           peak_db(all, ~(1U << output), channel, frames);
+}
+
+/* Of two channels' own outputs' amplitudes over time. */
+static double envelope_correlation(const envelopes *all, const int *output_of, int first,
+                                   int second)
+{
+    const float *a = envelope(all, output_of[first], first),
+                *b = envelope(all, output_of[second], second);
+    double count = (double)all->stride, sum_a = 0, sum_b = 0, aa = 0, bb = 0, ab = 0;
+    for (size_t t = 0; t < all->stride; t++) {
+        sum_a += sqrtf(a[t]);
+        sum_b += sqrtf(b[t]);
+        aa += a[t];
+        bb += b[t];
+        ab += sqrtf(a[t]) * sqrtf(b[t]);
+    }
+    return (ab - sum_a * sum_b / count) /
+           sqrt((aa - sum_a * sum_a / count) * (bb - sum_b * sum_b / count) + 1e-30);
+}
+
+/* With fewer sources than channels, demixing may split one between two outputs, which then rise and
+ * fall together. */
+static bool is_split_off(const envelopes *all, const int *output_of, const double *own, int channel)
+{
+    const double beyond_doubt_db = 10, together = own[channel] < 0 ? 0.5 : 0.75;
+    for (int other = 0; own[channel] < beyond_doubt_db && other < all->size; other++)
+        if (own[other] > own[channel] &&
+            envelope_correlation(all, output_of, channel, other) > together)
+            return true;
+    return false;
 }
 
 static void find_owners(const envelopes *all, int *output_of, sd_tracks *tracks)
@@ -64,57 +103,88 @@ static void find_owners(const envelopes *all, int *output_of, sd_tracks *tracks)
     sd_scores dominance;
     for (int c = 0; c < all->size; c++)
         for (int n = 0; n < all->size; n++)
-            dominance.of[c][n] = fmax(
-                fmin(peak_db(all, 1U << n, c) - peak_db(all, ~(1U << n), c), most_db), -most_db);
+            dominance.of[c][n] = fmin(
+                fmax(fmax(lead_db(all, n, c, PEAK_FRAMES), lead_db(all, n, c, LONG_PEAK_FRAMES)),
+                     -most_db),
+                most_db);
     double isolation = sd_best_assignment(&dominance, all->size, output_of) / all->size;
-    double least = fmin(fmax(isolation - SLACK_DB, NEVER_DB), ALWAYS_DB), sum = 0;
+    double own[MAX];
+    for (int c = 0; c < all->size; c++)
+        own[c] = dominance.of[c][output_of[c]];
+    double least = fmin(fmax(isolation - SLACK_DB, NEVER_DB), ALWAYS_DB), lead = 0;
     for (int c = 0; c < all->size; c++) {
-        double own = dominance.of[c][output_of[c]];
-        tracks->has_source[c] = own > least && peak_db(all, ~0U, c) > -60;
-        tracks->owners += tracks->has_source[c];
-        sum += tracks->has_source[c] ? own : 0;
+        tracks->roles[c] = own[c] <= least || is_split_off(all, output_of, own, c)
+                               ? SD_ROLE_MIX
+                               : SD_ROLE_MICROPHONE;
+        lead += tracks->roles[c] == SD_ROLE_MICROPHONE ? own[c] - CLOSE_ISOLATION_DB : 0;
     }
-    tracks->close = sum > CLOSE_ISOLATION_DB * tracks->owners;
+    tracks->close = lead > 0;
 }
 
-/* The leak from j into k over that from k into j would be one if the gains were right. */
+/* Marks the frames in which channel j's source sounds and channel k's does not. */
+static void mark_solos(const envelopes *all, const int *output_of, int j, int k, bool *frames)
+{
+    const double quiet_db = 20;
+    double loud = pow(10, (peak_db(all, 1U << output_of[j], j, PEAK_FRAMES) - quiet_db) / 10);
+    double quiet = pow(10, (peak_db(all, 1U << output_of[k], k, PEAK_FRAMES) - quiet_db) / 10);
+    for (size_t t = 0; t < all->stride; t++)
+        frames[t] =
+            envelope(all, output_of[j], j)[t] > loud && envelope(all, output_of[k], k)[t] < quiet;
+}
+
+static void find_clean_feeds(const sd_spectrogram *x, const envelopes *all, const int *output_of,
+                             bool *frames, sd_tracks *tracks)
+{
+    for (int k = 0; tracks->close && k < all->size; k++) {
+        int others = 0, leaks = 0;
+        for (int j = 0; j < all->size; j++)
+            if (j != k && tracks->roles[j] >= SD_ROLE_CLEAN) {
+                mark_solos(all, output_of, j, k, frames);
+                others++;
+                leaks += sd_may_leak(x, j, k, frames);
+            }
+        if (tracks->roles[k] == SD_ROLE_MICROPHONE && others && !leaks)
+            tracks->roles[k] = SD_ROLE_CLEAN;
+    }
+}
+
+/* Between two microphones, the leak one way over that the other way would be one if the gains were
+ * right. */
 static void measure_leaks(const envelopes *all, const int *output_of, sd_tracks *tracks)
 {
-    for (int k = 0; k < all->size; k++)
+    const double most = 1e5; /* 25 dB of gain, past which one leak was not really measured */
+    int microphones = 0;
+    for (int k = 0; k < all->size; k++) {
+        microphones += tracks->roles[k] == SD_ROLE_MICROPHONE;
         for (int j = 0; j < all->size; j++) {
             tracks->bleed[k][j] = 1e-9;
             for (size_t t = 0; t < all->stride; t++)
                 tracks->bleed[k][j] += envelope(all, output_of[j], k)[t];
         }
+    }
     for (int k = 0; k < all->size; k++)
         for (int j = 0; j < all->size; j++)
-            if (tracks->has_source[k] && tracks->has_source[j])
-                tracks->gains[k] *= (float)pow(tracks->bleed[j][k] / tracks->bleed[k][k] *
-                                                   tracks->bleed[j][j] / tracks->bleed[k][j],
-                                               0.25 / tracks->owners);
+            if (tracks->roles[k] == SD_ROLE_MICROPHONE && tracks->roles[j] == SD_ROLE_MICROPHONE)
+                tracks->gains[k] *=
+                    (float)pow(fmin(fmax(tracks->bleed[j][k] / tracks->bleed[k][k] *
+                                             tracks->bleed[j][j] / tracks->bleed[k][j],
+                                         1 / most),
+                                    most),
+                               0.25 / microphones);
 }
 
-static stemd_status measure(const sd_context *context, const sd_stft *stft, size_t bins,
-                            const sd_signal *sample, sd_tracks *tracks, sd_arena *arena)
+static stemd_status demix(const sd_context *context, const sd_spectrogram *x, sd_tracks *tracks,
+                          sd_arena *arena)
 {
-    int size = sample->channels, output_of[MAX];
-    sd_signal even = sd_signal_buffer(arena, size, sample->length);
-    sd_spectrogram x = sd_spectrogram_alloc(arena, bins, sd_stft_frames(stft, even.length), size);
+    int size = x->channels, output_of[MAX];
     envelopes all = {.size = size,
-                     .stride = x.stride,
-                     .energy = sd_arena_floats(arena, size * size * x.stride),
-                     .row = sd_arena_buffer(arena, size * x.stride)};
-    sd_source_model *model = sd_flat_model(&x, size, arena);
-    if (arena->failed)
-        return sd_out_of_memory(context->error);
-    for (int c = 0; c < size; c++) {
-        sd_signal from = sd_signal_channel(sample, c), to = sd_signal_channel(&even, c);
-        tracks->gains[c] = (float)(1 / sqrt(sd_signal_power(context->pool, &from) + 1e-30));
-        sd_signal_blend(context->pool, &to, 0, &from, tracks->gains[c]);
-    }
-    sd_stft_forward(stft, &even, &x);
+                     .stride = x->stride,
+                     .energy = sd_arena_floats(arena, size * size * x->stride),
+                     .row = sd_arena_buffer(arena, size * x->stride)};
+    bool *frames = sd_arena_alloc(arena, x->stride, sizeof *frames);
+    sd_source_model *model = sd_flat_model(x, size, arena);
     sd_demixer demixer;
-    sd_demixer_init(&demixer, &x, context->pool, arena);
+    sd_demixer_init(&demixer, x, context->pool, arena);
     if (arena->failed)
         return sd_out_of_memory(context->error);
     SD_TRY(sd_demixer_iterate(&demixer, context, model, ITERATIONS));
@@ -122,11 +192,67 @@ static stemd_status measure(const sd_context *context, const sd_stft *stft, size
         return sd_out_of_memory(context->error);
     project_back(&demixer, &all, all.row);
     find_owners(&all, output_of, tracks);
+    find_clean_feeds(x, &all, output_of, frames, tracks);
     measure_leaks(&all, output_of, tracks);
     return STEMD_OK;
 }
 
-stemd_status sd_tracks_measure(const sd_context *context, const sd_digest *digest, int rate,
+/* Sets the gains that give unit power, and the roles that need no demixing. Returns how many
+ * channels are left, which it lists and puts side by side in `x`. */
+static int sort_out(const sd_context *context, const sd_stft *stft, const sd_signal *digest,
+                    sd_spectrogram *x, int *left, sd_tracks *tracks)
+{
+    int size = digest->channels, count = 0;
+    for (int c = 0; c < size; c++) {
+        sd_signal channel = sd_signal_channel(digest, c);
+        double power = sd_signal_power(context->pool, &channel);
+        tracks->roles[c] = power < SD_SILENT_POWER ? SD_ROLE_DEAD : SD_ROLE_UNRELATED;
+        tracks->gains[c] = (float)(1 / sqrt(power + SD_SILENT_POWER));
+        sd_signal_blend(context->pool, &channel, 0, &channel, tracks->gains[c]);
+    }
+    for (int c; (c = sd_find_mix(context->pool, digest, tracks->gains)) >= 0;) {
+        tracks->roles[c] = SD_ROLE_MIX;
+        memset(digest->channel[c], 0, digest->length * sizeof(float));
+    }
+    sd_stft_forward(stft, digest, x);
+    for (int k = 0; k < size; k++)
+        for (int j = 0; j < size && tracks->roles[k] == SD_ROLE_UNRELATED; j++)
+            if (j != k && tracks->roles[j] >= SD_ROLE_UNRELATED && sd_may_leak(x, j, k, NULL))
+                tracks->roles[left[count++] = k] = SD_ROLE_MICROPHONE;
+    sd_spectrogram all = *x;
+    x->channels = count;
+    for (size_t bin = 0; bin < x->bins; bin++)
+        for (int i = 0; i < count; i++)
+            memmove(sd_spectrogram_row(x, bin, i), sd_spectrogram_row(&all, bin, left[i]),
+                    2 * x->stride * sizeof(float));
+    return count;
+}
+
+static stemd_status measure(const sd_context *context, const sd_stft *stft, size_t bins,
+                            const sd_signal *digest, sd_tracks *tracks, sd_arena *arena)
+{
+    sd_spectrogram x =
+        sd_spectrogram_alloc(arena, bins, sd_stft_frames(stft, digest->length), digest->channels);
+    if (arena->failed)
+        return sd_out_of_memory(context->error);
+    int left[MAX], count = sort_out(context, stft, digest, &x, left, tracks);
+    if (count < 2)
+        return STEMD_OK;
+    sd_tracks found = {0};
+    for (int i = 0; i < count; i++)
+        found.gains[i] = tracks->gains[left[i]];
+    SD_TRY(demix(context, &x, &found, arena));
+    tracks->close = found.close;
+    for (int i = 0; i < count; i++) {
+        tracks->roles[left[i]] = found.roles[i];
+        tracks->gains[left[i]] = found.gains[i];
+        for (int j = 0; j < count; j++)
+            tracks->bleed[left[i]][left[j]] = found.bleed[i][j];
+    }
+    return STEMD_OK;
+}
+
+stemd_status sd_tracks_measure(const sd_context *context, const sd_signal *digest, int rate,
                                sd_tracks *tracks)
 {
     *tracks = (sd_tracks){0};
@@ -135,8 +261,8 @@ stemd_status sd_tracks_measure(const sd_context *context, const sd_digest *diges
     if (!stft)
         return sd_out_of_memory(context->error);
     sd_arena arena = {0};
-    stemd_status status = measure(context, stft, SD_MIN(stft->bins, size * TOP_HZ / rate),
-                                  &digest->kept, tracks, &arena);
+    stemd_status status =
+        measure(context, stft, SD_MIN(stft->bins, size * TOP_HZ / rate), digest, tracks, &arena);
     sd_arena_free(&arena);
     sd_stft_destroy(stft);
     return status;

@@ -7,19 +7,28 @@
 #define SD_TRACKS_H
 
 #include "core/base/context.h"
-#include "core/scene/digest.h"
+#include "core/dsp/signal.h"
+
+typedef enum {
+    SD_ROLE_DEAD,
+    SD_ROLE_MIX,        /* it has no source of its own */
+    SD_ROLE_UNRELATED,  /* it shares no sound with the others */
+    SD_ROLE_CLEAN,      /* its source leaks into others, but none into it */
+    SD_ROLE_MICROPHONE, /* it has a source, and bleed */
+} sd_role;
 
 typedef struct {
-    int owners; /* how many have a source */
-    bool has_source[STEMD_MAX_CHANNELS];
+    sd_role roles[STEMD_MAX_CHANNELS];
     bool close; /* they are close microphones, and not an array */
-    /* The rest is only for those. With these gains, bleed is about as strong both ways. */
+    /* The rest is only for the last two roles. With these gains, bleed is about as strong both
+     * ways. */
     float gains[STEMD_MAX_CHANNELS];
     double bleed[STEMD_MAX_CHANNELS]
                 [STEMD_MAX_CHANNELS]; /* energy [in][from], in the former's units */
 } sd_tracks;
 
-stemd_status sd_tracks_measure(const sd_context *context, const sd_digest *digest, int rate,
+/* Overwrites the digest. */
+stemd_status sd_tracks_measure(const sd_context *context, const sd_signal *digest, int rate,
                                sd_tracks *tracks);
 
 #endif

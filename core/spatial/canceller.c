@@ -14,6 +14,8 @@ static const float RIVAL_SHARE = 0.3F, RIVAL_DECAY = 0.6F;
 /* Beside the own source, a point's variance holds these shares of its bleed and of the bin's mean
  * power, for what no filter can model. */
 static const float BLEED_FLOOR = 0.01F, POWER_FLOOR = 1e-5F;
+/* A point this far under that floor is digital silence. */
+static const float MUTE_SHARE = 1e-7F;
 /* A point shows what the fixed filter misses if its bleed is 15 dB above the own source. */
 static const float CLEAR_BLEED = 30;
 /* The fixed filter's prior is next to flat. The correction's is at most five times as wide as that
@@ -132,7 +134,10 @@ static void find_weights(const canceller *run, const sd_complex_lanes *mix,
         work->bleed[frame] = bleed = smoothed(&bleed);
         for (int i = 0; i < SD_LANES; i++) {
             float clear = bleed.at[i] / (bleed.at[i] + CLEAR_BLEED * source.at[i]);
-            work->weights[frame].at[i] = 1 / (source.at[i] + BLEED_FLOOR * bleed.at[i]);
+            /* A muted track shows nothing of its bleed. */
+            work->weights[frame].at[i] =
+                (float)(lane_power(mix + frame, i) > MUTE_SHARE * floor.at[i]) /
+                (source.at[i] + BLEED_FLOOR * bleed.at[i]);
             work->clear[frame].at[i] = clear * clear;
         }
     }

@@ -216,13 +216,17 @@ static stemd_status fit(mixture *run, const sd_context *context, int iterations,
         return sd_out_of_memory(context->error);
     sd_pool_run(context->pool, run->spans, start_span, run);
     sd_new_phase(context);
+    double before = INFINITY;
     for (int done = 0; done < iterations; done++) {
         SD_TRY(sd_progress(context, done, iterations));
         update_priors(run);
         sd_pool_run(context->pool, run->spans, iterate_span, run);
         for (size_t span = 1; span < run->spans; span++)
             run->costs[0] += run->costs[span];
-        SD_TRY(sd_log_cost(context, run->costs[0]));
+        /* Near convergence the loading takes back what the M step gains. */
+        if (run->costs[0] > before)
+            break;
+        SD_TRY(sd_log_cost(context, before = run->costs[0]));
     }
     return STEMD_OK;
 }

@@ -10,4 +10,11 @@
 stemd_status sd_refit_images(const sd_context *context, sd_stft_shape shape, const sd_signal *mix,
                              const sd_signal *sources, sd_signal *images);
 
+/* Fits the filters that give each of `count` images from `mix` in the lowest `bins`, and adds
+ * `more` through them to it.
+ */
+stemd_status sd_extend_images(const sd_context *context, sd_stft_shape shape, size_t bins,
+                              const sd_signal *mix, const sd_signal *more, const sd_signal *images,
+                              int count);
+
 #endif

@@ -1,8 +1,9 @@
 /* What happens to a block before and after the plan's stages. */
 #include "core/stages/completion.h"
-#include "core/stages/stages.h"
+#include "core/stages/withholding.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* A source's excerpt takes a tenth of the longest block, and all of them at most a third. */
@@ -33,57 +34,44 @@ void sd_chain_free(sd_chain *chain)
     sd_arena_free(&chain->arena);
 }
 
-/* Silences the start and end of a block wherever one of the recorders was not running. Nothing can
- * be demixed there, and it would mislead the method about the rest. */
-static void keep_common_span(const sd_signal *mix, int rate)
+/* Makes the second channel earlier by so many samples, or later. */
+static void advance(const sd_signal *signal, int samples)
 {
-    size_t first = 0, end = mix->length;
-    for (int c = 0; c < mix->channels; c++) {
-        size_t from = 0, to = mix->length;
-        while (from < to && mix->channel[c][from] == 0)
-            from++;
-        while (to > from && mix->channel[c][to - 1] == 0)
-            to--;
-        if (to > from) {
-            first = SD_MAX(first, from);
-            end = SD_MIN(end, to);
-        }
-    }
-    for (int c = 0; end > first + rate && c < mix->channels; c++) {
-        memset(mix->channel[c], 0, first * sizeof(float));
-        memset(mix->channel[c] + end, 0, (mix->length - end) * sizeof(float));
-    }
+    size_t count = SD_MIN((size_t)abs(samples), signal->length), rest = signal->length - count;
+    float *channel = signal->channel[1];
+    if (samples)
+        memmove(channel + (samples < 0 ? count : 0), channel + (samples < 0 ? 0 : count),
+                rest * sizeof *channel);
 }
 
-/* Fills work->whole with any excerpts and then `fresh`, at the plan's gains and at unit power.
- * False for a silent block. */
-static bool fill_block(sd_workspace *work, const sd_signal *fresh)
+/* Fills work->whole with any excerpts and then `fresh`, at the plan's gains, without its flaws, and
+ * at unit power. Leaves work->scale zero if that leaves nothing. */
+static stemd_status fill_block(sd_workspace *work, const sd_signal *fresh)
 {
     const sd_plan *plan = work->plan;
     sd_pool *pool = work->context->pool;
     sd_signal recalled = sd_signal_part(&work->whole, 0, work->recalled),
               heard = sd_signal_part(&work->whole, work->recalled, fresh->length);
-    double power = 0;
-    for (int c = 0; c < fresh->channels; c++) {
-        sd_signal channel = sd_signal_channel(fresh, c);
-        power += sd_signal_power(pool, &channel) * plan->gains[c] * plan->gains[c];
-    }
-    if (power < SD_SILENT_POWER)
-        return false;
-    if (recalled.length)
-        sd_excerpts_recall(&work->chain->excerpts, pool, &recalled);
-    double energy = power / fresh->channels * (double)heard.length +
-                    sd_signal_power(pool, &recalled) * (double)recalled.length;
-    work->scale = (float)sqrt((double)work->whole.length / energy);
-    sd_signal_blend(pool, &recalled, 0, &recalled, work->scale);
     for (int c = 0; c < fresh->channels; c++) {
         sd_signal from = sd_signal_channel(fresh, c), to = sd_signal_channel(&heard, c);
-        work->scales[c] = work->scale * plan->gains[c];
-        sd_signal_blend(pool, &to, 0, &from, work->scales[c]);
+        sd_signal_blend(pool, &to, 0, &from, plan->gains[c]);
     }
-    if (plan->rest == SD_REST_TO_OWNER)
-        keep_common_span(&heard, plan->layout.rate);
-    return true;
+    advance(&heard, plan->skew);
+    if (plan->mends)
+        SD_TRY(sd_withhold_flaws(work));
+    heard.length = work->whole.length - work->recalled;
+    double power = heard.length ? sd_signal_power(pool, &heard) : 0;
+    if (power < SD_SILENT_POWER)
+        return STEMD_OK;
+    if (recalled.length)
+        sd_excerpts_recall(&work->chain->excerpts, pool, &recalled);
+    double energy =
+        power * (double)heard.length + sd_signal_power(pool, &recalled) * (double)recalled.length;
+    work->scale = (float)sqrt((double)work->whole.length / energy);
+    sd_signal_blend(pool, &work->whole, 0, &work->whole, work->scale);
+    for (int c = 0; c < fresh->channels; c++)
+        work->scales[c] = work->scale * plan->gains[c];
+    return STEMD_OK;
 }
 
 static stemd_status run_stages(sd_workspace *work)
@@ -106,16 +94,18 @@ static void pick_stems(const sd_plan *plan, const sd_block *block, const sd_sign
                        sd_signal *stems)
 {
     const stemd_layout *layout = &plan->layout;
-    for (int k = 0, used = 0; k < layout->count; k++) {
-        if (layout->stems[k].microphone < 0) {
+    for (int k = 0; k < layout->count; k++) {
+        int microphone = layout->stems[k].microphone, channel = 0;
+        if (microphone < 0) {
             stems[k] = images[k];
-        } else if (images && used < plan->stems && plan->inputs[used] == k) {
-            stems[k] = sd_signal_channel(&images[used], used);
-            used++;
+        } else if (images && plan->image_of[k] >= 0) {
+            while (plan->inputs[channel] != microphone)
+                channel++;
+            stems[k] = sd_signal_channel(&images[plan->image_of[k]], channel);
         } else {
             stems[k] = sd_signal_buffer(block->arena, 1, block->fresh.length);
             if (!block->arena->failed)
-                memcpy(stems[k].channel[0], block->fresh.channel[k],
+                memcpy(stems[k].channel[0], block->fresh.channel[microphone],
                        stems[k].length * sizeof(float));
         }
     }
@@ -127,7 +117,7 @@ static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *
     sd_signal fresh = {.channels = plan->channels, .length = block->fresh.length};
     for (int c = 0; c < fresh.channels; c++)
         fresh.channel[c] = block->fresh.channel[plan->inputs[c]];
-    size_t recalled = chain->heard_sound ? chain->excerpts.stems * chain->excerpts.excerpt : 0;
+    size_t recalled = chain->has_learnt ? chain->excerpts.stems * chain->excerpts.excerpt : 0;
     sd_workspace work = {
         .chain = chain,
         .plan = plan,
@@ -139,15 +129,20 @@ static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *
         .random = {plan->seed}};
     if (block->arena->failed)
         return sd_out_of_memory(chain->context->error);
-    if (!fill_block(&work, &fresh)) {
-        for (int k = 0; k < sd_image_count(plan); k++)
+    SD_TRY(fill_block(&work, &fresh));
+    if (work.scale)
+        SD_TRY(run_stages(&work));
+    chain->has_learnt |= work.scale > 0 && !work.misleading;
+    for (int k = 0; k < sd_image_count(plan); k++)
+        if (work.scale)
+            advance(&images[k], -plan->skew);
+        else
             images[k] = sd_signal_alloc(block->arena, fresh.channels, fresh.length);
-        return STEMD_OK;
-    }
-    SD_TRY(run_stages(&work));
-    chain->heard_sound = true;
+    if (block->arena->failed)
+        return sd_out_of_memory(chain->context->error);
     SD_TRY(sd_begin_stage(chain->context, "encode", 0));
-    return sd_complete_images(chain->context, plan, &fresh, work.scales, images);
+    return sd_complete_images(chain->context, plan, &fresh, work.scale ? work.scales : NULL,
+                              images);
 }
 
 stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems)
@@ -156,8 +151,6 @@ stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *ste
     bool separates = chain->plan->stage_count > 0;
     if (separates)
         SD_TRY(separate(chain, block, images));
-    else
-        chain->heard_sound = true;
     pick_stems(chain->plan, block, separates ? images : NULL, stems);
     return block->arena->failed ? sd_out_of_memory(chain->context->error) : STEMD_OK;
 }

@@ -1,6 +1,7 @@
 #include "core/stages/completion.h"
 
 #include "core/kernels/kernels.h"
+#include "core/scene/flaws.h"
 
 #include <math.h>
 #include <string.h>
@@ -57,5 +58,11 @@ stemd_status sd_complete_images(const sd_context *context, const sd_plan *plan,
     for (int chunk = 0; chunk < SD_CHUNKS; chunk++)
         if (run.unstable[chunk])
             return sd_unstable(context);
+    for (int c = 0; plan->keeps_silence && c < mix->channels; c++)
+        for (size_t start = 0, end;
+             sd_next_silence(mix->channel[c], mix->length, plan->layout.rate, &start, &end);
+             start = end)
+            for (int k = 0; k < sd_image_count(plan); k++)
+                memset(images[k].channel[c] + start, 0, (end - start) * sizeof(float));
     return STEMD_OK;
 }

@@ -181,7 +181,7 @@ static stemd_status carry_demixing(const sd_workspace *work)
 
 stemd_status sd_stage_polish(sd_workspace *work, const sd_stage *stage)
 {
-    if (stage->carries && !work->block->last)
+    if (stage->carries && !work->block->last && !work->misleading)
         SD_TRY(carry_demixing(work));
     sd_signal outputs = sd_signal_buffer(&work->scratch, work->mix.channels, work->mix.length);
     if (work->scratch.failed)

@@ -3,8 +3,6 @@
 #include "core/base/assignment.h"
 #include "core/kernels/kernels.h"
 
-#include <string.h>
-
 /* Weights in the assignment of images to stems, where having all of a microphone scores one. */
 static const double EXCERPT_WEIGHT = 100, LOUDNESS_WEIGHT = 0.02, TIE_BREAK = 1e-9;
 
@@ -40,10 +38,22 @@ static void copy_excerpt(sd_excerpts *excerpts, int source, const sd_signal *ima
         }
 }
 
+/* Whether a source is well above all the others together, and so is not their leakage. */
+static bool stands_out(const sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images,
+                       int source, size_t start)
+{
+    const double lead = 4;
+    double balance = 0;
+    for (int stem = 0; stem < excerpts->stems; stem++)
+        balance +=
+            (stem == source ? 1 : -lead) * energy_of(pool, &images[stem], start, excerpts->excerpt);
+    return balance > 0;
+}
+
 void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images, float gain)
 {
     /* Following a talker who moves needs a fresh excerpt, but never one of mere leakage. */
-    const double least_share_of_old = 0.2;
+    const double least_share_of_old = 0.2, turned_down = 0.005;
     for (int source = 0; source < excerpts->stems; source++) {
         double most = 0;
         size_t best_start = 0;
@@ -56,7 +66,11 @@ void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *i
                 best_start = start;
             }
         }
-        if (most > least_share_of_old * excerpts->energy[source]) {
+        if (most == 0)
+            continue;
+        double least = stands_out(excerpts, pool, images, source, best_start) ? turned_down
+                                                                              : least_share_of_old;
+        if (most > least * excerpts->energy[source]) {
             excerpts->energy[source] = SD_MAX(most, (most + excerpts->energy[source]) / 2);
             copy_excerpt(excerpts, source, images, best_start, gain);
         }
@@ -106,16 +120,12 @@ static void score_by_excerpts(sd_pool *pool, const sd_excerpts *excerpts, const 
             scores->of[stem][image] += EXCERPT_WEIGHT * likeness.of[stem][image] / most;
 }
 
-void sd_order_stems(sd_pool *pool, const sd_excerpts *excerpts, sd_signal *images, int stems)
+void sd_order_stems(sd_pool *pool, const sd_excerpts *excerpts, const sd_signal *images, int stems,
+                    int *image_of_stem)
 {
     sd_scores scores = {0};
     score_by_microphone(pool, images, stems, &scores);
     if (excerpts)
         score_by_excerpts(pool, excerpts, images, &scores);
-    int image_of_stem[STEMD_MAX_SOURCES];
-    sd_signal before[STEMD_MAX_SOURCES];
     sd_best_assignment(&scores, stems, image_of_stem);
-    memcpy(before, images, stems * sizeof *images);
-    for (int stem = 0; stem < stems; stem++)
-        images[stem] = before[image_of_stem[stem]];
 }

@@ -4,7 +4,7 @@
 #include "core/source/depth.h"
 #include "core/spatial/full_rank.h"
 #include "core/stages/completion.h"
-#include "core/stages/stages.h"
+#include "core/stages/withholding.h"
 
 #include <string.h>
 
@@ -28,20 +28,33 @@ stemd_status sd_stage_identity(sd_workspace *work, const sd_stage *stage)
     const sd_plan *plan = work->plan;
     sd_pool *pool = work->context->pool;
     sd_excerpts *excerpts = &work->chain->excerpts;
-    if (plan->unnamed)
-        sd_order_stems(pool, work->recalled ? excerpts : NULL, work->images, plan->stems);
-    size_t length = work->block->fresh.length;
+    /* A network's classes stay what they are, so their first order holds throughout. */
+    if (plan->unnamed && (plan->learns_room || !work->chain->has_learnt))
+        sd_order_stems(pool, work->recalled && !plan->close_tracks ? excerpts : NULL, work->images,
+                       plan->stems, work->chain->order);
+    sd_signal found[STEMD_MAX_STEMS], whole[STEMD_MAX_STEMS];
+    memcpy(found, work->images, sizeof found);
+    size_t length = work->whole.length - work->recalled;
     work->mix = sd_signal_part(&work->whole, work->recalled, length);
-    for (int k = 0; k < sd_image_count(plan); k++)
-        work->images[k] = sd_signal_part(&work->images[k], work->recalled, length);
+    for (int k = 0; k < sd_image_count(plan); k++) {
+        whole[k] = found[plan->unnamed && k < plan->stems ? work->chain->order[k] : k];
+        work->images[k] = sd_signal_part(&whole[k], work->recalled, length);
+    }
     if (plan->rest == SD_REST_TO_OWNER)
         drop_absent_sources(pool, &work->mix, work->images);
-    bool remembers = excerpts->stems && !work->block->last;
-    if (remembers || stage + 1 < plan->stages + plan->stage_count)
+    bool remembers = excerpts->stems && !work->block->last && !work->misleading,
+         refines = stage + 1 < plan->stages + plan->stage_count;
+    if (remembers || refines)
         SD_TRY(sd_complete_images(work->context, plan, &work->mix, NULL, work->images));
     if (remembers)
         sd_excerpts_update(excerpts, pool, work->images, 1 / work->scale);
-    return STEMD_OK;
+    if (!work->skipped)
+        return STEMD_OK;
+    SD_TRY(sd_restore_withheld(work, whole));
+    work->mix.length = work->block->fresh.length;
+    for (int k = 0; k < sd_image_count(plan); k++)
+        work->images[k].length = work->mix.length;
+    return sd_complete_images(work->context, plan, &work->mix, NULL, work->images);
 }
 
 stemd_status sd_stage_stillness(sd_workspace *work, const sd_stage *stage)

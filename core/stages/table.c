@@ -7,9 +7,14 @@
 
 stemd_status sd_make_images(sd_workspace *work)
 {
-    for (int k = 0; k < sd_image_count(work->plan); k++)
+    /* Those of the whole band have room for what was withheld. */
+    bool whole = work->mix.channel[0] == work->whole.channel[0];
+    for (int k = 0; k < sd_image_count(work->plan); k++) {
         work->images[k] =
-            sd_signal_buffer(work->block->arena, work->mix.channels, work->mix.length);
+            sd_signal_buffer(work->block->arena, work->mix.channels,
+                             whole ? work->recalled + work->block->fresh.length : work->mix.length);
+        work->images[k].length = work->mix.length;
+    }
     return work->block->arena->failed ? sd_out_of_memory(work->context->error) : STEMD_OK;
 }
 
@@ -114,8 +119,6 @@ static const struct {
 
 stemd_status sd_run_stage(sd_workspace *work, const sd_stage *stage)
 {
-    if (stage->starts && work->chain->demixing)
-        return STEMD_OK;
     if (STAGES[stage->kind].name)
         SD_TRY(sd_begin_stage(work->context, STAGES[stage->kind].name, stage->share));
     return STAGES[stage->kind].run(work, stage);

@@ -1,5 +1,7 @@
 #include "core/train/corpus.h"
 
+#include "core/dsp/resampler.h"
+
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>

@@ -273,6 +273,44 @@ static void amplify(const simulation *self, const sd_signal *signal)
     }
 }
 
+/* A compressor, a gate, or a knob that is turned once. Fills self->dry with its gain for `samples`.
+ */
+static void draw_dynamics(simulation *self, const float *samples, size_t length)
+{
+    double kind = draw(self, 0, 1), slope = draw(self, 0.4, 0.85),
+           turn = draw(self, 0, (double)length);
+    double mean = sd_dot(samples, samples, length) / (double)length, level = 0, gain = 1;
+    double attack = 1 / (draw_ratio(self, 0.002, 0.02) * self->rate),
+           release = attack / draw_ratio(self, 1, 15);
+    double knee = mean * pow(10, draw(self, -1, 0.3)), turned = gain_of(draw(self, -12, 12));
+    double closed = gain_of(draw(self, -50, -10));
+    for (size_t t = 0; t < length; t++) {
+        double power = samples[t] * samples[t];
+        level += (power > level ? attack : release) * (power - level);
+        if (kind < 0.65)
+            gain = level > knee ? pow(knee / level, slope / 2) : 1;
+        else if (kind < 0.85)
+            gain += attack * ((level > 0.03 * knee ? 1 : closed) - gain);
+        else
+            gain = (double)t < turn ? 1 : turned;
+        self->dry[t] = (float)gain;
+    }
+}
+
+static void process_tracks(simulation *self, const sd_live_scene *scene)
+{
+    size_t length = scene->mix.length;
+    for (int m = 0; self->rules->dynamics && m < scene->mix.channels; m++) {
+        if (!sd_random_chance(self->random, self->rules->dynamics))
+            continue;
+        draw_dynamics(self, scene->mix.channel[m], length);
+        for (int n = 0; n <= scene->sources; n++) {
+            float *samples = (n < scene->sources ? scene->images[n] : scene->mix).channel[m];
+            sd_kernels()->multiply(samples, samples, self->dry, length);
+        }
+    }
+}
+
 /* Sources come first, and then parts that are only background. Returns how many in all. */
 static int draw_parts(simulation *self, const sd_part **parts, int *sources)
 {
@@ -337,5 +375,6 @@ bool sd_live_scene_draw(const sd_recipe *recipe, int corpus_rate, sd_random *ran
     amplify(&self, &scene->mix);
     for (int n = 0; n < sources; n++)
         amplify(&self, &scene->images[n]);
+    process_tracks(&self, scene);
     return true;
 }

@@ -71,16 +71,16 @@ static stemd_status read_room(json_t *json, const sd_model *model, sd_recipe_sce
     const char *capture;
     json_error_t problem;
     scene->rate = model->rate;
-    if (json_unpack_ex(json, &problem, JSON_STRICT,
-                       "{so ss s[FF!] s[FF!] s[FF!] s[FF!] s[FF!] s?i s?i s?F s?F s?F s?F s?F s?F}",
-                       "parts", parts, "capture", &capture, "seconds", &scene->seconds.low,
-                       &scene->seconds.high, "t60", &scene->t60.low, &scene->t60.high, "distance",
-                       &scene->distance.low, &scene->distance.high, "spacing", &scene->spacing.low,
-                       &scene->spacing.high, "noise_db", &scene->noise_db.low,
-                       &scene->noise_db.high, "rate", &scene->rate, "microphones",
-                       &scene->microphones, "weight", &scene->weight, "colour_db",
-                       &scene->colour_db, "moving", &scene->moving, "turns", &scene->turns,
-                       "resonance", &scene->resonance, "beat_seconds", &scene->beat_seconds))
+    if (json_unpack_ex(
+            json, &problem, JSON_STRICT,
+            "{so ss s[FF!] s[FF!] s[FF!] s[FF!] s[FF!] s?i s?i s?F s?F s?F s?F s?F s?F s?F}",
+            "parts", parts, "capture", &capture, "seconds", &scene->seconds.low,
+            &scene->seconds.high, "t60", &scene->t60.low, &scene->t60.high, "distance",
+            &scene->distance.low, &scene->distance.high, "spacing", &scene->spacing.low,
+            &scene->spacing.high, "noise_db", &scene->noise_db.low, &scene->noise_db.high, "rate",
+            &scene->rate, "microphones", &scene->microphones, "weight", &scene->weight, "colour_db",
+            &scene->colour_db, "moving", &scene->moving, "turns", &scene->turns, "resonance",
+            &scene->resonance, "beat_seconds", &scene->beat_seconds, "dynamics", &scene->dynamics))
         return BAD_RECIPE("a scene: %s", problem.text);
     int kind = sd_list_find("array,close,tracks", capture);
     scene->close = kind > 0;

@@ -45,7 +45,7 @@ typedef struct {
     bool close, tracks;
     int rate, microphones;
     sd_range seconds, t60, distance, spacing, noise_db;
-    double moving, turns, resonance, beat_seconds;
+    double moving, turns, resonance, dynamics, beat_seconds;
 } sd_recipe_scene;
 
 /* In the order of their names in a recipe. */

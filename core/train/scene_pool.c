@@ -133,19 +133,17 @@ static stemd_status make_plan(const sd_context *context, const sd_live_scene *li
     SD_TRY(stemd_options_set(options, "sources", sources, context->error));
     SD_TRY(
         sd_request_open(request, options, context->report->runtime, live->tracks, context->error));
-    sd_scene scene = {
-        .rate = live->rate, .channels = live->mix.channels, .separate_files = live->tracks};
+    sd_scene scene = {.rate = live->rate,
+                      .channels = live->mix.channels,
+                      .separate_files = live->tracks,
+                      .block = live->mix.length};
+    sd_survey survey;
+    sd_survey_init(&survey, scene.channels, scene.rate, live->tracks, arena);
+    if (arena->failed)
+        return sd_out_of_memory(context->error);
     SD_TRY(sd_begin_stage(context, "scene", 0));
-    SD_TRY(sd_scene_measure(context, &live->mix, NULL, &scene));
-    if (live->tracks) {
-        sd_digest digest;
-        sd_digest_init(&digest, scene.channels, scene.rate, arena);
-        if (arena->failed)
-            return sd_out_of_memory(context->error);
-        sd_digest_add(&digest, &live->mix);
-        scene.has_tracks = true;
-        SD_TRY(sd_tracks_measure(context, &digest, scene.rate, &scene.tracks));
-    }
+    SD_TRY(sd_survey_add(&survey, context, &live->mix));
+    SD_TRY(sd_scene_measure(context, &survey, &request->classifier, &scene));
     return sd_plan_make(request, &scene, plan, context->error);
 }
 

@@ -102,6 +102,7 @@ static void await_separation(channel *link, separation job)
     g_autofree char *folder = unescape_path(command, "folder");
     g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, NULL);
     job.folder = output;
+    g_setenv("TMPDIR", folder, TRUE); /* the one place known to have room, and to be writable */
     job.will_sync = json_is_true(json_object_get(command, "will_sync"));
     job.runtime.threads = (int)json_integer_at(command, "threads");
     job.runtime.context = &(reporter){.link = link};

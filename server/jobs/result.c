@@ -48,11 +48,21 @@ static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, s
                                "channels", stem->channels);
     if (stem->microphone >= 0) {
         json_object_set_new(object, "microphone", json_integer(stem->microphone + 1));
+        json_object_set_new(object, "rate", json_integer(stem->rate));
+        json_object_set_new(object, "seconds", json_from_double((double)stem->frames / stem->rate));
         json_object_set_new(object, "bleed_removed_db", json_from_double(stem->bleed_removed_db));
         json_object_set_new(object, "input",
                             input_name(&inputs[input_count > 1 ? stem->microphone : 0]));
     }
     return object;
+}
+
+static json_t *scene_to_json(const stemd_scene *scene)
+{
+    json_t *roles = scene->roles[0] ? json_array() : NULL;
+    for (int c = 0; c < STEMD_MAX_CHANNELS && scene->roles[c]; c++)
+        json_array_append_new(roles, json_string(scene->roles[c]));
+    return json_pack("{s:s, s:o*}", "capture", scene->capture, "roles", roles);
 }
 
 static json_t *warnings_to_json(const stemd_warnings *warnings)
@@ -96,10 +106,11 @@ json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, si
         json_pack("{s:o, s:i, s:i, s:I, s:o}", "files", names, "rate", result->layout.rate,
                   "channels", result->channels, "frames", (json_int_t)result->frames, "seconds",
                   json_from_double((double)result->frames / result->layout.rate));
-    json_t *view = json_pack("{s:i, s:s, s:o, s:o, s:o, s:o}", "version", RESULT_VERSION, "method",
-                             result->method, "reason",
+    json_t *view = json_pack("{s:i, s:s, s:o, s:o, s:o, s:o, s:o}", "version", RESULT_VERSION,
+                             "method", result->method, "reason",
                              json_from_bytes(*result->reason ? result->reason : NULL), "options",
-                             options_to_json(&result->options), "input", audio, "stems", stems);
+                             options_to_json(&result->options), "input", audio, "scene",
+                             scene_to_json(&result->scene), "stems", stems);
     json_object_update(view, sidecar_files);
     json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "gain",
                                            json_from_double(result->gain), "warnings",

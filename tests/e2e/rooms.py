@@ -53,10 +53,10 @@ def sdr(truth, estimate):
 
 
 def separate(folder, recordings, rate=RATE, env=None, **options):
-    """Returns result.json and the stems by name."""
+    """Returns result.json and the stems by name. `rate` may be one for each recording."""
     paths = [folder / f"in{number}.wav" for number in range(len(recordings))]
-    for path, samples in zip(paths, recordings, strict=True):
-        soundfile.write(path, samples, rate, "FLOAT")
+    for path, samples, own in zip(paths, recordings, np.resize(rate, len(paths)), strict=True):
+        soundfile.write(path, samples, own, "FLOAT")
     done = run("separate", *paths, "-o", folder / "out", *as_flags(options), env=env)
     assert done.returncode == 0, done.stderr
     result = json.loads((folder / "out" / "result.json").read_text())

@@ -95,8 +95,6 @@ def test_a_truncated_file_is_not_passed_off_as_whole(separate, encoded):
 def test_errors_name_the_file_and_the_cause(separate):
     assert "nothing.wav is empty" in separate({"nothing.wav": b""}, **QUICK).error
     assert "notes.wav is not audio" in separate({"notes.wav": b"to do\n"}, **QUICK).error
-    files = {"a.wav": clip(channels=1), "b.wav": clip(channels=1, rate=16000)}
-    assert "a.wav has 8000 Hz and b.wav has 16000 Hz" in separate(files, **QUICK).error
     assert "9 channels" in separate({"a.wav": clip(channels=9)}, **QUICK).error
     three = {"a.wav": clip(channels=3)}
     assert "at most 2 channels" in separate(three, **QUICK, format="mp3").error
@@ -110,7 +108,8 @@ def test_microphone_files_give_tracks_that_name_them(separate):
     assert [stem["input"] for stem in outcome.result["stems"][:2]] == [name, "b.wav"]
     assert samples_of(outcome.stems[0]).shape == near.shape
     assert samples_of(outcome.stems[0]).std() > near.std() / 3
-    assert {"opposite_polarity", "unequal_lengths"} <= outcome.warnings
+    assert len(samples_of(outcome.stems[1])) == 6000
+    assert "opposite_polarity" in outcome.warnings
 
 
 @pytest.mark.parametrize(

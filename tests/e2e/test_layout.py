@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT
 
 # Each folder may include itself and those before it.
-CORE = "base kernels dsp audio nn source spatial imm scene plan stages engine train eval"
+CORE = "base kernels dsp audio timeline nn source spatial imm scene plan stages engine train eval"
 PROGRAM = "server/support server/sql server/store server/jobs api server/commands"
 LAYERS = [f"core/{name}" for name in CORE.split()] + PROGRAM.split()
 

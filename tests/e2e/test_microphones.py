@@ -32,7 +32,7 @@ def test_a_recorder_that_started_late_keeps_its_own_timing(tmp_path, late):
     result, stems = separate(tmp_path, tracks, method="ilrma")
     assert re.search(r"4\.3[67]\d s", warnings_of(result)["start_offset"])
     for k in range(2):
-        assert len(stems[f"source{k + 1}"]) == images.shape[1]
+        assert len(stems[f"source{k + 1}"]) == len(tracks[k])
         assert sdr(images[k, missed:, k], stems[f"source{k + 1}"][missed - starts[k] :]) > 25
     alone = slice(missed - 2 * RATE)
     assert sdr(tracks[1 - late][alone], stems[f"source{2 - late}"][alone]) > 60
@@ -60,7 +60,7 @@ def test_a_recorder_whose_clock_drifts_keeps_its_own_timing(tmp_path, seconds, p
     assert said[2] == ("faster" if ppm > 0 else "slower")
     assert sdr(own[0][missed:], stems["source1"][missed:]) > 25
     assert sdr(own[1], stems["source2"]) > 25
-    assert {len(stem) for stem in stems.values()} == {max(map(len, tracks))}
+    assert list(map(len, stems.values())) == list(map(len, tracks))
 
 
 @pytest.mark.threaded
@@ -80,7 +80,7 @@ def test_a_talker_who_never_speaks_leaves_the_other_whole(tmp_path):
     result, stems = separate(tmp_path, (image + noise).T, method="ilrma")
     assert sdr(image[:, 1], stems["source2"]) > 50
     assert sdr((image + noise)[:, 0], stems["source1"]) > 100
-    assert warnings_of(result)["no_own_source"].startswith("track 1 ")
+    assert "no_own_source" in warnings_of(result)
 
 
 @pytest.mark.release_only

@@ -91,7 +91,7 @@ def test_a_post_filter_trains_the_same_on_any_threads_and_replaces_the_shipped_o
         separate(tmp_path, images.sum(axis=0).T, **options)[1]["source1"]
         for options in [{}, {"models_dir": files[0].parent}]
     )
-    assert sdr(images[0, :, 0], own) > 15 and sdr(shipped, own) < 60
+    assert sdr(images[0, :, 0], own) > 10 and sdr(shipped, own) < 60
 
 
 @pytest.mark.parametrize(

@@ -147,6 +147,44 @@ def test_a_microphone_with_no_source_of_its_own_is_left_alone(tmp_path, place):
     )
 
 
+def test_talk_after_a_jingle_with_a_click_and_an_offset(tmp_path):
+    jingle = np.outer(sum(band(["bass", "drums", "other"], 16000, 8)), [0.03, 0.04])
+    mix, images, _ = mixed(on_an_array(talkers(2, 16000, 16), 16000, 2))
+    flawed = np.r_[jingle, mix] + [0.1, -0.05]
+    flawed[-1000, 0] = 5
+    _, stems = separate(tmp_path, [flawed], 16000)
+    talk = [stem[len(jingle) : -2000] for stem in stems.values()]
+    gains = [
+        max(sdr(image, stem - stem.mean(axis=0)) for stem in talk) - sdr(image, mix)
+        for image in images[:, :-2000]
+    ]
+    check(gains, 1)
+
+
+def test_named_stems_find_their_tracks(tmp_path):
+    voices = band(["drums", "vocals"], 16000, 12)
+    mix, images, _ = mixed(on_close_microphones(voices, 16000))
+    result, stems = separate(tmp_path, mix.T, 16000, stems="vocals,drums")
+    assert [stem["input"] for stem in result["stems"]] == ["in1.wav", "in0.wav"]
+    check([sdr(images[1, :, 1], stems["vocals"]) - sdr(images[1, :, 1], mix[:, 1])], 1)
+
+
+def test_unnamed_stems_of_a_song_keep_their_sources_when_the_louder_one_changes(tmp_path):
+    voice, drums = band(["vocals", "drums"], 16000, 100)
+    swell = np.linspace(1, 0.2, len(voice))
+    mix, images, _ = mixed([voice * swell, drums * swell[::-1]])
+    _, stems = separate(tmp_path, [mix], 16000, method="wiener", sources=2)
+    for span in slice(0, 320000), slice(-320000, None):
+        assert sdr(images[0, span], stems["source1"][span]) > 0
+
+
+def test_a_studio_mix_with_one_channel_a_sample_late(tmp_path):
+    names, pans = ["vocals", "bass", "drums", "other"], [0.8, 0.7, 1.0, 0.3]
+    parts = zip(band(names, 44100, 20), pans, strict=True)
+    images = [np.c_[np.cos(pan) * dry, np.sin(pan) * np.roll(dry, 1)] for dry, pan in parts]
+    check_images(tmp_path, images, 44100, 10.3, "wiener", names)
+
+
 @pytest.mark.parametrize(
     ("pans", "floor"), [([0.8, 0.7, 1.0, 0.3], 10.3), (None, 6.7)], ids=["stereo", "mono"]
 )
