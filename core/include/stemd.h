@@ -174,6 +174,7 @@ typedef struct {
 #define STEMD_DEFAULT_MAX_SECONDS (8 * 3600.0)
 
 /* A source of audio. Fill one in yourself, or call stemd_reader_open. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): callers rely on the order */
 typedef struct stemd_reader {
     int rate;
     int channels;

@@ -134,7 +134,7 @@ static void refine(void *context, size_t source, int thread)
 
 static void find_directions(search *run, sd_pool *pool, float *spare)
 {
-    size_t chosen[STEMD_MAX_SOURCES];
+    size_t chosen[STEMD_MAX_SOURCES] = {0};
     sd_pool_run(pool, PROPOSALS, propose, run);
     choose(run, pool, chosen);
     /* Two sources may have chosen one proposal, so each gets a copy of its densities. */

@@ -39,7 +39,7 @@ static void advance(const sd_signal *signal, int samples)
 {
     size_t count = SD_MIN((size_t)abs(samples), signal->length), rest = signal->length - count;
     float *channel = signal->channel[1];
-    if (samples)
+    if (samples && signal->channels == 2)
         memmove(channel + (samples < 0 ? count : 0), channel + (samples < 0 ? 0 : count),
                 rest * sizeof *channel);
 }
@@ -98,7 +98,7 @@ static void pick_stems(const sd_plan *plan, const sd_block *block, const sd_sign
         int microphone = layout->stems[k].microphone, channel = 0;
         if (microphone < 0) {
             stems[k] = images[k];
-        } else if (images && plan->image_of[k] >= 0) {
+        } else if (plan->stage_count && plan->image_of[k] >= 0) {
             while (plan->inputs[channel] != microphone)
                 channel++;
             stems[k] = sd_signal_channel(&images[plan->image_of[k]], channel);
@@ -148,9 +148,8 @@ static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *
 stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems)
 {
     sd_signal images[STEMD_MAX_STEMS] = {0};
-    bool separates = chain->plan->stage_count > 0;
-    if (separates)
+    if (chain->plan->stage_count)
         SD_TRY(separate(chain, block, images));
-    pick_stems(chain->plan, block, separates ? images : NULL, stems);
+    pick_stems(chain->plan, block, images, stems);
     return block->arena->failed ? sd_out_of_memory(chain->context->error) : STEMD_OK;
 }

@@ -182,7 +182,7 @@ static void draw_turns(simulation *self, const sd_signal *gates)
         int other = (talker + 1 + (int)sd_random_below(self->random, gates->channels - 1)) %
                     gates->channels;
         double spans[2][2] = {{now, end}, {aside, aside + draw(self, 0.2, 1.2)}};
-        for (int i = 0; i < 1 + sd_random_chance(self->random, 0.5); i++) {
+        for (int i = 0; i < 2 && (i == 0 || sd_random_chance(self->random, 0.5)); i++) {
             const double ramp = 0.03;
             float *gate = gates->channel[i ? other : talker];
             float level = gain_of(sd_random_chance(self->random, 0.15) ? draw(self, -25, -5) : 0);
@@ -337,6 +337,7 @@ bool sd_live_scene_draw(const sd_recipe *recipe, int corpus_rate, sd_random *ran
     const sd_part *parts[SD_MAX_PARTS];
     *scene = (sd_live_scene){.rate = rules->rate, .tracks = rules->tracks};
     int count = draw_parts(&self, parts, &scene->sources), sources = scene->sources;
+    assert(sources > 0);
     if (rules->beat_seconds)
         self.speed = exp2(draw(&self, -1, 1) * parts[0]->set->semitones / 12);
     draw_room(&self);

@@ -58,7 +58,7 @@ static void draw_poses(const renderer *self, size_t count)
     float knots[4][4] = {0};
     double place = 4;
     for (size_t i = 0; i < count; i++) {
-        for (; place >= 1; place--)
+        for (int passed = (int)place; passed > 0; passed--, place--)
             for (int axis = 0; axis < 4; axis++) {
                 memmove(knots[axis], knots[axis] + 1, 3 * sizeof(float));
                 knots[axis][3] = (float)sd_random_normal(self->random);

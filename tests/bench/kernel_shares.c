@@ -68,7 +68,7 @@ static void project(int channels, float *in)
     double noise[SD_TILE_BINS] = {0}, log_determinant[SD_TILE_BINS] = {0};
     for (int bin = 0; bin < SD_TILE_BINS; bin++)
         sd_matrix_identity(channels, w + bin * channels * channels);
-    shape.pitch = TILE;
+    shape.stride = TILE;
     sd_projection_kernels()->project(&(sd_projection){
         shape, SD_TILE_BINS, noise, in, in + 2 * channels * TILE, NULL, w, log_determinant, NULL});
 }
