@@ -54,6 +54,17 @@ stemd_status sd_progress(const sd_context *context, size_t done, size_t total)
     return STEMD_OK;
 }
 
+void sd_note_model(const sd_context *context, const stemd_model_info *model)
+{
+    stemd_result *result = context->report->result;
+    for (int i = 0; i < result->model_count; i++)
+        if (strcmp(result->models[i].name, model->name) == 0 &&
+            result->models[i].shipped == model->shipped)
+            return;
+    assert(result->model_count < (int)SD_COUNT(result->models));
+    result->models[result->model_count++] = *model;
+}
+
 void sd_next_block(const sd_context *context)
 {
     context->report->next = (stemd_cost){.block = context->report->next.block + 1};

@@ -39,6 +39,9 @@ static inline stemd_status sd_check_cancelled(const sd_context *context)
     return sd_progress(context, 0, 1);
 }
 
+/* Lists a model in the result, unless it is there already. */
+void sd_note_model(const sd_context *context, const stemd_model_info *model);
+
 void sd_next_block(const sd_context *context);
 /* Call whenever the objective changes. */
 void sd_new_phase(const sd_context *context);

@@ -17,16 +17,19 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
                           .choices = "auto," NETWORK "," BLIND ",imm,cacgmm",
                           .default_text = "auto",
                           .help = "How to separate. auto decides from the recording."},
-    [STEMD_OPT_STEMS] = {.name = "stems",
-                         .type = STEMD_TYPE_TEXT,
-                         .methods = "auto,imm," NETWORK,
-                         .help = "Named sources, comma-separated: vocals, bass, drums, other, "
-                                 "accompaniment, or those of your own model."},
+    [STEMD_OPT_STEMS] =
+        {.name = "stems",
+         .type = STEMD_TYPE_TEXT,
+         .methods = "auto,imm," NETWORK,
+         .help =
+             "Named sources, comma-separated: vocals, bass, drums, other, "
+             "accompaniment (or instrumental); speech, background; or those of your own model."},
     [STEMD_OPT_SOURCES] = {.name = "sources",
                            .type = STEMD_TYPE_INTEGER,
                            .min = 1,
                            .max = STEMD_MAX_SOURCES,
-                           .help = "How many unnamed sources, such as talkers, to find."},
+                           .help = "How many unnamed sources, such as talkers, to find. By "
+                                   "default, as many talkers as are heard."},
     [STEMD_OPT_PRESET] = {.name = "preset",
                           .type = STEMD_TYPE_CHOICE,
                           .choices = "best,paper",
@@ -35,9 +38,10 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
                                   "alone, from its published start."},
     [STEMD_OPT_OUTPUT] = {.name = "output",
                           .type = STEMD_TYPE_CHOICE,
-                          .choices = "images,tracks",
+                          .choices = "images,tracks,mono",
                           .help = "images: each stem has all the input's channels (default for one "
-                                  "file). tracks: stem k at microphone k (default for several)."},
+                                  "file). tracks: stem k at microphone k (default for several). "
+                                  "mono: each stem at its best microphone."},
     [STEMD_OPT_FORMAT] = {.name = "format",
                           .type = STEMD_TYPE_CHOICE,
                           .choices = "wav,wav16,wav24,flac,mp3,opus",

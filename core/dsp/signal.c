@@ -3,6 +3,7 @@
 #include "core/kernels/kernels.h"
 
 #include <cblas.h>
+#include <math.h>
 #include <string.h>
 
 static sd_signal signal_in(float *samples, int channels, size_t length)
@@ -34,6 +35,21 @@ double sd_dot(const float *a, const float *b, size_t length)
 }
 
 /* Hoare's selection. */
+double sd_energy_about_mean(const float *samples, size_t length)
+{
+    float sums[SD_LANES] = {0};
+    double sum = 0;
+    size_t t = 0;
+    for (; t + SD_LANES <= length; t += SD_LANES)
+        for (size_t lane = 0; lane < SD_LANES; lane++)
+            sums[lane] += samples[t + lane];
+    for (; t < length; t++)
+        sum += samples[t];
+    for (size_t lane = 0; lane < SD_LANES; lane++)
+        sum += sums[lane];
+    return fmax(sd_dot(samples, samples, length) - sum * sum / (double)length, 0);
+}
+
 float sd_quantile(float *values, size_t count, double share)
 {
     if (!count)

@@ -37,6 +37,8 @@ static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, si
 #define SD_SILENT_POWER 1e-30
 
 double sd_dot(const float *a, const float *b, size_t length);
+/* About the mean, since a DC offset is no sound. */
+double sd_energy_about_mean(const float *samples, size_t length);
 
 /* The value with `share` of them below it, or 0 if there are none. Reorders them. */
 float sd_quantile(float *values, size_t count, double share);

@@ -6,15 +6,6 @@ enum { MOMENTS_PER_SECOND = 20 };
 /* A source is not sounding when its track is 10 dB under its own mean power in the block. */
 static const double QUIET_SHARE = 0.1;
 
-/* About the mean, since a DC offset is no sound. */
-static double energy_of(const float *samples, size_t length)
-{
-    double sum = 0;
-    for (size_t t = 0; t < length; t++)
-        sum += samples[t];
-    return fmax(sd_dot(samples, samples, length) - sum * sum / (double)length, 0);
-}
-
 void sd_bleed_meter_add(sd_bleed_meter *meter, const sd_signal *mix, const sd_signal *tracks,
                         const stemd_layout *layout)
 {
@@ -22,17 +13,17 @@ void sd_bleed_meter_add(sd_bleed_meter *meter, const sd_signal *mix, const sd_si
     size_t length = (size_t)layout->rate / MOMENTS_PER_SECOND;
     double means[STEMD_MAX_CHANNELS], after[STEMD_MAX_CHANNELS];
     for (int k = 0; k < count; k++)
-        means[k] =
-            energy_of(tracks[k].channel[0], mix->length) * (double)length / (double)mix->length;
+        means[k] = sd_energy_about_mean(tracks[k].channel[0], mix->length) * (double)length /
+                   (double)mix->length;
     for (size_t start = 0; start + length <= mix->length; start += length) {
         bool someone_is_loud = false;
         for (int k = 0; k < count; k++) {
-            after[k] = energy_of(tracks[k].channel[0] + start, length);
+            after[k] = sd_energy_about_mean(tracks[k].channel[0] + start, length);
             someone_is_loud |= after[k] > means[k];
         }
         for (int k = 0; someone_is_loud && k < count; k++) {
             const float *heard = mix->channel[layout->stems[k].microphone] + start;
-            double before = energy_of(heard, length);
+            double before = sd_energy_about_mean(heard, length);
             if (before > 0 && after[k] < QUIET_SHARE * means[k])
                 meter->moments[k][lround(
                     fmin(fmax(100 * log10(before / after[k]), 0), SD_METER_STEPS))]++;

@@ -1,8 +1,10 @@
 /* stemd_separate: surveys the whole recording and makes a plan, then reads overlapping blocks, runs
  * the plan's stages on each, and writes the stems. */
+#include "core/engine/best_channel.h"
 #include "core/engine/bleed_meter.h"
 #include "core/engine/output.h"
 #include "core/engine/size.h"
+#include "core/engine/turns.h"
 #include "core/stages/chain.h"
 #include "core/timeline/aligner.h"
 
@@ -31,6 +33,8 @@ typedef struct {
     bool at_end;
     sd_aligner aligner;
     sd_bleed_meter meter;
+    sd_turn_log turns;
+    sd_best_channels best_channels;
     sd_output output;
 } engine;
 
@@ -71,11 +75,9 @@ static stemd_status fill_input(engine *run)
                : stemd_fail(run->context.error, STEMD_ERR_INPUT, "the recording holds no audio");
 }
 
-/* Unless the recording's content decides something, its first sounds are enough. */
 static stemd_status survey_scene(engine *run, sd_arena *arena)
 {
     const sd_request *request = &run->request;
-    bool whole = request->classifier.model || request->wants_tracks;
     sd_survey *survey = sd_arena_alloc(arena, 1, sizeof *survey);
     if (survey)
         sd_survey_init(survey, run->scene.channels, run->scene.rate, request->wants_tracks, arena);
@@ -89,7 +91,7 @@ static stemd_status survey_scene(engine *run, sd_arena *arena)
         part.length -= run->at_end ? 0 : part.length % survey->piece;
         SD_TRY(sd_begin_stage(&run->context, "scene", 0));
         SD_TRY(sd_survey_add(survey, &run->context, &part));
-        if (run->at_end || (!whole && survey->lively_pieces >= SD_SAMPLE_PIECES))
+        if (run->at_end)
             break;
         drop_input(run, part.length);
         SD_TRY(read_input(run, run->longest));
@@ -101,10 +103,20 @@ static stemd_status survey_scene(engine *run, sd_arena *arena)
     return run->reader->rewind(run->reader->state, run->context.error);
 }
 
-static stemd_status make_plan(engine *run)
+static stemd_scene describe(const sd_scene *scene)
 {
     static const char *const captures[] = {"mono", "studio", "microphones"};
     static const char *const roles[] = {"dead", "mix", "unrelated", "clean", "microphone"};
+    stemd_scene found = {.content = scene->speech ? "speech" : "music",
+                         .sources = scene->sources,
+                         .capture = scene->close ? "close_microphones" : captures[scene->capture]};
+    for (int c = 0; scene->has_tracks && c < scene->channels; c++)
+        found.roles[c] = roles[scene->tracks.roles[c]];
+    return found;
+}
+
+static stemd_status make_plan(engine *run)
+{
     const sd_context *context = &run->context;
     const sd_plan *plan = &run->plan;
     const sd_scene *scene = &run->scene;
@@ -114,9 +126,7 @@ static stemd_status make_plan(engine *run)
     sd_arena_free(&arena);
     SD_TRY(status);
     SD_TRY(sd_plan_make(&run->request, scene, &run->plan, context->error));
-    result->scene.capture = plan->close_tracks ? "close_microphones" : captures[scene->capture];
-    for (int c = 0; scene->has_tracks && c < scene->channels; c++)
-        result->scene.roles[c] = roles[scene->tracks.roles[c]];
+    result->scene = describe(scene);
     result->method = plan->method;
     memcpy(result->reason, plan->reason, sizeof result->reason);
     result->options = plan->used;
@@ -144,6 +154,10 @@ static stemd_status separate_block(engine *run, const sd_signal *fresh, sd_arena
     const stemd_layout *layout = &run->plan.layout;
     if (layout->stems->microphone >= 0)
         sd_bleed_meter_add(&run->meter, fresh, stems, layout);
+    if (run->plan.talkers)
+        SD_TRY(sd_turn_log_add(&run->turns, &run->plan, &block, stems, context->error));
+    if (run->plan.best_channels)
+        sd_keep_best_channels(&run->best_channels, context->pool, fresh, stems, layout->count);
     return sd_output_write(&run->output, context, stems, block.last);
 }
 
@@ -197,6 +211,8 @@ static stemd_status finish(engine *run, stemd_writer *writer)
         SD_TRY(sd_aligner_flush(&run->aligner, &result->frames, context->error));
     for (int k = 0; k < result->layout.count && result->layout.stems->microphone >= 0; k++)
         result->layout.stems[k].bleed_removed_db = sd_bleed_removed(&run->meter, k);
+    if (run->plan.talkers)
+        SD_TRY(sd_find_turns(&run->turns, &run->plan, &result->turns, context->error));
     if (run->chain.imm.settings)
         SD_TRY(sd_imm_finish(&run->chain.imm, context, result->frames, &result->melody));
     sd_begin_span(context, 1 - run->report.block_start - run->report.block_share);
@@ -207,6 +223,8 @@ static stemd_status finish(engine *run, stemd_writer *writer)
                               context->error));
     }
     SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, context->error));
+    for (int k = 0; k < result->layout.count; k++)
+        result->layout.stems[k].level_db = sd_output_level_db(&run->output, k, result->gain);
     /* Too late to cancel: the stems are whole. */
     run->report.fraction = 1;
     sd_progress(context, 1, 1);
@@ -264,6 +282,7 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
                             .separate_files = reader->one_file_per_channel}};
     stemd_status status = run_job(&run, options);
     sd_chain_free(&run.chain);
+    free(run.turns.levels);
     sd_aligner_free(&run.aligner);
     sd_request_free(&run.request);
     sd_pool_destroy(run.context.pool);
@@ -281,5 +300,6 @@ void stemd_result_destroy(stemd_result *result)
         return;
     free(result->costs);
     free(result->melody.points);
+    free(result->turns.items);
     free(result);
 }

@@ -142,6 +142,8 @@ typedef struct {
     int stem_count;
     size_t weights;
     bool shipped;
+    char terms[256];     /* of use, as its maker states them; may be empty */
+    bool commercial_use; /* its maker states that they allow it */
 } stemd_model_info;
 
 /* The shipped models, then the sound ones in `models_dir` (may be NULL). Caller frees *models. */
@@ -210,6 +212,7 @@ typedef struct {
     double bleed_removed_db; /* for output=tracks, in the result: an estimate */
     int rate;                /* the layout's, unless it is a track whose file has another */
     int64_t frames;          /* in the result; a track has its own file's length */
+    double level_db;         /* in the result: its RMS level, relative to full scale */
 } stemd_stem;
 
 typedef struct {
@@ -306,11 +309,24 @@ typedef struct {
 
 /* What the recording was found to be. The strings are static. */
 typedef struct {
+    const char *content; /* speech or music */
+    int sources;         /* that can be told apart by where they are; 0 if they were not counted */
     const char *capture; /* mono, studio, microphones or close_microphones */
     /* For unnamed tracks, each channel's: microphone, clean, mix, unrelated or dead. Otherwise
      * NULL. */
     const char *roles[STEMD_MAX_CHANNELS];
 } stemd_scene;
+
+typedef struct {
+    int stem;          /* in the result's layout */
+    double start, end; /* seconds */
+} stemd_turn;
+
+/* Who spoke when, by rising start. Turns of different talkers may overlap. */
+typedef struct {
+    stemd_turn *items; /* NULL unless the stems are talkers */
+    size_t count;
+} stemd_turns;
 
 typedef struct {
     const char *method;              /* the one that ran; static */
@@ -327,6 +343,9 @@ typedef struct {
     stemd_timing timings[32]; /* the stages that ran, in the order that they began */
     int timing_count;
     stemd_scene scene;
+    stemd_turns turns;
+    stemd_model_info models[4]; /* those that ran */
+    int model_count;
 } stemd_result;
 
 /* Everything that can be known to be wrong before the audio is read: options that conflict, or

@@ -102,6 +102,7 @@ static void run_tile(void *context, size_t index, int thread)
 
 stemd_status sd_network_run(const sd_network *network, const sd_context *context, sd_masks *masks)
 {
+    sd_note_model(context, &network->model->info);
     size_t at_once = 3 * (size_t)sd_pool_threads(context->pool);
     inference run = {.network = network, .masks = masks, .tiles = sd_tile_count(masks->frames)};
     for (; run.first_tile < run.tiles; run.first_tile += at_once) {

@@ -57,13 +57,16 @@ static const char *broken_rule(const sd_model *model)
 
 static stemd_status configure(sd_model *model, stemd_error *error)
 {
-    const char *architecture, *window;
+    const char *architecture, *window, *terms = "";
+    int commercial_use = 0;
     json_t *stems;
     json_error_t problem;
-    if (json_unpack_ex(model->settings, &problem, JSON_STRICT, "{ss so si ss sF sF si si s?i}",
-                       "architecture", &architecture, "stems", &stems, "rate", &model->rate,
-                       "window", &window, "window_ms", &model->window_ms, "hop_ms", &model->hop_ms,
-                       "width", &model->width, "depth", &model->depth, "context", &model->context))
+    if (json_unpack_ex(model->settings, &problem, JSON_STRICT,
+                       "{ss so si ss sF sF si si s?i s?s s?b}", "architecture", &architecture,
+                       "stems", &stems, "rate", &model->rate, "window", &window, "window_ms",
+                       &model->window_ms, "hop_ms", &model->hop_ms, "width", &model->width, "depth",
+                       &model->depth, "context", &model->context, "terms", &terms, "commercial_use",
+                       &commercial_use))
         return stemd_fail(error, STEMD_ERR_MODEL, "bad model settings: %s", problem.text);
     const char *windows = stemd_option_describe(STEMD_OPT_WINDOW)->choices;
     int architecture_index = sd_list_find(SD_ARCHITECTURES, architecture);
@@ -76,6 +79,11 @@ static stemd_status configure(sd_model *model, stemd_error *error)
     model->architecture = (sd_architecture)architecture_index;
     model->window = (sd_window)window_index;
     snprintf(model->info.architecture, sizeof model->info.architecture, "%s", architecture);
+    if (strlen(terms) >= sizeof model->info.terms)
+        return stemd_fail(error, STEMD_ERR_MODEL, "\"terms\" must be under %zu bytes",
+                          sizeof model->info.terms);
+    snprintf(model->info.terms, sizeof model->info.terms, "%s", terms);
+    model->info.commercial_use = commercial_use;
     SD_TRY(read_stems(stems, &model->info, error));
     if (broken_rule(model))
         return stemd_fail(error, STEMD_ERR_MODEL, "%s", broken_rule(model));

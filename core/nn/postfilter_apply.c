@@ -16,6 +16,7 @@ typedef struct {
     const sd_candidates *sources;
     int count;
     bool tracks;
+    float most_change;
     sd_band_statistics statistics[STEMD_MAX_SOURCES];
     sd_gains *gains[STEMD_MAX_SOURCES]; /* frames x bands */
     sd_pass *passes;                    /* for each thread */
@@ -24,15 +25,37 @@ typedef struct {
     int source, channel;
 } filter;
 
-/* The gate turns bleed down as far as the room tone and no further, or the tone would pump. */
-static float tone_keeping_gain(const sd_band_statistics *source, size_t frame, size_t band,
-                               sd_gains gains)
+/* Bleed is turned down as far as the room tone and no further, or the tone would pump. A blend that
+ * has lost some of the tone moves towards the second estimate, which is linear and so has it. */
+static sd_gains keep_tone(const sd_band_statistics *source, size_t frame, size_t band,
+                          sd_gains gains)
 {
-    float power = 1e-30F;
+    float blend = 1e-30F, second = 0;
     size_t first = frame - SD_MIN(frame, 1), end = SD_MIN(frame + 2, source->frames);
     for (size_t near = first; near < end; near++)
-        power += sd_blend_power(sd_band_products(source, near), band, gains.a, gains.b);
-    return sqrtf(SD_MIN(TONE_OVER_FLOOR * source->floor[band] * (float)(end - first) / power, 1));
+        blend += sd_blend_power(sd_band_products(source, near), band, gains.a, gains.b);
+    float tone = TONE_OVER_FLOOR * source->floor[band] * (float)(end - first);
+    if (blend >= tone)
+        return (sd_gains){.g = SD_MAX(gains.g, sqrtf(tone / blend)), .a = gains.a, .b = gains.b};
+    for (size_t near = first; near < end; near++)
+        second += sd_blend_power(sd_band_products(source, near), band, 0, 1);
+    float kept =
+        second <= tone ? 0 : (sqrtf(second) - sqrtf(tone)) / (sqrtf(second) - sqrtf(blend));
+    return (sd_gains){.g = 1, .a = kept * gains.a, .b = 1 + kept * (gains.b - 1)};
+}
+
+/* Draws the output towards the first estimate, x - u, until it is within `most` of u's power. */
+static sd_gains limit_change(const sd_band_row *products, size_t band, sd_gains gains, float most)
+{
+    float x = gains.g - 1, u = gains.g * gains.a - 1, v = gains.g * gains.b;
+    float change = x * (x * products[SD_XX][band] -
+                        2 * (u * products[SD_XU][band] + v * products[SD_XV][band])) +
+                   u * (u * products[SD_UU][band] + 2 * v * products[SD_UV][band]) +
+                   v * v * products[SD_VV][band];
+    if (change <= most * products[SD_UU][band])
+        return gains;
+    float share = sqrtf(most * products[SD_UU][band] / change), g = fmaxf(1 + share * x, 1e-6F);
+    return (sd_gains){.g = g, .a = (1 + share * u) / g, .b = share * v / g};
 }
 
 static void run_tile(void *context, size_t index, int thread)
@@ -50,9 +73,11 @@ static void run_tile(void *context, size_t index, int thread)
             sd_gains gains = sd_postfilter_gains(output + ((frame - tile.from) * BANDS + band) *
                                                               SD_POSTFILTER_OUTPUTS);
             if (run->tracks)
-                gains.g = fmaxf(gains.g, tone_keeping_gain(source, frame, band, gains));
+                gains = keep_tone(source, frame, band, gains);
             float power = sd_blend_power(products, band, gains.a, gains.b) + 1e-30F;
             gains.g = fminf(gains.g, sqrtf(MOST_POWER_GAIN * products[SD_XX][band] / power));
+            if (run->most_change)
+                gains = limit_change(products, band, gains, run->most_change);
             run->gains[run->source][frame * BANDS + band] = gains;
         }
 }
@@ -142,12 +167,17 @@ static stemd_status apply(filter *run, const sd_context *context, const sd_signa
 
 stemd_status sd_postfilter_apply(const sd_context *context, const sd_model *model, int rate,
                                  const sd_candidates *sources, int count, bool tracks,
-                                 const sd_signal *outputs)
+                                 float most_change, const sd_signal *outputs)
 {
+    sd_note_model(context, &model->info);
     sd_arena arena = {0};
     sd_stft *stft = sd_model_stft(model, rate, context->pool);
-    filter run = {
-        .model = model, .stft = stft, .sources = sources, .count = count, .tracks = tracks};
+    filter run = {.model = model,
+                  .stft = stft,
+                  .sources = sources,
+                  .count = count,
+                  .tracks = tracks,
+                  .most_change = most_change};
     stemd_status status =
         stft ? apply(&run, context, outputs, &arena) : sd_out_of_memory(context->error);
     sd_stft_destroy(stft);

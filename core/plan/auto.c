@@ -20,7 +20,8 @@ static void choose_for_one_kind(sd_planner *planner, const char *heard)
 {
     if (planner->scene->capture == SD_CAPTURE_MONO)
         choose(planner, SD_WIENER, heard, ONE_CHANNEL);
-    else if (sd_asked_or(planner->asked, STEMD_OPT_SOURCES, 0) > planner->scene->independent)
+    else if (sd_asked_or(planner->asked, STEMD_OPT_SOURCES, planner->talkers) >
+             planner->scene->independent)
         choose(planner, planner->paper ? SD_FASTMNMF : SD_CACGMM, heard,
                "with fewer microphones than sources, which rules out demixing.");
     else
@@ -32,9 +33,20 @@ static void choose_for_one_kind(sd_planner *planner, const char *heard)
  * on two, or on close microphones. */
 static void choose_for_talkers(sd_planner *planner)
 {
+    if (planner->scene->capture == SD_CAPTURE_MONO ||
+        (planner->talkers == 1 && !planner->asked[STEMD_OPT_SOURCES].set)) {
+        planner->model = planner->request->voice_model;
+        choose(planner, SD_WIENER, "It sounds like speech",
+               planner->scene->capture == SD_CAPTURE_MONO
+                   ? "on one channel, so it is lifted out of its background; several talkers stay "
+                     "together."
+                   : "from one place, so it is lifted out of its background; several talkers there "
+                     "stay together.");
+        return;
+    }
     choose_for_one_kind(planner, "It sounds like talkers");
     if (planner->method == SD_ILRMA && planner->scene->channels > 2 && !planner->paper &&
-        !planner->scene->close && planner->request->talker_model) {
+        !planner->scene->close) {
         planner->method = SD_IDLMA;
         planner->model = planner->request->talker_model;
     }
@@ -82,11 +94,14 @@ stemd_status sd_choose_method(sd_planner *planner)
     unsigned only_class = sd_only_class(model, scene->class_shares);
     bool too_many =
         sd_asked_or(planner->asked, STEMD_OPT_SOURCES, scene->channels) > model->info.stem_count;
-    if (!planner->request->classifies)
+    if (planner->request->plain_tracks)
         choose_for_one_kind(planner, "There is a track for each of the sources");
     else if (!stems->set && sd_talker_class(model))
         choose(planner, SD_IDLMA, "The model follows talkers,", "which serves demixing.");
-    else if (!stems->set && only_class && only_class == sd_voice_class(model))
+    else if (sd_speech_class(model))
+        choose(planner, SD_WIENER, "The model lifts speech out of its background,",
+               "which needs no more than its masks.");
+    else if (scene->speech && planner->request->classifier.skips_speech)
         choose_for_talkers(planner);
     else if (!stems->set && scene->capture == SD_CAPTURE_MICROPHONES && (only_class || too_many))
         choose(planner, SD_FASTMNMF, "It sounds like instruments in a room",

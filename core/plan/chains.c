@@ -224,23 +224,25 @@ static void fit_full_rank(chain *self)
 }
 
 /* Fixed filters cannot follow sources that move. So a model with a short window gives second
- * estimates, and the post-filter takes the best of both. Only a still scene of named sources skips
- * that: the post-filter is also what keeps a clean track from harm, and what mends a band that a
- * blind method has confused. */
+ * estimates, and the post-filter takes the best of both. Unnamed sources on an array never skip
+ * that, since the post-filter also mends a band that a blind method has confused. */
 static void refine(chain *self)
 {
-    /* Separation depths. From the first the post-filter gains little; under the second a blind
-     * method gains under 7 dB. */
-    const double still_db = 26, poor_db = 14;
+    /* Separation depths. From the first two the post-filter's own errors outweigh its gain; close
+     * microphones start far deeper. Under the last a blind method gains under 7 dB. */
+    const double still_db = 26, still_tracks_db = 50, poor_db = 14;
+    const float still_tracks_change = 1e-3F; /* of the bleed: about what fixed filters leave then */
     sd_plan *plan = self->plan;
     self->rate = plan->layout.rate;
     add(self, SD_STAGE_IDENTITY, 2);
     if (!self->best || sd_image_count(plan) < 2)
         return;
+    sd_stage *stillness = add(self, SD_STAGE_STILLNESS, 1);
     if (plan->close_tracks) {
+        stillness->still_db = still_tracks_db;
+        stillness->most_change = still_tracks_change;
         cancel_bleed(self);
     } else {
-        sd_stage *stillness = add(self, SD_STAGE_STILLNESS, 1);
         stillness->still_db = plan->unnamed ? INFINITY : still_db;
         stillness->poor_db = plan->unnamed ? poor_db : 0;
         fit_full_rank(self);
@@ -311,7 +313,8 @@ static void duong(chain *self)
 /* DNN+WF (Uhlich et al.): a network's Wiener gains; for the best preset, with stereo panning. */
 static void wiener(chain *self)
 {
-    if (self->best && self->channels == 2 && self->planner->scene->independent == 2)
+    if (self->best && self->channels == 2 && self->planner->scene->independent == 2 &&
+        !sd_speech_class(self->plan->model))
         iterate(self, SD_STAGE_PANNING, 6, 1);
     else
         add(self, SD_STAGE_NETWORK, 1);
@@ -402,8 +405,8 @@ static void guard_against_flaws(const chain *self)
                                 fmax(fmin(self->lengths->refit_seconds, 1), least_seconds), 4);
     plan->extension_bins = (size_t)(top_hz * (double)plan->extension.size / self->rate) + 1;
     plan->has_interludes = scene->has_interludes && plan->channels > 1;
-    plan->interlude_model = plan->close_tracks ? NULL : self->planner->request->classifier.model;
-    plan->voice_class = self->planner->request->classifier.voice;
+    if (!plan->close_tracks)
+        plan->listener = self->planner->request->classifier.listener;
 }
 
 stemd_status sd_plan_chain(const sd_planner *planner)
@@ -422,7 +425,6 @@ stemd_status sd_plan_chain(const sd_planner *planner)
                   .channels = plan->channels,
                   .rate = scene->rate,
                   .best = !planner->paper,
-
                   .close = plan->close_tracks};
     double lively_seconds = (double)SD_MIN(scene->lively, scene->block) / scene->rate;
     while (lively_seconds >= self.lengths->seconds)

@@ -15,11 +15,18 @@ static bool demixes(sd_method method)
     return method == SD_IDLMA || method == SD_AUXIVA || method == SD_ILRMA;
 }
 
+static bool asks_for(const sd_planner *planner, const char *output)
+{
+    const stemd_option_value *asked = &planner->asked[STEMD_OPT_OUTPUT];
+    return asked->set && strcmp(asked->text, output) == 0;
+}
+
+/* With a file for each microphone, a source's best one is its own track. */
 static bool gives_tracks(const sd_planner *planner, int stems)
 {
-    const stemd_option_value *output = &planner->asked[STEMD_OPT_OUTPUT];
-    return output->set ? strcmp(output->text, "tracks") == 0
-                       : planner->scene->separate_files && stems <= planner->scene->channels;
+    const sd_scene *scene = planner->scene;
+    return asks_for(planner, "tracks") || (scene->separate_files && !asks_for(planner, "images") &&
+                                           (stems <= scene->channels || asks_for(planner, "mono")));
 }
 
 static void add_stem(sd_plan *plan, const char *name)
@@ -54,6 +61,9 @@ static stemd_status list_stems(const sd_planner *planner, int outputs, sd_stem_l
     if (planner->asked[STEMD_OPT_STEMS].set)
         return sd_stem_list_parse(model, planner->asked[STEMD_OPT_STEMS].text, list,
                                   planner->error);
+    if (sd_speech_class(model) && !planner->asked[STEMD_OPT_SOURCES].set &&
+        !planner->scene->separate_files)
+        return sd_stem_list_parse(model, "speech,background", list, planner->error);
     int all = model->info.stem_count;
     int count =
         (int)sd_asked_or(planner->asked, STEMD_OPT_SOURCES, outputs ? SD_MIN(outputs, all) : all);
@@ -123,7 +133,11 @@ static stemd_status plan_stems(const sd_planner *planner)
                           : 0;
     if (plan->model && !talker)
         return plan_classes(planner, planner->method == SD_IDLMA ? outputs : 0);
-    plan->sources = (int)sd_asked_or(planner->asked, STEMD_OPT_SOURCES, outputs);
+    /* A demixer can give one talker and the rest, but no more talkers than it has outputs. */
+    int found = !planner->talkers          ? outputs
+                : demixes(planner->method) ? SD_MIN(planner->talkers, outputs)
+                                           : SD_MAX(planner->talkers, 2);
+    plan->sources = (int)sd_asked_or(planner->asked, STEMD_OPT_SOURCES, found);
     add_unnamed_stems(planner, plan->sources);
     for (int n = 0; n < plan->sources; n++)
         plan->network.classes[n] = talker;
@@ -154,11 +168,25 @@ static stemd_status check_suitable(const sd_planner *planner)
                 "%s tells sources apart by where they are, which one channel does not show; use "
                 "method=wiener for music",
                 plan->method);
-    if (planner->method == SD_IDLMA && scene->capture == SD_CAPTURE_STUDIO &&
-        !sd_talker_class(planner->model))
+    if (demixes(planner->method) && plan->unnamed && planner->talkers > scene->channels)
         sd_warn(&plan->warnings, "unsuitable_method",
-                "this sounds like a studio mix, where demixing cannot split what is panned alike; "
-                "use method=wiener");
+                "%s needs a microphone for each talker, and %d are heard on %d channels; use "
+                "method=cacgmm",
+                plan->method, planner->talkers, scene->channels);
+    if ((double)scene->length < SD_SHORT_FOR_A_ROOM * scene->rate)
+        return STEMD_OK; /* too little to tell what it sounds like */
+    if (plan->learns_room && planner->method != SD_DUONG && scene->capture == SD_CAPTURE_STUDIO &&
+        !scene->speech)
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "this sounds like a studio mix, where %s cannot split what is panned alike; use "
+                "method=wiener",
+                plan->method);
+    if (scene->speech && !planner->asked[STEMD_OPT_STEMS].set &&
+        (planner->method == SD_IMM || (plan->model && sd_voice_class(plan->model))))
+        sd_warn(&plan->warnings, "unsuitable_method",
+                "this sounds like speech, and %s splits music; leave the method to auto, or ask "
+                "for stems=speech,background",
+                plan->method);
     return STEMD_OK;
 }
 
@@ -229,6 +257,25 @@ static stemd_status bypass_tracks(const sd_planner *planner, bool tracks)
     return STEMD_OK;
 }
 
+/* Stems that a spatial method found in speech, but for tracks with nobody of their own; or the one
+ * that holds all the speech. */
+static unsigned find_talkers(const sd_planner *planner)
+{
+    const sd_scene *scene = planner->scene;
+    const sd_plan *plan = planner->plan;
+    bool by_place =
+        plan->unnamed && scene->speech && (!plan->model || sd_talker_class(plan->model));
+    unsigned talkers = 0;
+    for (int k = 0; k < plan->layout.count; k++) {
+        const stemd_stem *stem = &plan->layout.stems[k];
+        bool nobody = strcmp(stem->name, "residual") == 0 ||
+                      (scene->has_tracks && stem->microphone >= 0 &&
+                       scene->tracks.roles[stem->microphone] < SD_ROLE_UNRELATED);
+        talkers |= (unsigned)(by_place ? !nobody : strcmp(stem->name, "speech") == 0) << k;
+    }
+    return talkers;
+}
+
 stemd_status sd_plan_outputs(const sd_planner *planner)
 {
     const sd_scene *scene = planner->scene;
@@ -237,12 +284,13 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
     bool tracks = gives_tracks(planner, plan->stems);
     stemd_layout *layout = &plan->layout;
     layout->rate = scene->rate;
-    layout->channel_mask = tracks ? 0 : scene->channel_mask;
+    plan->best_channels = !tracks && asks_for(planner, "mono");
+    layout->channel_mask = tracks || plan->best_channels ? 0 : scene->channel_mask;
     layout->count = plan->stems;
     if (plan->rest == SD_REST_RESIDUAL && !tracks)
         snprintf(layout->stems[layout->count++].name, STEMD_NAME_SIZE, "residual");
     for (int k = 0; k < layout->count; k++) {
-        layout->stems[k].channels = tracks ? 1 : scene->channels;
+        layout->stems[k].channels = tracks || plan->best_channels ? 1 : scene->channels;
         layout->stems[k].microphone = tracks ? k : -1;
         layout->stems[k].rate = scene->rate;
         plan->image_of[k] = k;
@@ -263,10 +311,11 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
     sd_settle_text(planner, STEMD_OPT_OUTPUT, tracks ? "tracks" : "images");
     if (tracks && plan->stems > scene->channels)
         return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
-                          "output=tracks needs a microphone for each of the %d stems, and the "
+                          "output=%s needs a microphone for each of the %d stems, and the "
                           "recording has %d; use output=images",
-                          plan->stems, scene->channels);
+                          planner->asked[STEMD_OPT_OUTPUT].text, plan->stems, scene->channels);
     if (tracks && planner->request->classifier.each_channel)
         match_tracks(planner);
+    plan->talkers = find_talkers(planner);
     return bypass_tracks(planner, tracks);
 }

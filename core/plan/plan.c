@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Under these many seconds, a method has too little to go on. */
-static const double SHORT_FOR_A_ROOM = 3, SHORT_FOR_ANYTHING = 0.5;
+/* Under so many seconds, any method has too little to go on. */
+static const double SHORT_FOR_ANYTHING = 0.5;
 /* A top under this share of the rate, which is 60 % of the band, is worth a warning. */
 static const double NARROW_TOP = 0.3;
 
@@ -60,7 +60,7 @@ sd_stft_shape sd_settle_stft(const sd_planner *planner, int rate, sd_window wind
 static void warn_of_faults(const sd_scene *scene, sd_plan *plan)
 {
     double seconds = (double)scene->length / scene->rate;
-    if (seconds < (plan->learns_room ? SHORT_FOR_A_ROOM : SHORT_FOR_ANYTHING)) {
+    if (seconds < (plan->learns_room ? SD_SHORT_FOR_A_ROOM : SHORT_FOR_ANYTHING)) {
         sd_warn(&plan->warnings, "short_input",
                 "the recording lasts only %.3g s, too little to separate well", seconds);
         return;
@@ -95,6 +95,9 @@ stemd_status sd_plan_make(const sd_request *request, const sd_scene *scene, sd_p
                           .model = request->model};
     planner.paper = strcmp(sd_settle_text(&planner, STEMD_OPT_PRESET, "best"), "paper") == 0;
     sd_settle_text(&planner, STEMD_OPT_FORMAT, "wav");
+    /* The papers have a source for each microphone, and so do tracks. */
+    if (scene->speech && !planner.paper && !scene->separate_files && !request->wants_tracks)
+        planner.talkers = scene->sources;
     if (planner.method == SD_AUTO)
         SD_TRY(sd_choose_method(&planner));
     plan->method = stemd_method_describe(planner.method)->name;

@@ -36,7 +36,7 @@ typedef enum {
     SD_STAGE_HIGH_BAND,
     /* Every chain has this: it puts the images in the stems' order, and drops recalled excerpts. */
     SD_STAGE_IDENTITY,
-    /* This ends the chain where fixed filters have done well enough. */
+    /* This ends the chain, or reins it in, where fixed filters have done well enough. */
     SD_STAGE_STILLNESS,
     /* One of these gives second estimates, and the last makes the stems of both. */
     SD_STAGE_CANCELLER,
@@ -53,6 +53,8 @@ typedef struct {
     size_t bins;  /* of the STFT to work on, from the lowest; 0 for all */
     bool carries; /* stft and polish: a block starts from the last one's demixing matrices */
     double still_db, poor_db; /* stillness: the separation depths that are enough, and too little */
+    float most_change;        /* stillness: unless 0, a still block goes on, and this bounds the
+                                 post-filter */
     bool principal_components; /* stft: where the demixer starts, rather than at W = I */
     size_t bases;
     sd_ggd ggd;
@@ -93,14 +95,15 @@ typedef struct {
     int sources;  /* that the stages model: the stems, and perhaps one for the residual */
     bool unnamed; /* the engine decides which source is source1 */
     sd_rest rest;
-    bool close_tracks; /* each stem is a close microphone, rid of its bleed */
-    bool learns_room;  /* blocks begin with earlier excerpts of every source */
+    unsigned talkers;   /* a bit for each stem whose turns are wanted */
+    bool best_channels; /* output=mono: the layout has one channel of each image */
+    bool close_tracks;  /* each stem is a close microphone, rid of its bleed */
+    bool learns_room;   /* blocks begin with earlier excerpts of every source */
 
     /* Flaws; see core/stages/withholding.h. */
     bool keeps_silence, mends, removes_hum, skips_steady, has_interludes;
     sd_steady_rule steady_rule;
-    const sd_model *interlude_model; /* that tells them from talk; may be NULL */
-    unsigned voice_class;
+    sd_listener listener;    /* that tells them from talk; may have no model */
     sd_stft_shape extension; /* for the filters that serve what was withheld */
     size_t extension_bins;
 
@@ -125,12 +128,12 @@ static inline int sd_image_count(const sd_plan *plan)
 typedef struct {
     const stemd_options *options;
     const stemd_runtime *runtime;
-    sd_model *model;          /* the `model` option's, for methods that take one */
-    sd_model *talker_model;   /* for `auto` to use instead */
-    bool classifies;          /* the plan depends on what the recording holds */
-    sd_classifier classifier; /* for the scene */
-    bool wants_tracks;        /* the scene should have its tracks measured */
-    unsigned bypassed;        /* a bit for each track */
+    sd_model *model;                      /* the `model` option's, for methods that take one */
+    sd_model *talker_model, *voice_model; /* for `auto` to use instead, on speech */
+    sd_classifier classifier;             /* for the scene */
+    bool plain_tracks;                    /* unnamed tracks, which need no model and no count */
+    bool wants_tracks;                    /* the scene should have its tracks measured */
+    unsigned bypassed;                    /* a bit for each track */
 } sd_request;
 
 /* Checks the options and loads the models. The caller frees the request even on failure. */

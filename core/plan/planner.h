@@ -5,6 +5,9 @@
 #include "core/plan/plan.h"
 #include "core/plan/stems.h"
 
+/* Under so many seconds, there is too little to learn a room from. */
+#define SD_SHORT_FOR_A_ROOM 3.0
+
 /* In the order that stemd_method_describe gives them. */
 typedef enum {
     SD_AUTO,
@@ -32,7 +35,8 @@ typedef struct {
     stemd_error *error;
     sd_method method;
     const sd_model *model;
-    bool paper; /* preset=paper */
+    bool paper;  /* preset=paper */
+    int talkers; /* that were counted, if the count is to be followed; otherwise 0 */
 } sd_planner;
 
 /* These give the user's value, else `fallback`, and note it among the options used. */

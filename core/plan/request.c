@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech";
+static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech", VOICE_MODEL[] = "voice";
 
 static const stemd_method_info methods[SD_METHOD_COUNT] = {
     [SD_AUTO] = {.name = "auto",
@@ -109,7 +109,9 @@ static stemd_status load_model(sd_request *request, stemd_error *error)
     sd_stem_list list;
     if (!sd_method_takes(sd_method_asked(request->options), STEMD_OPT_MODEL))
         return STEMD_OK;
-    SD_TRY(sd_model_find(name ? name : DEFAULT_MODEL, request->runtime, &request->model, error));
+    if (!name)
+        name = stems && sd_names_speech(stems) ? VOICE_MODEL : DEFAULT_MODEL;
+    SD_TRY(sd_model_find(name, request->runtime, &request->model, error));
     if (request->model->architecture == SD_POSTFILTER)
         return stemd_fail(
             error, STEMD_ERR_OPTION,
@@ -140,31 +142,37 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     sd_method method = sd_method_asked(options);
     bool named = asked[STEMD_OPT_STEMS].set, default_model = !asked[STEMD_OPT_MODEL].set;
     const char *output = stemd_options_text(options, STEMD_OPT_OUTPUT);
-    bool tracks = output ? strcmp(output, "tracks") == 0 : separate_files;
+    bool tracks =
+        output && strcmp(output, "mono") != 0 ? strcmp(output, "tracks") == 0 : separate_files;
     bool best = strcmp(stemd_options_text(options, STEMD_OPT_PRESET), "paper") != 0;
     bool learns_room = method != SD_WIENER && method != SD_IMM;
     SD_TRY(parse_bypass(options, &request->bypassed, error));
     request->wants_tracks = tracks && !named && learns_room && best;
-    if (method == SD_AUTO) {
-        request->classifies = !(separate_files || request->wants_tracks) || named || !default_model;
-        if (request->classifies && default_model && !named)
-            SD_TRY(sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error));
-    } else if (request->model) {
-        /* Masks give any class that is asked for, whatever is there; a demixer's outputs are few.
-         */
-        request->classifies = method == SD_IDLMA || asked[STEMD_OPT_SOURCES].set ||
-                              (!named && (separate_files || asked[STEMD_OPT_OUTPUT].set));
-    }
-    bool each_channel = tracks && named && request->model;
-    request->classifier =
-        (sd_classifier){.model = request->classifies || each_channel ? request->model : NULL,
-                        .voice = request->talker_model && best ? sd_voice_class(request->model) : 0,
-                        .each_channel = each_channel};
-    return STEMD_OK;
+    request->plain_tracks = (separate_files || request->wants_tracks) && !named && default_model;
+
+    /* Always the shipped one: a user's model of that name may have other classes. */
+    SD_TRY(sd_model_find(VOICE_MODEL, &(stemd_runtime){0}, &request->voice_model, error));
+    sd_classifier *classifier = &request->classifier;
+    *classifier =
+        (sd_classifier){.listener = sd_listener_of(request->voice_model),
+                        .finds_interludes = best && learns_room && !named && !request->plain_tracks,
+                        .each_channel = tracks && named && request->model};
+    /* Masks give any class that is asked for, whatever is there; a demixer's outputs are few, and
+     * unnamed stems need a warning if the model cannot tell them apart. */
+    bool unnamed = asked[STEMD_OPT_SOURCES].set || (tracks && !named);
+    if (method == SD_AUTO ? !request->plain_tracks
+                          : method == SD_IDLMA || unnamed || classifier->each_channel)
+        classifier->model = request->model;
+    classifier->skips_speech = method == SD_AUTO && default_model && !named;
+    classifier->skips_mixes = method == SD_AUTO && !unnamed && !tracks;
+    return classifier->skips_speech
+               ? sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error)
+               : STEMD_OK;
 }
 
 void sd_request_free(sd_request *request)
 {
     sd_model_destroy(request->model);
     sd_model_destroy(request->talker_model);
+    sd_model_destroy(request->voice_model);
 }

@@ -22,6 +22,45 @@ unsigned sd_talker_class(const sd_model *model)
     return class_named(model, "talker");
 }
 
+unsigned sd_speech_class(const sd_model *model)
+{
+    return class_named(model, "speech");
+}
+
+sd_listener sd_listener_of(const sd_model *model)
+{
+    unsigned speech = sd_speech_class(model), music = class_named(model, "music");
+    assert(speech && music);
+    return (sd_listener){
+        .model = model, .speech = __builtin_ctz(speech), .music = __builtin_ctz(music)};
+}
+
+/* Like sd_list_next, in lower case. */
+static bool next_name(const char **text, char name[STEMD_NAME_SIZE])
+{
+    if (!sd_list_next(text, name, STEMD_NAME_SIZE))
+        return false;
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    return true;
+}
+
+bool sd_names_speech(const char *text)
+{
+    for (char name[STEMD_NAME_SIZE]; next_name(&text, name);)
+        if (sd_list_find("speech,background", name) >= 0)
+            return true;
+    return false;
+}
+
+/* The class that a stem of this name is everything but, or 0. */
+static unsigned class_left_out(const sd_model *model, const char *name)
+{
+    return sd_list_find("accompaniment,instrumental", name) >= 0 ? sd_voice_class(model)
+           : strcmp(name, "background") == 0                     ? sd_speech_class(model)
+                                                                 : 0;
+}
+
 unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count)
 {
     unsigned classes = 0;
@@ -73,7 +112,9 @@ static stemd_status unknown_stem(const sd_model *model, const char *name, stemd_
                            model->info.stems[k]);
     return stemd_fail(error, STEMD_ERR_OPTION, "model %s has no stem '%s'; it has %s%s%s",
                       model->info.name, name, known,
-                      sd_voice_class(model) ? " and accompaniment" : "",
+                      sd_voice_class(model)    ? " and accompaniment"
+                      : sd_speech_class(model) ? " and background"
+                                               : "",
                       strcmp(name, "lead") == 0 ? "; for a lead, use method=imm" : "");
 }
 
@@ -81,30 +122,30 @@ stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem
                                 stemd_error *error)
 {
     sd_stem_list_of_classes(model, 0, list);
-    unsigned vocals = sd_voice_class(model);
-    int accompaniment = -1;
-    for (char name[STEMD_NAME_SIZE]; sd_list_next(&text, name, sizeof name);) {
-        for (char *letter = name; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter);
+    unsigned left_out = 0;
+    int rest = -1;
+    for (char name[STEMD_NAME_SIZE]; next_name(&text, name);) {
         unsigned classes = class_named(model, name);
-        if (!classes && (!vocals || strcmp(name, "accompaniment") != 0))
+        if (!classes && !class_left_out(model, name))
             return unknown_stem(model, name, error);
-        if (classes ? !(classes & list->unclaimed) : accompaniment >= 0)
+        if (classes ? !(classes & list->unclaimed) : rest >= 0)
             return stemd_fail(error, STEMD_ERR_OPTION, "stems lists %s twice", name);
         if (list->count == STEMD_MAX_SOURCES)
             return stemd_fail(error, STEMD_ERR_OPTION, "stems lists too many");
-        if (!classes)
-            accompaniment = list->count;
+        if (!classes) {
+            rest = list->count;
+            left_out = class_left_out(model, name);
+        }
         add_stem(list, name, classes);
     }
     if (!list->count)
         return stemd_fail(error, STEMD_ERR_OPTION, "stems names no stem");
-    if (accompaniment < 0)
+    if (rest < 0)
         return STEMD_OK;
-    list->classes[accompaniment] = list->unclaimed & ~vocals;
-    list->unclaimed &= vocals;
-    return list->classes[accompaniment]
+    list->classes[rest] = list->unclaimed & ~left_out;
+    list->unclaimed &= left_out;
+    return list->classes[rest]
                ? STEMD_OK
-               : stemd_fail(error, STEMD_ERR_OPTION,
-                            "the other stems leave nothing for accompaniment");
+               : stemd_fail(error, STEMD_ERR_OPTION, "the other stems leave nothing for %s",
+                            list->names[rest]);
 }

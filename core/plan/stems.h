@@ -2,7 +2,7 @@
 #ifndef SD_STEMS_H
 #define SD_STEMS_H
 
-#include "core/nn/model.h"
+#include "core/scene/content.h"
 
 typedef struct {
     int count;
@@ -11,17 +11,24 @@ typedef struct {
     unsigned unclaimed;
 } sd_stem_list;
 
-/* `text` is the `stems` option. `accompaniment` is all but vocals and the other stems asked for. */
+/* `text` is the `stems` option. `accompaniment` and `instrumental` are all but vocals and the other
+ * stems asked for; `background` is the same for speech. */
 stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem_list *list,
                                 stemd_error *error);
 
 /* A stem for each class in `classes`. */
 void sd_stem_list_of_classes(const sd_model *model, unsigned classes, sd_stem_list *list);
 
-/* The two names of classes that mean something to a plan; 0 if the model lacks one. A model with
+/* The names of classes that mean something to a plan; 0 if the model lacks one. A model with
  * `talker` picks out whoever is loudest, so it serves any number of unnamed sources. */
 unsigned sd_voice_class(const sd_model *model);
 unsigned sd_talker_class(const sd_model *model);
+unsigned sd_speech_class(const sd_model *model);
+
+/* Whether the `stems` option asks for `speech` or `background`. */
+bool sd_names_speech(const char *text);
+/* `model` must have the classes `speech` and `music`. */
+sd_listener sd_listener_of(const sd_model *model);
 
 /* These take each class's share of a scene. The `count` classes with the largest shares: */
 unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count);

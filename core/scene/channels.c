@@ -5,8 +5,6 @@
 #include <math.h>
 
 enum { EXCERPTS = 48, FRAMES_PER_EXCERPT = 12, WINDOW_MS = 32 };
-/* Above this a head or a housing between two microphones makes their levels differ too. */
-enum { SHADOW_HZ = 500 };
 
 /* Ratios of power: a channel 70 dB under the loudest is dead, one whose own part is 50 dB under
  * what it shares is a copy, and a bin 70 dB under the mean is empty. */
@@ -54,7 +52,7 @@ typedef struct {
 
 /* What one excerpt shows. Bins are weighted by their magnitude. */
 typedef struct {
-    double phased, unequal, low_weight, weight;
+    double phased, weight;
     bin_sums *sums;
     float *leads; /* for each bin: by how much the first channel's phase leads */
 } excerpt;
@@ -63,7 +61,6 @@ typedef struct {
     const sd_stft *stft;
     const sd_signal *mix;
     const int *pair;
-    int rate;
     size_t excerpt_count;
     excerpt excerpts[EXCERPTS];
     float complex *kept; /* a spectrum for each thread */
@@ -100,11 +97,6 @@ static void measure_excerpt(void *context, size_t index, int thread)
             cimagf(sums[k].cross) / sqrt(COHERENCE_MARGIN * both - in_phase * in_phase + 1e-60);
         self.phased += weight * lead * lead;
         self.leads[k] = (float)(weight * lead);
-        if (k * run->rate <= SHADOW_HZ * run->stft->size) {
-            self.unequal += weight * fabsf(sums[k].first - sums[k].second) /
-                            (sums[k].first + sums[k].second + 1e-30F);
-            self.low_weight += weight;
-        }
         self.weight += weight;
     }
     run->excerpts[index] = self;
@@ -117,7 +109,6 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
     sampling run = {.stft = stft,
                     .mix = mix,
                     .pair = pair,
-                    .rate = rate,
                     .excerpt_count = SD_MIN(
                         EXCERPTS, sd_stft_frames(stft, mix->length) / FRAMES_PER_EXCERPT + 1),
                     .kept = sd_arena_alloc(arena, sd_pool_threads(stft->pool) * sd_padded(bins),
@@ -132,8 +123,6 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
     excerpt *all = run.excerpts;
     for (const excerpt *next = all + 1; next < all + run.excerpt_count; next++) {
         all->phased += next->phased;
-        all->unequal += next->unequal;
-        all->low_weight += next->low_weight;
         all->weight += next->weight;
         for (size_t k = 0; k < bins; k++) {
             all->sums[k].first += next->sums[k].first;
@@ -150,7 +139,6 @@ static void compare_spectra(const sd_stft *stft, const sd_signal *mix, const int
     while (top > 0 && all->sums[top].first < EMPTY_BIN * mean_level)
         top--;
     relations->top_hz = (double)top * rate / (double)stft->size;
-    relations->level_difference = all->unequal / (all->low_weight + 1e-30);
     relations->phase_difference = sqrt(all->phased * steady) / (all->weight + 1e-30);
 }
 

@@ -10,8 +10,6 @@ typedef struct {
     /* From 0 to 1: how much of the difference between channels is a steady inter-channel phase
      * difference. Spaced microphones have much of that; a mixing desk's pan pots make none. */
     double phase_difference;
-    /* From 0 to 1: the usual inter-channel level difference in the bass, |a - b| / (a + b). */
-    double level_difference;
 } sd_channel_relations;
 
 /* False when out of memory. */

@@ -1,7 +1,6 @@
 #include "core/scene/interludes.h"
 
 #include "core/scene/flaws.h"
-#include "core/scene/scene.h"
 
 #include <cblas.h>
 #include <math.h>
@@ -93,17 +92,17 @@ typedef struct {
     unsigned voice;
     const sd_signal *mix;
     size_t moment;
-} listener;
+} search;
 
-static sd_signal moments_of(const listener *run, const sd_signal *signal, size_t first, size_t end)
+static sd_signal moments_of(const search *run, const sd_signal *signal, size_t first, size_t end)
 {
     return sd_signal_part(signal, first * run->moment,
                           SD_MIN(end * run->moment, signal->length) - first * run->moment);
 }
 
 /* A talker straight ahead may pass for panned, and so be taken into a span. This counts the moments
- * at one end of [first, end) in which, on balance, the classifier hears no instruments. */
-static stemd_status count_talk(const listener *run, size_t first, size_t end, bool from_end,
+ * at one end of [first, end) in which, on balance, the listener hears no instruments. */
+static stemd_status count_talk(const search *run, size_t first, size_t end, bool from_end,
                                size_t *count)
 {
     const double least_share = 0.02; /* of the mean power, for instruments to be playing */
@@ -125,7 +124,7 @@ static stemd_status count_talk(const listener *run, size_t first, size_t end, bo
     return STEMD_OK;
 }
 
-static stemd_status mark(const listener *run, int rate, bool *moments)
+static stemd_status mark(const search *run, int rate, bool *moments)
 {
     enum { EDGE = 4000 / SD_MOMENT_MS };
     const double most_voice = 0.7;
@@ -151,18 +150,18 @@ static stemd_status mark(const listener *run, int rate, bool *moments)
     return STEMD_OK;
 }
 
-stemd_status sd_mark_interludes(const sd_context *context, const sd_model *classifier,
-                                unsigned voice, const sd_signal *mix, int rate, bool *moments)
+stemd_status sd_mark_interludes(const sd_context *context, const sd_listener *listener,
+                                const sd_signal *mix, int rate, bool *moments)
 {
     sd_network network = {0};
     stemd_status status =
-        classifier ? sd_network_init(&network, context, classifier, rate) : STEMD_OK;
+        listener->model ? sd_network_init(&network, context, listener->model, rate) : STEMD_OK;
     if (!status)
-        status = mark(&(listener){.context = context,
-                                  .network = &network,
-                                  .voice = voice,
-                                  .mix = mix,
-                                  .moment = sd_moment_length(rate)},
+        status = mark(&(search){.context = context,
+                                .network = &network,
+                                .voice = 1U << listener->speech,
+                                .mix = mix,
+                                .moment = sd_moment_length(rate)},
                       rate, moments);
     sd_network_free(&network);
     return status;

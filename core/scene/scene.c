@@ -2,66 +2,31 @@
 
 #include "core/scene/channels.h"
 #include "core/scene/coincidence.h"
+#include "core/scene/count.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
-/* Six seconds are enough to name the classes, and cost a tenth of a block's pass. */
-enum { EXCERPTS = 4, EXCERPT_MS = 1500, CANDIDATES = 16 };
 enum { LOW_FREQUENCY_SPEAKER = 0x8 }; /* only a surround mix has this in its channel mask */
 
-/* Chosen to part studio mixes from spaced microphones, and those from close ones, on still scenes.
- */
-static const double SPACED_PHASE_DIFFERENCE = 0.24, CLOSE_LEVEL_DIFFERENCE = 0.42;
+/* Chosen to part studio mixes from spaced microphones. */
+static const double SPACED_PHASE_DIFFERENCE = 0.24;
+/* With this share of the energy in speech, nothing else is there to mislead. */
+static const double ALL_TALK = 0.85;
 
 typedef struct {
-    double power;
-    size_t start;
-} candidate;
+    const sd_context *context;
+    const sd_survey *survey;
+    const sd_classifier *classifier;
+    sd_network listener, classes;
+    sd_arena arena;
+} measuring;
 
-static int louder_first(const void *first, const void *second)
-{
-    const candidate *a = first, *b = second;
-    return a->power != b->power ? (a->power < b->power) - (a->power > b->power)
-                                : (a->start > b->start) - (a->start < b->start);
-}
-
-/* Takes a fairly loud excerpt from each part of the signal. The very loudest is too often a clap or
- * a knocked microphone. */
-static void cut_excerpts(sd_pool *pool, const sd_signal *mix, size_t excerpt, sd_signal *sample)
-{
-    size_t part = mix->length / EXCERPTS, count = SD_MIN(part / excerpt, CANDIDATES);
-    for (size_t k = 0; k < EXCERPTS; k++) {
-        candidate candidates[CANDIDATES];
-        for (size_t i = 0; i < count; i++) {
-            size_t start = k * part + i * excerpt;
-            sd_signal piece = sd_signal_part(mix, start, excerpt);
-            candidates[i] = (candidate){.power = sd_signal_power(pool, &piece), .start = start};
-        }
-        qsort(candidates, count, sizeof *candidates, louder_first);
-        size_t pick = count / 3;
-        while (pick > 0 && candidates[pick].power == 0)
-            pick--;
-        for (int c = 0; c < mix->channels; c++)
-            memcpy(sample->channel[c] + k * excerpt, mix->channel[c] + candidates[pick].start,
-                   excerpt * sizeof(float));
-    }
-}
-
-stemd_status sd_classify(const sd_context *context, sd_network *network, const sd_signal *mix,
-                         int rate, double *shares)
-{
-    size_t excerpt = (size_t)rate * EXCERPT_MS / 1000;
-    sd_signal sample = *mix;
-    if (mix->length > EXCERPTS * excerpt) {
-        sample = sd_signal_buffer(&network->arena, mix->channels, EXCERPTS * excerpt);
-        if (network->arena.failed)
-            return sd_out_of_memory(context->error);
-        cut_excerpts(context->pool, mix, excerpt, &sample);
-    }
-    return sd_network_shares(network, context, &sample, shares);
-}
+/* Pieces of the recording, and the listener's shares of them. */
+typedef struct {
+    sd_signal audio;
+    double shares[STEMD_MAX_SOURCES];
+} sample;
 
 /* False when out of memory. */
 static bool find_capture(const sd_signal *mix, const sd_channel_relations *relations,
@@ -99,98 +64,163 @@ static stemd_status relate(const sd_context *context, const sd_signal *mix, sd_s
     if (!sd_relate_channels(context->pool, mix, scene->rate, &relations) ||
         !find_capture(mix, &relations, scene))
         return sd_out_of_memory(context->error);
-    scene->close = relations.level_difference > CLOSE_LEVEL_DIFFERENCE;
+
     scene->independent = relations.independent;
     scene->dead_channel = relations.dead_channel;
     scene->top_hz = relations.top_hz;
     return STEMD_OK;
 }
 
-/* A studio mix may have one channel a sample or so late, from a faulty transfer. */
-static stemd_status measure_sample(const sd_context *context, sd_network *network,
-                                   const sd_signal *mix, sd_scene *scene)
+static sd_signal without_skew(const sd_signal *mix, int skew)
 {
+    sd_signal in_step = sd_signal_part(mix, 0, mix->length - abs(skew));
+    in_step.channel[skew > 0] += abs(skew);
+    return in_step;
+}
+
+/* A studio mix may have one channel a sample or so late, from a faulty transfer. */
+static stemd_status measure_sample(measuring *run, sample *heard, sd_scene *scene)
+{
+    const sd_context *context = run->context;
+    const sd_signal *mix = &heard->audio;
     scene->lively = mix->length;
     scene->loudest_channel = sd_loudest_channel(context->pool, mix);
     scene->skew =
         mix->channels == 2 && !scene->separate_files ? likeliest_skew(context->pool, mix) : 0;
     if (scene->skew) {
-        sd_signal in_step = sd_signal_part(mix, 0, mix->length - abs(scene->skew));
-        in_step.channel[scene->skew > 0] += abs(scene->skew);
+        sd_signal in_step = without_skew(mix, scene->skew);
         SD_TRY(relate(context, &in_step, scene));
         scene->skew *= scene->capture == SD_CAPTURE_STUDIO;
     }
     if (!scene->skew)
         SD_TRY(relate(context, mix, scene));
-    return network->model ? sd_classify(context, network, mix, scene->rate, scene->class_shares)
-                          : STEMD_OK;
+    SD_TRY(sd_classify(context, &run->listener, mix, scene->rate, heard->shares));
+    scene->speech =
+        sd_is_speech(&run->classifier->listener, heard->shares, scene->capture == SD_CAPTURE_MONO);
+    return STEMD_OK;
 }
 
 /* Music is an interlude if what is not panned as in a studio is all talk, and a fair share of the
- * whole. */
-static stemd_status look_past_music(const sd_context *context, const sd_survey *survey,
-                                    sd_network *network, unsigned voice, sd_scene *scene,
-                                    sd_arena *arena)
+ * whole. That part then stands for the recording. */
+static stemd_status look_past_music(measuring *run, sample *heard, sd_scene *scene)
 {
-    const double least_share = 0.25, least_seconds = 4, all_talk = 0.85;
-    sd_scene talk = *scene;
-    sd_signal sample = sd_survey_sample(survey, false, arena);
-    if (arena->failed)
-        return sd_out_of_memory(context->error);
-    if (sample.length == scene->lively ||
-        (double)sample.length <
+    const double least_share = 0.25, least_seconds = 4;
+    int speech = run->classifier->listener.speech;
+    sample unpanned = {.audio = sd_survey_sample(run->survey, false, &run->arena)};
+    if (run->arena.failed)
+        return sd_out_of_memory(run->context->error);
+    if (unpanned.audio.length == scene->lively ||
+        (double)unpanned.audio.length <
             fmax(least_share * (double)scene->lively, least_seconds * scene->rate))
         return STEMD_OK;
     /* Where talk already prevails, its blocks have only to be searched. */
-    if (scene->class_shares[__builtin_ctz(voice)] < all_talk)
-        SD_TRY(measure_sample(context, network, &sample, &talk));
+    if (heard->shares[speech] >= ALL_TALK) {
+        scene->has_interludes = scene->capture == SD_CAPTURE_MICROPHONES;
+        return STEMD_OK;
+    }
+    sd_scene talk = *scene;
+    SD_TRY(measure_sample(run, &unpanned, &talk));
     talk.has_interludes = true;
-    if (talk.capture == SD_CAPTURE_MICROPHONES &&
-        talk.class_shares[__builtin_ctz(voice)] >= all_talk)
+    if (talk.capture == SD_CAPTURE_MICROPHONES && unpanned.shares[speech] >= ALL_TALK) {
         *scene = talk;
+        *heard = unpanned;
+    }
     return STEMD_OK;
 }
 
-static stemd_status measure(const sd_context *context, const sd_survey *survey,
-                            const sd_classifier *classifier, sd_network *network, sd_scene *scene,
-                            sd_arena *arena)
+/* Among noise or music, only what the listener hears as speech is counted. */
+static stemd_status count_sources(measuring *run, const sample *heard, sd_scene *scene)
 {
-    if (classifier->model)
-        SD_TRY(sd_network_init(network, context, classifier->model, scene->rate));
+    const sd_context *context = run->context;
+    int speech = run->classifier->listener.speech;
+    scene->sources = scene->speech;
+    if (scene->capture == SD_CAPTURE_MONO || scene->channel_mask & LOW_FREQUENCY_SPEAKER)
+        return STEMD_OK;
+    /* The others are compared with the first, so that must not be a dead one. */
+    sd_signal audio = without_skew(&heard->audio, scene->skew), talk = {0};
+    float *first = audio.channel[0];
+    audio.channel[0] = audio.channel[scene->loudest_channel];
+    audio.channel[scene->loudest_channel] = first;
+    bool noisy = scene->speech && heard->shares[speech] < ALL_TALK;
+    if (noisy)
+        talk = sd_signal_buffer(&run->arena, audio.channels, audio.length);
+    sd_bearings *bearings = sd_arena_alloc(&run->arena, 1, sizeof *bearings);
+    if (run->arena.failed)
+        return sd_out_of_memory(context->error);
+    if (noisy)
+        SD_TRY(sd_network_estimate(&run->listener, context, &audio, &(unsigned){1U << speech}, 1,
+                                   &talk));
+    if (!sd_take_bearings(context->pool, &audio, noisy ? &talk : NULL, scene->rate, bearings))
+        return sd_out_of_memory(context->error);
+    sd_count count = sd_count_sources(bearings);
+    if (count.delayed || (count.echoing && scene->speech && !noisy)) {
+        scene->capture = SD_CAPTURE_MICROPHONES;
+        scene->skew = 0;
+    }
+    scene->sources = scene->speech || scene->capture == SD_CAPTURE_MICROPHONES ? count.sources : 0;
+    scene->close = count.close;
+    return STEMD_OK;
+}
+
+static stemd_status measure_tracks(measuring *run, sd_scene *scene)
+{
+    const sd_shelf *shelf = &run->survey->sample;
+    sd_signal digest = sd_survey_digest(run->survey, &run->arena);
+    if (run->arena.failed)
+        return sd_out_of_memory(run->context->error);
+    SD_TRY(sd_tracks_measure(run->context, &digest, scene->rate, &scene->tracks));
+    scene->close = scene->tracks.close;
+    for (int c = 0; c < scene->channels; c++)
+        scene->sources += scene->tracks.roles[c] >= SD_ROLE_UNRELATED;
+    /* Close microphones are never in phase. If these mostly are, their bleed is electrical. */
+    int unpanned = 0;
+    for (const sd_piece *piece = shelf->pieces; piece < shelf->pieces + SD_SAMPLE_PIECES; piece++)
+        unpanned += !piece->number || piece->steady ? 0 : piece->panned ? -1 : 1;
+    scene->has_interludes |= scene->close && unpanned > 0;
+    return STEMD_OK;
+}
+
+static stemd_status measure_classes(measuring *run, const sd_signal *mix, sd_scene *scene)
+{
+    const sd_classifier *classifier = run->classifier;
+    if (!classifier->model || (classifier->skips_speech && scene->speech) ||
+        (classifier->skips_mixes && scene->capture != SD_CAPTURE_MICROPHONES))
+        return STEMD_OK;
+    SD_TRY(sd_network_init(&run->classes, run->context, classifier->model, scene->rate));
+    for (int c = 0; classifier->each_channel && c < scene->channels; c++) {
+        sd_signal channel = sd_signal_channel(mix, c);
+        SD_TRY(sd_classify(run->context, &run->classes, &channel, scene->rate,
+                           scene->channel_shares[c]));
+    }
+    return sd_classify(run->context, &run->classes, mix, scene->rate, scene->class_shares);
+}
+
+static stemd_status measure(measuring *run, sd_scene *scene)
+{
+    const sd_survey *survey = run->survey;
+    SD_TRY(sd_network_init(&run->listener, run->context, run->classifier->listener.model,
+                           scene->rate));
     scene->length = survey->length;
     scene->has_lively_parts = survey->lively_pieces > 1;
     scene->has_tracks = survey->digests->places && scene->channels > 1;
-    sd_signal sample = sd_survey_sample(survey, true, arena);
-    sd_signal digest = scene->has_tracks ? sd_survey_digest(survey, arena) : sample;
-    if (arena->failed)
-        return sd_out_of_memory(context->error);
-    SD_TRY(measure_sample(context, network, &sample, scene));
-    if (classifier->voice && scene->independent > 1)
-        SD_TRY(look_past_music(context, survey, network, classifier->voice, scene, arena));
-    for (int c = 0; classifier->each_channel && c < scene->channels; c++) {
-        sd_signal channel = sd_signal_channel(&sample, c);
-        SD_TRY(sd_classify(context, network, &channel, scene->rate, scene->channel_shares[c]));
-    }
-    if (!scene->has_tracks)
-        return STEMD_OK;
-    SD_TRY(sd_tracks_measure(context, &digest, scene->rate, &scene->tracks));
-    /* Close microphones are never in phase. If these mostly are, their bleed is electrical. */
-    int unpanned = 0;
-    for (const sd_piece *piece = survey->sample.pieces;
-         piece < survey->sample.pieces + SD_SAMPLE_PIECES; piece++)
-        unpanned += !piece->number || piece->steady ? 0 : piece->panned ? -1 : 1;
-    scene->has_interludes |= scene->tracks.close && unpanned > 0;
-    return STEMD_OK;
+    sample heard = {.audio = sd_survey_sample(survey, true, &run->arena)};
+    if (run->arena.failed)
+        return sd_out_of_memory(run->context->error);
+    SD_TRY(measure_sample(run, &heard, scene));
+    if (run->classifier->finds_interludes && scene->independent > 1)
+        SD_TRY(look_past_music(run, &heard, scene));
+    SD_TRY(scene->has_tracks ? measure_tracks(run, scene) : count_sources(run, &heard, scene));
+    return measure_classes(run, &heard.audio, scene);
 }
 
 stemd_status sd_scene_measure(const sd_context *context, const sd_survey *survey,
                               const sd_classifier *classifier, sd_scene *scene)
 {
     assert(survey->repaired.channels == scene->channels && survey->length > 0);
-    sd_arena arena = {0};
-    sd_network network = {0};
-    stemd_status status = measure(context, survey, classifier, &network, scene, &arena);
-    sd_network_free(&network);
-    sd_arena_free(&arena);
+    measuring run = {.context = context, .survey = survey, .classifier = classifier};
+    stemd_status status = measure(&run, scene);
+    sd_network_free(&run.listener);
+    sd_network_free(&run.classes);
+    sd_arena_free(&run.arena);
     return status;
 }

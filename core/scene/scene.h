@@ -2,7 +2,7 @@
 #ifndef SD_SCENE_H
 #define SD_SCENE_H
 
-#include "core/nn/network.h"
+#include "core/scene/content.h"
 #include "core/scene/survey.h"
 #include "core/scene/tracks.h"
 
@@ -26,13 +26,14 @@ typedef struct {
     int skew;              /* samples by which a studio mix's second channel is late */
     bool has_interludes;   /* it is from microphones, and may have music edited in */
     sd_capture capture;
-    bool close; /* each source is much louder on a channel of its own, as close microphones make it
-                 */
+    bool close;       /* each source has a microphone of its own, far from the others */
+    bool speech;      /* as opposed to music */
+    int sources;      /* that can be told apart by where they are; 0 for music that is mixed */
     int independent;  /* channels that are neither dead nor a copy or mix of others; 0 if silent */
     int dead_channel; /* the first that is silent while others are not, or -1 */
     int loudest_channel;
     double top_hz; /* above this there is nothing */
-    /* Each of the classifier's classes as a share of the energy; zero without a classifier. */
+    /* Each of the classifier's model's classes as a share of the energy; zero if it did not run. */
     double class_shares[STEMD_MAX_SOURCES];
 
     double channel_shares[STEMD_MAX_CHANNELS][STEMD_MAX_SOURCES]; /* the same for each, if asked */
@@ -43,17 +44,15 @@ typedef struct {
 } sd_scene;
 
 typedef struct {
-    const sd_model *model; /* may be NULL */
-    unsigned voice;        /* its class for talk, if interludes are to be looked for */
-    bool each_channel;
+    sd_listener listener;
+    bool finds_interludes;
+    /* For class_shares; may be NULL. It does not run on the kinds of scene that it skips. */
+    const sd_model *model;
+    bool skips_speech, skips_mixes, each_channel;
 } sd_classifier;
 
 /* Fills in the measured part of `scene`. */
 stemd_status sd_scene_measure(const sd_context *context, const sd_survey *survey,
                               const sd_classifier *classifier, sd_scene *scene);
-
-/* Each class's share of the energy in a few seconds of `mix`. */
-stemd_status sd_classify(const sd_context *context, sd_network *network, const sd_signal *mix,
-                         int rate, double *shares);
 
 #endif

@@ -9,20 +9,20 @@ size_t sd_direction_fft_size(size_t bins)
     return sd_fft_fast_size(2 * OVERSAMPLING * (bins - 1));
 }
 
-sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t bins, sd_arena *arena)
+sd_direction_finder sd_direction_finder_alloc(const sd_fft *fft, size_t size, size_t bins,
+                                              sd_arena *arena)
 {
-    size_t size = sd_direction_fft_size(bins);
     return (sd_direction_finder){.fft = fft,
+                                 .size = size,
                                  .bins = bins,
                                  .spectrum = (float complex *)sd_arena_buffer(arena, size + 2),
                                  .correlation = sd_arena_buffer(arena, size)};
 }
 
-/* GCC-PHAT: the delay of channel `late` after channel `early`, in radians for each bin. */
-static double gcc_phat_delay(const sd_direction_finder *finder, const float complex *columns,
-                             int channels, int early, int late)
+double sd_gcc_phat_delay(const sd_direction_finder *finder, const float complex *columns,
+                         int channels, int early, int late)
 {
-    size_t size = sd_direction_fft_size(finder->bins), peak = 0;
+    size_t size = finder->size, peak = 0;
     memset(finder->spectrum, 0, (size / 2 + 1) * sizeof *finder->spectrum);
     for (size_t bin = 0; bin < finder->bins; bin++)
         finder->spectrum[bin] =
@@ -50,7 +50,7 @@ void sd_fit_steering_vector(const sd_direction_finder *finder, const float compl
     }
     for (int c = 0; c < channels; c++) {
         double complex turn =
-            c == nearest ? 1 : cexp(-I * gcc_phat_delay(finder, columns, channels, nearest, c));
+            c == nearest ? 1 : cexp(-I * sd_gcc_phat_delay(finder, columns, channels, nearest, c));
         double complex value = sqrt(share[c] / total);
         for (size_t bin = 0; bin < bins; bin++, value *= turn)
             steering[bin * channels + c] = (float complex)value;

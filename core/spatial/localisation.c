@@ -173,7 +173,8 @@ bool sd_localise(sd_pool *pool, const sd_spectrogram *z, const float *weights, i
     float *spare = sd_arena_buffer(&arena, sources * points);
     sd_fft *fft = sd_fft_create(sd_direction_fft_size(z->bins));
     for (size_t thread = 0; run.finders && thread < threads; thread++)
-        run.finders[thread] = sd_direction_finder_alloc(fft, z->bins, &arena);
+        run.finders[thread] =
+            sd_direction_finder_alloc(fft, sd_direction_fft_size(z->bins), z->bins, &arena);
     bool ready = fft && !arena.failed;
     if (ready) {
         sample_frames(&run, z, weights, totals);

@@ -329,7 +329,7 @@ bool sd_align_permutations(sd_demixer *demixer, int sources, const sd_variances 
     };
     sd_fft *fft = sd_fft_create(sd_direction_fft_size(bins));
     for (int k = 0; k < 2; k++)
-        run.finders[k] = sd_direction_finder_alloc(fft, bins, &arena);
+        run.finders[k] = sd_direction_finder_alloc(fft, sd_direction_fft_size(bins), bins, &arena);
     bool ready = fft && !arena.failed;
     if (ready) {
         fill_proximity(run.proximity);

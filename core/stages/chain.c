@@ -111,7 +111,7 @@ static void pick_stems(const sd_plan *plan, const sd_block *block, const sd_sign
     }
 }
 
-static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *images)
+static stemd_status separate(sd_chain *chain, sd_block *block, sd_signal *images)
 {
     const sd_plan *plan = chain->plan;
     sd_signal fresh = {.channels = plan->channels, .length = block->fresh.length};
@@ -145,7 +145,7 @@ static stemd_status separate(sd_chain *chain, const sd_block *block, sd_signal *
                               images);
 }
 
-stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems)
+stemd_status sd_chain_run(sd_chain *chain, sd_block *block, sd_signal *stems)
 {
     sd_signal images[STEMD_MAX_STEMS] = {0};
     if (chain->plan->stage_count)

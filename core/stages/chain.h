@@ -13,6 +13,8 @@ typedef struct {
     size_t overlap;  /* leading samples that the previous block also held */
     bool last;
     sd_arena *arena; /* freed after the block */
+    /* The chain may set this: for each moment, whether it is an interlude, a tone or silence. */
+    const bool *no_talk;
 } sd_block;
 
 /* Gets what the post-filter would, and the factor by which each of the plan's channels was scaled.
@@ -46,6 +48,6 @@ stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_contex
 void sd_chain_free(sd_chain *chain);
 
 /* Gives each stem of plan->layout for this block, in block->arena. */
-stemd_status sd_chain_run(sd_chain *chain, const sd_block *block, sd_signal *stems);
+stemd_status sd_chain_run(sd_chain *chain, sd_block *block, sd_signal *stems);
 
 #endif

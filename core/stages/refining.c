@@ -63,7 +63,8 @@ stemd_status sd_stage_stillness(sd_workspace *work, const sd_stage *stage)
     if (!sd_separation_depth(work->context->pool, work->plan->layout.rate, work->images,
                              SD_MAX(work->plan->sources, 2), &depth))
         return sd_out_of_memory(work->context->error);
-    work->finished = depth >= stage->still_db;
+    work->most_change = depth >= stage->still_db ? stage->most_change : 0;
+    work->finished = depth >= stage->still_db && !stage->most_change;
     work->chain->doubt += (depth < stage->poor_db ? 1 : -1) / work->scale;
     return STEMD_OK;
 }
@@ -166,7 +167,7 @@ stemd_status sd_stage_postfilter(sd_workspace *work, const sd_stage *stage)
     SD_TRY(load_postfilter(chain));
 
     SD_TRY(sd_postfilter_apply(work->context, chain->postfilter, work->plan->layout.rate, sources,
-                               count, stage->close, outputs));
+                               count, stage->close, work->most_change, outputs));
     for (int n = 0; n < count; n++) {
         /* What leaves a track joins another image there, so that the images still add up. */
         if (stage->close) {

@@ -11,7 +11,7 @@ typedef struct {
     sd_chain *chain;
     const sd_plan *plan;
     const sd_context *context;
-    const sd_block *block;
+    sd_block *block;
     sd_signal whole; /* `recalled` samples of excerpts and then the block, at unit power */
     size_t recalled;
     const bool *skipped; /* for each of the block's moments, whether it was left out; may be NULL */
@@ -24,6 +24,7 @@ typedef struct {
     sd_signal second[STEMD_MAX_SOURCES]; /* other estimates, for the post-filter */
     bool misleading;                     /* later blocks should not start from this one */
     bool finished;                       /* the later stages would gain nothing */
+    float most_change;                   /* that the post-filter may make; 0 for any */
     sd_bands bands;
     sd_random random;
 

@@ -78,6 +78,7 @@ stemd_status sd_withhold_flaws(sd_workspace *work)
     int rate = plan->layout.rate;
     size_t moment = sd_moment_length(rate), count = (heard.length + moment - 1) / moment;
     bool *skipped = sd_arena_alloc(arena, count, sizeof *skipped),
+         *no_talk = sd_arena_alloc(arena, count, sizeof *no_talk),
          *withheld = sd_arena_alloc(arena, count, sizeof *withheld);
     if (arena->failed)
         return sd_out_of_memory(work->context->error);
@@ -86,13 +87,13 @@ stemd_status sd_withhold_flaws(sd_workspace *work)
         return sd_out_of_memory(work->context->error);
     if (plan->has_interludes) {
         SD_TRY(sd_begin_stage(work->context, "scene", 0));
-        SD_TRY(sd_mark_interludes(work->context, plan->interlude_model, plan->voice_class, &heard,
-                                  rate, skipped));
+        SD_TRY(sd_mark_interludes(work->context, &plan->listener, &heard, rate, skipped));
     }
     if (plan->skips_steady)
         sd_mark_steady(&heard, rate, plan->steady_rule, skipped);
     take_out(&heard, skipped, moment, NULL);
     sd_mark_silence(&heard, rate, skipped);
+    work->block->no_talk = memcpy(no_talk, skipped, count * sizeof *no_talk);
     bool all_on = sd_mark_mutes(&heard, rate, withheld);
     if (count_marked(withheld, count) && count_marked(withheld, count) +
                                                  count_marked(skipped, count) +

@@ -3,13 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "server/jobs/rttm.h"
+
 static bool has_melody(const stemd_result *result)
 {
     return result->melody.count > 0;
 }
 
-static stemd_status write_melody(const char *path, const stemd_result *result, stemd_error *error)
+static stemd_status write_melody(const char *path, const stemd_result *result,
+                                 const stemd_input *first_input, stemd_error *error)
 {
+    (void)first_input;
     return stemd_melody_write(path, &result->melody, error);
 }
 
@@ -28,6 +32,11 @@ static stemd_status print_melody(const char *path, FILE *json, stemd_error *erro
     return STEMD_OK;
 }
 
+static bool has_turns(const stemd_result *result)
+{
+    return result->turns.items != NULL;
+}
+
 const sidecar sidecars[] = {
     {.name = "melody",
      .file = "melody.csv",
@@ -39,6 +48,16 @@ const sidecar sidecars[] = {
      .is_in = has_melody,
      .write = write_melody,
      .print_json = print_melody},
+    {.name = "turns",
+     .file = "turns.rttm",
+     .media_type = "text/plain",
+     .fallback_file = "turns-found.rttm",
+     .json_file = "turns.json",
+     .url_key = "rttm_url",
+     .hint = "only a job whose stems are talkers has them",
+     .is_in = has_turns,
+     .write = rttm_write,
+     .print_json = rttm_print_json},
     {0},
 };
 

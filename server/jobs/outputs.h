@@ -20,7 +20,8 @@ typedef struct {
     const char *url_key;   /* for the URL of `file` in a job; `url` is the JSON form's */
     const char *hint;      /* for whoever asks a job that has none */
     bool (*is_in)(const stemd_result *result);
-    stemd_status (*write)(const char *path, const stemd_result *result, stemd_error *error);
+    stemd_status (*write)(const char *path, const stemd_result *result,
+                          const stemd_input *first_input, stemd_error *error);
     /* Converts the file at `path`. The caller checks `json` for write errors. */
     stemd_status (*print_json)(const char *path, FILE *json, stemd_error *error);
 } sidecar;

@@ -44,8 +44,9 @@ static json_t *input_name(const stemd_input *input)
 
 static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, size_t input_count)
 {
-    json_t *object = json_pack("{s:s, s:s, s:i}", "name", stem->name, "file", stem->file,
-                               "channels", stem->channels);
+    json_t *object =
+        json_pack("{s:s, s:s, s:i, s:o}", "name", stem->name, "file", stem->file, "channels",
+                  stem->channels, "level_db", json_from_double(stem->level_db));
     if (stem->microphone >= 0) {
         json_object_set_new(object, "microphone", json_integer(stem->microphone + 1));
         json_object_set_new(object, "rate", json_integer(stem->rate));
@@ -62,7 +63,24 @@ static json_t *scene_to_json(const stemd_scene *scene)
     json_t *roles = scene->roles[0] ? json_array() : NULL;
     for (int c = 0; c < STEMD_MAX_CHANNELS && scene->roles[c]; c++)
         json_array_append_new(roles, json_string(scene->roles[c]));
-    return json_pack("{s:s, s:o*}", "capture", scene->capture, "roles", roles);
+    return json_pack("{s:s, s:s, s:o?, s:o*}", "content", scene->content, "capture", scene->capture,
+                     "sources", scene->sources ? json_integer(scene->sources) : NULL, "roles",
+                     roles);
+}
+
+json_t *model_terms_to_json(const stemd_model_info *model)
+{
+    return json_pack("{s:o, s:o, s:b}", "name", json_from_bytes(model->name), "terms",
+                     json_from_bytes(*model->terms ? model->terms : NULL), "commercial_use",
+                     model->commercial_use);
+}
+
+static json_t *models_to_json(const stemd_result *result)
+{
+    json_t *array = json_array();
+    for (int i = 0; i < result->model_count; i++)
+        json_array_append_new(array, model_terms_to_json(&result->models[i]));
+    return array;
 }
 
 static json_t *warnings_to_json(const stemd_warnings *warnings)
@@ -112,10 +130,10 @@ json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, si
                              options_to_json(&result->options), "input", audio, "scene",
                              scene_to_json(&result->scene), "stems", stems);
     json_object_update(view, sidecar_files);
-    json_object_update_new(view, json_pack("{s:o, s:o, s:o, s:o, s:o}", "gain",
-                                           json_from_double(result->gain), "warnings",
-                                           warnings_to_json(&result->warnings), "stages",
-                                           stages_to_json(result), "timings",
-                                           timings_to_json(result), "costs", costs));
+    json_object_update_new(
+        view, json_pack("{s:o, s:o, s:o, s:o, s:o, s:o}", "models", models_to_json(result), "gain",
+                        json_from_double(result->gain), "warnings",
+                        warnings_to_json(&result->warnings), "stages", stages_to_json(result),
+                        "timings", timings_to_json(result), "costs", costs));
     return view;
 }

@@ -12,6 +12,8 @@
 json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, size_t input_count,
                        json_t *sidecar_files);
 json_t *cost_to_json(const stemd_cost *cost);
+/* Its name and terms of use. */
+json_t *model_terms_to_json(const stemd_model_info *model);
 
 /* The options that are set, each with its own JSON type. */
 json_t *options_to_json(const stemd_options *options);

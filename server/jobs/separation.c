@@ -103,7 +103,7 @@ static stemd_status save_result(const separation *job, const stemd_result *resul
             continue;
         const char *file = is_input(job, kind->file) ? kind->fallback_file : kind->file;
         g_autofree char *path = g_build_filename(job->folder, file, NULL);
-        if (kind->write(path, result, error) != STEMD_OK)
+        if (kind->write(path, result, job->inputs, error) != STEMD_OK)
             return error->status;
         json_object_set_new(sidecar_files, kind->name, json_pack("{s:s}", "file", file));
     }

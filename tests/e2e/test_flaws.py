@@ -106,7 +106,9 @@ def test_roles_do_not_depend_on_order_or_gain(tmp_path, seed):
     order = random.permutation(len(roles))
     tracks = tracks[order] * 10 ** random.uniform(-1, 0, (len(roles), 1, 1))
     result, stems = cleaned(tmp_path, tracks)
-    assert result["scene"] == {"capture": "close_microphones", "roles": list(roles[order])}
+    scene = result["scene"]
+    assert (scene["capture"], scene["sources"]) == ("close_microphones", 4)
+    assert scene["roles"] == list(roles[order])
     assert not TIMING & set(warnings_of(result))
     for track, stem, role in zip(tracks, stems, roles[order], strict=True):
         if role == "microphone":

@@ -77,7 +77,7 @@ def band(names, rate, seconds):
 def test_a_voice_and_drums_in_a_room(tmp_path):
     names = ["vocals", "drums"]
     check_images(
-        tmp_path, on_an_array(band(names, 44100, 20), 44100, 2), 44100, 13.9, "idlma", names
+        tmp_path, on_an_array(band(names, 44100, 20), 44100, 2), 44100, 19.3, "idlma", names
     )
 
 
@@ -90,16 +90,16 @@ def test_three_instruments_on_two_microphones(tmp_path):
 
 def test_two_still_talkers(tmp_path):
     voices = [full_band_talker(48000, 20), talker(1, 48000, 20)]
-    check_images(tmp_path, on_an_array(voices, 48000, 2), 48000, 22.3, "ilrma")
+    check_images(tmp_path, on_an_array(voices, 48000, 2), 48000, 22.8, "ilrma")
 
 
 def test_three_talkers_on_three_microphones(tmp_path):
-    check_images(tmp_path, on_an_array(talkers(3, 16000, 25), 16000, 3), 16000, 20.9, "idlma")
+    check_images(tmp_path, on_an_array(talkers(3, 16000, 25), 16000, 3), 16000, 23.9, "idlma")
 
 
 def test_three_talkers_on_two_microphones(tmp_path):
     images = on_an_array(talkers(3, 16000, 12), 16000, 2, t60=0.2)
-    check_images(tmp_path, images, 16000, 2.8, "cacgmm", sources=3)
+    check_images(tmp_path, images, 16000, 10.9, "cacgmm", sources=3)
 
 
 def test_two_still_talkers_with_a_microphone_each(tmp_path):
@@ -109,27 +109,27 @@ def test_two_still_talkers_with_a_microphone_each(tmp_path):
 
 def test_three_still_talkers_with_a_microphone_each_over_several_blocks(tmp_path):
     voices = taking_turns(talkers(3, 16000, 100), 16000)
-    check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 39.3)
+    check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 39)
 
 
 def test_two_moving_talkers_with_a_microphone_each(tmp_path):
     voices = taking_turns([full_band_talker(48000, 24), talker(1, 48000, 24)], 48000)
-    check_tracks(tmp_path, on_close_microphones(voices, 48000, SWAY), 48000, 1)
+    check_tracks(tmp_path, on_close_microphones(voices, 48000, SWAY), 48000, 17.7)
 
 
 def test_two_moving_talkers(tmp_path):
-    check_images(tmp_path, on_an_array(talkers(2, 16000, 24), 16000, 2, SWAY), 16000, 1, "ilrma")
+    check_images(tmp_path, on_an_array(talkers(2, 16000, 24), 16000, 2, SWAY), 16000, 14.1, "ilrma")
 
 
 def test_a_moving_voice_and_guitar(tmp_path):
     names = ["vocals", "other"]
     images = on_an_array(band(names, 16000, 20), 16000, 2, SWAY)
-    check_images(tmp_path, images, 16000, 1, "idlma", names)
+    check_images(tmp_path, images, 16000, 11.2, "idlma", names)
 
 
 def test_a_drum_kit(tmp_path):
     drums = band(["kick", "snare", "hihat", "toms"], 44100, 16)
-    check_tracks(tmp_path, on_close_microphones(drums, 44100, 0, 0.4, 0.06), 44100, 1)
+    check_tracks(tmp_path, on_close_microphones(drums, 44100, 0, 0.4, 0.06), 44100, 10.5)
 
 
 @pytest.mark.parametrize("place", [CENTRE + [0, 1.2, 1], around(20, 0.4)], ids=["room", "second"])
@@ -143,7 +143,7 @@ def test_a_microphone_with_no_source_of_its_own_is_left_alone(tmp_path, place):
     assert sdr(mix[:, 1], stems["source2"]) > 100
     pairs = [((images[n] + tone)[:, 2 * n], stems[f"source{2 * n + 1}"]) for n in range(2)]
     check(
-        [sdr(truth, stem) - sdr(truth, mix[:, 2 * n]) for n, (truth, stem) in enumerate(pairs)], 1
+        [sdr(truth, stem) - sdr(truth, mix[:, 2 * n]) for n, (truth, stem) in enumerate(pairs)], 18
     )
 
 
@@ -158,7 +158,7 @@ def test_talk_after_a_jingle_with_a_click_and_an_offset(tmp_path):
         max(sdr(image, stem - stem.mean(axis=0)) for stem in talk) - sdr(image, mix)
         for image in images[:, :-2000]
     ]
-    check(gains, 1)
+    check(gains, 19)
 
 
 def test_named_stems_find_their_tracks(tmp_path):
@@ -166,7 +166,7 @@ def test_named_stems_find_their_tracks(tmp_path):
     mix, images, _ = mixed(on_close_microphones(voices, 16000))
     result, stems = separate(tmp_path, mix.T, 16000, stems="vocals,drums")
     assert [stem["input"] for stem in result["stems"]] == ["in1.wav", "in0.wav"]
-    check([sdr(images[1, :, 1], stems["vocals"]) - sdr(images[1, :, 1], mix[:, 1])], 1)
+    check([sdr(images[1, :, 1], stems["vocals"]) - sdr(images[1, :, 1], mix[:, 1])], 15.1)
 
 
 def test_unnamed_stems_of_a_song_keep_their_sources_when_the_louder_one_changes(tmp_path):
