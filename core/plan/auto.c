@@ -29,8 +29,8 @@ static void choose_for_one_kind(sd_planner *planner, const char *heard)
                "on several microphones, so they are told apart by where they are.");
 }
 
-/* The talker model measures better than NMF on an array of three microphones or more, but no better
- * on two, or on close microphones. */
+/* On an array the talker model measures a little better than NMF, and fails less often. On close
+ * microphones it gains nothing. */
 static void choose_for_talkers(sd_planner *planner)
 {
     if (planner->scene->capture == SD_CAPTURE_MONO ||
@@ -45,8 +45,7 @@ static void choose_for_talkers(sd_planner *planner)
         return;
     }
     choose_for_one_kind(planner, "It sounds like talkers");
-    if (planner->method == SD_ILRMA && planner->scene->channels > 2 && !planner->paper &&
-        !planner->scene->close) {
+    if (planner->method == SD_ILRMA && !planner->paper && !planner->scene->close) {
         planner->method = SD_IDLMA;
         planner->model = planner->request->talker_model;
     }

@@ -10,14 +10,14 @@ static const stemd_method_info methods[SD_METHOD_COUNT] = {
     [SD_AUTO] = {.name = "auto",
                  .summary = "Listens to the recording and picks the method that suits it."},
     [SD_IDLMA] = {.name = "idlma",
-                  .summary = "Demixing of microphones, steered by a network. Suits instruments and "
-                             "singers in a room."},
+                  .summary = "Demixing of microphones, steered by a network. Suits talkers, "
+                             "instruments and singers in a room."},
     [SD_DUONG] = {.name = "duong",
                   .summary = "A network and a multichannel Wiener filter. Suits more instruments "
                              "than microphones."},
     [SD_WIENER] = {.name = "wiener",
-                   .summary = "A network's masks, helped by stereo panning. Suits studio songs, "
-                              "and works on mono."},
+                   .summary = "A network's masks, helped by stereo panning. Suits studio songs and "
+                              "a voice in noise, and works on mono."},
     [SD_AUXIVA] =
         {.name = "auxiva",
          .summary = "Blind demixing of microphones by independent vector analysis. The quickest."},

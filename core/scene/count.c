@@ -7,6 +7,9 @@ static const float DELAY_WIDTH_US = 16, DELAY_WIDTH_SHARE = 0.02F, BALANCE_WIDTH
 /* A source is a peak with this share of the bearings, parted from every higher one by a valley
  * under that share of its own height. A talker who moves smears a peak, but leaves no valley. */
 static const float LEAST_SHARE = 0.02F, VALLEY = 0.8F;
+/* A wall's reflection makes a peak too, but one under this share, and less coherent than the
+ * highest. */
+static const float REFLECTION_SHARE = 0.035F, REFLECTION_COHERENCE = 0.95F;
 /* However few the bearings, a peak needs as many as a syllable or two give. */
 static const float LEAST_BEARINGS = 3;
 /* Close microphones: a path 27 cm longer to the farthest one, and 6 dB more at the nearest. */
@@ -55,6 +58,17 @@ static bool dips_between(const sd_bearings *all, const sd_bearing *from, const s
     return false;
 }
 
+static float coherence_near(const sd_bearings *all, const sd_bearing *place)
+{
+    float sum = 0, count = 0;
+    for (int i = 0; i < all->count; i++)
+        if (distance(place, &all->items[i], all->channels) < 4) {
+            sum += all->items[i].coherence;
+            count++;
+        }
+    return sum / count;
+}
+
 static int count_modes(const sd_bearings *all)
 {
     const float neighbourhood = 2.4F;
@@ -75,6 +89,9 @@ static int count_modes(const sd_bearings *all)
             is_peak = !tried[i] || distance(here, &all->items[i], all->channels) > neighbourhood;
         for (int n = 0; is_peak && n < count; n++)
             is_peak = dips_between(all, here, &all->items[peaks[n]], VALLEY * heights[next]);
+        if (is_peak && count && heights[next] < REFLECTION_SHARE * (float)all->count)
+            is_peak = coherence_near(all, here) >=
+                      REFLECTION_COHERENCE * coherence_near(all, &all->items[peaks[0]]);
         tried[next] = true;
         if (is_peak)
             peaks[count++] = next;

@@ -10,8 +10,8 @@
 /* A drift must raise the coherence between stretches by this factor, or win this many votes to one.
  */
 static const double CLEAR_GAIN = 1.15, MAJORITY = 4;
-/* Over the span it must build up to more than a head's sway does: 3 cm, in microseconds. */
-static const double LEAST_SLIP = 90;
+/* Over the span it must build up to more than a head's sway does: 4 cm, in microseconds. */
+static const double LEAST_SLIP = 112;
 
 /* The cross-phases of successive stretches. The room's part is the same in each; what changes is
  * the delay that drift builds up. */

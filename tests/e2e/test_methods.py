@@ -45,14 +45,14 @@ def test_a_studio_mix_of_the_stems_is_masked_and_comes_apart(demo, tmp_path):
     assert "method=wiener" in warnings_of(forced)["unsuitable_method"]
 
 
-def test_two_voices_go_to_blind_demixing(demo, tmp_path):
+def test_two_voices_are_demixed(demo, tmp_path):
     voice = demo[1]["vocals"]
     other = np.roll(voice, len(voice) // 3, axis=0)[:, ::-1]
     result, stems = separate(tmp_path, [voice + other], DEMO_RATE)
-    assert result["method"] == "ilrma" and "talkers" in result["reason"]
+    assert result["options"]["model"] == "speech" and "talkers" in result["reason"]
     assert max(sdr(voice, stem) for stem in stems.values()) > 10
-    _, guided = separate(tmp_path, [voice + other], DEMO_RATE, model="speech")
-    assert max(sdr(voice, stem) for stem in guided.values()) > 10
+    _, blind = separate(tmp_path, [voice + other], DEMO_RATE, method="ilrma")
+    assert max(sdr(voice, stem) for stem in blind.values()) > 10
     forced, _ = separate(tmp_path, [voice + other], DEMO_RATE, method="wiener", sources=2)
     assert "method=ilrma" in warnings_of(forced)["unsuitable_method"]
 

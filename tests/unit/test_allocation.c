@@ -63,6 +63,7 @@ static void every_stage_survives_running_out_of_memory(void **state)
     (void)state;
     check_job("stems=vocals,drums", 8000, 0.3, false);
     check_job("method=wiener preset=paper", 8000, 0.3, false);
+    check_job("stems=speech,background output=mono", 8000, 0.3, false);
     check_job("method=idlma iterations=2 refresh_every=1", 22050, 0.3, false);
     check_job("method=duong iterations=2 refresh_every=1", 8000, 0.3, false);
     check_job("iterations=1", 8000, 4, true);
