@@ -16,17 +16,21 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are read in place");
 
-#define FORMAT_VERSION "1"
+#define FORMAT_VERSION "2" /* in 1, the checksum left out the settings */
 enum { MAX_HEADER = 1 << 20, CHECKSUM_SIZE = 17 };
 
-/* FNV-1a over 32-bit words, since safetensors itself would not notice a changed weight. */
-static void checksum(const sd_model *model, char text[CHECKSUM_SIZE])
+/* FNV-1a over the settings' bytes and the weights as 32-bit words, since safetensors itself would
+ * not notice a change in either. */
+static void checksum(const sd_model *model, const char *settings, char text[CHECKSUM_SIZE])
 {
+    const uint64_t prime = 0x100000001b3U;
     uint64_t hash = 0xcbf29ce484222325U;
+    for (; *settings; settings++)
+        hash = (hash ^ (uint8_t)*settings) * prime;
     for (size_t i = 0; i < model->info.weights; i++) {
         uint32_t word;
         memcpy(&word, &model->weights[i], sizeof word);
-        hash = (hash ^ word) * 0x100000001b3U;
+        hash = (hash ^ word) * prime;
     }
     snprintf(text, CHECKSUM_SIZE, "%016" PRIx64, hash);
 }
@@ -53,9 +57,9 @@ static int describe_tensor(json_t *header, const sd_tensor *tensor)
 static char *header_text(const sd_model *model, const sd_checkpoint *checkpoint)
 {
     char sum[CHECKSUM_SIZE], step[16];
-    checksum(model, sum);
     snprintf(step, sizeof step, "%d", checkpoint ? checkpoint->step : 0);
     char *settings = json_dumps(model->settings, JSON_COMPACT);
+    checksum(model, settings ? settings : "", sum);
     json_t *header =
         json_pack("{s{ss ss ss ss*}}", "__metadata__", "stemd_format", FORMAT_VERSION, "model",
                   settings, "checksum", sum, "step", checkpoint ? step : NULL);
@@ -135,9 +139,10 @@ static stemd_status read_model(const container *file, sd_model **model, sd_check
     if (json_unpack(file->header, "{s{ss s?s s?s s?s}}", "__metadata__", "stemd_format", &format,
                     "model", &settings_text, "checksum", &stated_sum, "step", &step))
         return stemd_fail(error, STEMD_ERR_MODEL, "not a stemd model, or its header is damaged");
-    if (strcmp(format, FORMAT_VERSION) != 0)
+    bool is_first = strcmp(format, "1") == 0;
+    if (!is_first && strcmp(format, FORMAT_VERSION) != 0)
         return stemd_fail(error, STEMD_ERR_MODEL,
-                          "the file has model format %.16s; this stemd reads " FORMAT_VERSION,
+                          "the file has model format %.16s; this stemd reads 1 and " FORMAT_VERSION,
                           format);
     json_t *settings = json_loads(settings_text, JSON_REJECT_DUPLICATES, NULL);
     stemd_status status = sd_model_create(settings, model, error);
@@ -149,9 +154,10 @@ static stemd_status read_model(const container *file, sd_model **model, sd_check
         SD_TRY(read_tensor(file, tensor, (*model)->weights + tensor->offset, error));
     }
     char sum[CHECKSUM_SIZE];
-    checksum(*model, sum);
+    checksum(*model, is_first ? "" : settings_text, sum);
     if (strcmp(sum, stated_sum) != 0)
-        return stemd_fail(error, STEMD_ERR_MODEL, "the weights are damaged: wrong checksum");
+        return stemd_fail(error, STEMD_ERR_MODEL,
+                          "the weights or settings are damaged: wrong checksum");
     if (!checkpoint)
         return STEMD_OK;
     sd_tensor moments = moments_tensor(*model);

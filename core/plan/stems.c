@@ -56,6 +56,8 @@ bool sd_names_speech(const char *text)
 /* The class that a stem of this name is everything but, or 0. */
 static unsigned class_left_out(const sd_model *model, const char *name)
 {
+    if (strncmp(name, "no_", 3) == 0)
+        return class_named(model, name + 3);
     return sd_list_find("accompaniment,instrumental", name) >= 0 ? sd_voice_class(model)
            : strcmp(name, "background") == 0                     ? sd_speech_class(model)
                                                                  : 0;
@@ -129,7 +131,11 @@ stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem
         if (!classes && !class_left_out(model, name))
             return unknown_stem(model, name, error);
         if (classes ? !(classes & list->unclaimed) : rest >= 0)
-            return stemd_fail(error, STEMD_ERR_OPTION, "stems lists %s twice", name);
+            return stemd_fail(error, STEMD_ERR_OPTION,
+                              classes || strcmp(name, list->names[rest]) == 0
+                                  ? "stems lists %s twice"
+                                  : "only one stem can hold the rest, and %s is a second",
+                              name);
         if (list->count == STEMD_MAX_SOURCES)
             return stemd_fail(error, STEMD_ERR_OPTION, "stems lists too many");
         if (!classes) {

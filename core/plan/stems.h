@@ -12,7 +12,7 @@ typedef struct {
 } sd_stem_list;
 
 /* `text` is the `stems` option. `accompaniment` and `instrumental` are all but vocals and the other
- * stems asked for; `background` is the same for speech. */
+ * stems asked for; `background` is the same for speech, and `no_NAME` for any class. */
 stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem_list *list,
                                 stemd_error *error);
 

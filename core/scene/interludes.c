@@ -126,7 +126,7 @@ static stemd_status count_talk(const search *run, size_t first, size_t end, bool
 
 static stemd_status mark(const search *run, int rate, bool *moments)
 {
-    enum { EDGE = 4000 / SD_MOMENT_MS };
+    enum { EDGE = 4000 / SD_MOMENT_MS, SCRAP = 750 / SD_MOMENT_MS };
     const double most_voice = 0.7;
     size_t count = (run->mix->length + run->moment - 1) / run->moment;
     float *evidence = sd_arena_buffer(&run->network->arena, count);
@@ -145,7 +145,11 @@ static stemd_status mark(const search *run, int rate, bool *moments)
         size_t edge = SD_MIN(EDGE, (end - start) / 2), before, after;
         SD_TRY(count_talk(run, start, start + edge, false, &before));
         SD_TRY(count_talk(run, end - edge, end, true, &after));
-        memset(moments + start + before, true, end - after - start - before);
+        /* A scrap between the recording's edge and the music is only the music's quiet start or
+         * end. */
+        size_t from = start + before < SCRAP ? 0 : start + before,
+               to = end - after + SCRAP > count ? count : end - after;
+        memset(moments + from, true, to - from);
     }
     return STEMD_OK;
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { VALIDATION_EXAMPLES = 96, MAX_BATCH = 256 };
@@ -65,10 +66,25 @@ static stemd_status prepare_examples(trainer *run, stemd_error *error)
     return STEMD_OK;
 }
 
+/* A slip of the hand must not replace a recipe or a recording. */
+static stemd_status check_output(const char *path, stemd_error *error)
+{
+    struct stat facts;
+    sd_model *old;
+    if (stat(path, &facts) != 0 || (S_ISREG(facts.st_mode) && facts.st_size == 0))
+        return STEMD_OK;
+    if (sd_model_load(path, &old, NULL, error) != STEMD_OK)
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "%s is not a model, and would be overwritten; choose another name", path);
+    sd_model_destroy(old);
+    return STEMD_OK;
+}
+
 static stemd_status prepare(trainer *run, stemd_error *error)
 {
     const stemd_training *training = run->training;
     snprintf(run->checkpoint_path, PATH_MAX, "%s.checkpoint", training->model_path);
+    SD_TRY(check_output(training->model_path, error));
     SD_TRY(sd_recipe_read(training->recipe_path, &run->recipe, &run->model, error));
     if (training->steps)
         run->recipe.steps = training->steps;

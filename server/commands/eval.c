@@ -191,8 +191,8 @@ static void print_table(const report *r)
                 printf("%7.2f ", value_at(r, row, i));
         }
         if (row < r->references.count)
-            printf(" %s <- %s\n", r->references.paths[row],
-                   r->estimates.paths[r->scores[row].estimate]);
+            terminal_say(stdout, " %s <- %s", r->references.paths[row],
+                         r->estimates.paths[r->scores[row].estimate]);
     }
     puts(" mean, in dB");
 }
@@ -237,7 +237,7 @@ int command_eval(int argc, char **argv)
                 add_paths(&r, &r.references, &references) &&
                 add_paths(&r, &r.estimates, &estimates) && evaluate(&r);
     for (int i = 0; i < r.warnings.count; i++)
-        fprintf(stderr, "stemd: warning: %s\n", r.warnings.items[i].message);
+        terminal_say(stderr, "stemd: warning: %s", r.warnings.items[i].message);
     if (done)
         (json ? print_json : print_table)(&r);
     close_set(&r.references);

@@ -1,11 +1,11 @@
 /* stemd separate */
-#include <errno.h>
 #include <glib.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "server/commands/arguments.h"
+#include "server/commands/batch.h"
 #include "server/commands/commands.h"
+#include "server/commands/output_folder.h"
 #include "server/commands/terminal.h"
 #include "server/jobs/outputs.h"
 #include "server/jobs/separation.h"
@@ -15,66 +15,133 @@ static void print_file(const char *folder, const json_t *entry)
 {
     g_autofree char *path = g_build_filename(folder, json_text_at(entry, "file"), NULL);
     const char *input = json_text_at(entry, "input");
-    printf("%s%s%s\n", path, input ? "\t" : "", input ? input : "");
+    terminal_say_columns(stdout, path, input);
 }
 
-static void report(const json_t *result, const char *folder, bool quiet)
+/* What the command line asks for. */
+typedef struct {
+    separation job;
+    bool quiet, force, each;
+    progress_bar bar;
+} command;
+
+/* Among several recordings, a message must say which it is about. */
+static void tell(const command *asked, const char *kind, const char *text)
+{
+    terminal_say(stderr, "stemd: %s%s%s%s", asked->each ? asked->job.inputs->path : "",
+                 asked->each ? ": " : "", kind, text);
+}
+
+static void report(const command *asked, const json_t *result)
 {
     size_t index;
     const json_t *item;
     json_array_foreach (json_object_get(result, "warnings"), index, item)
-        fprintf(stderr, "stemd: warning: %s\n", json_text_at(item, "message"));
-    if (quiet)
+        tell(asked, "warning: ", json_text_at(item, "message"));
+    if (asked->quiet)
         return;
-    if (json_text_at(result, "reason"))
-        fprintf(stderr, "Method %s: %s\n", json_text_at(result, "method"),
-                json_text_at(result, "reason"));
+    if (json_text_at(result, "reason") && !asked->each)
+        terminal_say(stderr, "Method %s: %s", json_text_at(result, "method"),
+                     json_text_at(result, "reason"));
     json_auto_t *outputs = outputs_list(result);
     json_array_foreach (outputs, index, item)
-        print_file(folder, item);
+        print_file(asked->job.folder, item);
 }
 
-static int run(separation *job, bool quiet)
+static stemd_status check_memory(const separation *job, stemd_error *error)
+{
+    const stemd_reader *reader = &job->reader;
+    double needed = (double)stemd_memory_estimate(&job->options, reader->rate, reader->channels,
+                                                  reader->expected_frames);
+    if (needed <= (double)system_memory())
+        return STEMD_OK;
+    return stemd_fail(error, STEMD_ERR_LIMIT,
+                      "this job may need %.1f GB of memory, and there are %.1f; ask for fewer "
+                      "sources or bases, or a longer hop",
+                      needed / 1e9, (double)system_memory() / 1e9);
+}
+
+static stemd_status separate_into(command *asked, const output_folder *folder, stemd_error *error)
+{
+    separation *job = &asked->job;
+    if (asked->each && !asked->force && folder->earlier &&
+        !output_folder_is_of(folder, job->inputs->path))
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "%s holds another recording's stems; add --force to replace them",
+                          job->folder);
+    if (asked->each && !asked->force &&
+        output_folder_is_up_to_date(folder, job->inputs->path, &job->options)) {
+        if (!asked->quiet)
+            tell(asked, "", "already done");
+        return STEMD_OK;
+    }
+    job->replaceable = asked->force ? NULL : folder->earlier_files;
+    json_auto_t *result = NULL;
+    stemd_status status = separation_open(job, error);
+    if (status == STEMD_OK)
+        status = check_memory(job, error);
+    if (status == STEMD_OK)
+        status = separation_run(job, &result, error);
+    separation_close(job);
+    progress_bar_clear(&asked->bar);
+    if (status == STEMD_OK)
+        report(asked, result);
+    return status;
+}
+
+static int run(command *asked)
 {
     stemd_error error;
-    bool folder_is_new = access(job->folder, F_OK) != 0;
-    if (g_mkdir_with_parents(job->folder, 0777) != 0) {
-        stemd_fail(&error, STEMD_ERR_IO, "cannot create the folder %s: %s", job->folder,
-                   strerror(errno));
-        return terminal_fail(&error);
-    }
-    progress_bar bar = {0};
-    job->runtime.context = &bar;
-    job->runtime.on_progress = quiet ? NULL : progress_bar_draw;
-    job->runtime.is_cancelled = terminal_interrupted;
-    terminal_catch_interrupts();
-    json_auto_t *result = NULL;
-    stemd_status status = separation_open(job, &error);
+    output_folder folder;
+    stemd_status status = output_folder_open(&folder, asked->job.folder, &error);
     if (status == STEMD_OK)
-        status = separation_run(job, &result, &error);
-    separation_close(job);
-    progress_bar_clear(&bar);
-    job->runtime.context = NULL;
-    if (status != STEMD_OK) {
-        if (folder_is_new)
-            rmdir(job->folder);
+        status = separate_into(asked, &folder, &error);
+    output_folder_close(&folder);
+    if (status == STEMD_OK)
+        return EXIT_SUCCESS;
+    if (!asked->each)
         return terminal_fail(&error);
-    }
-    report(result, job->folder, quiet);
-    return EXIT_SUCCESS;
+    if (!terminal_interrupted(NULL))
+        tell(asked, "", error.message);
+    return EXIT_FAILURE;
+}
+
+static void note_fraction(void *fraction, const char *stage, double value)
+{
+    (void)stage;
+    *(_Atomic double *)fraction = value;
+}
+
+static int run_task(const batch_task *task, void *context)
+{
+    command asked = *(const command *)context;
+    asked.job.inputs = &(stemd_input){.path = task->input};
+    asked.job.input_count = 1;
+    asked.job.folder = task->folder;
+    asked.job.runtime.threads = task->threads;
+    asked.job.runtime.context = (void *)task->fraction;
+    asked.job.runtime.on_progress = note_fraction;
+    return run(&asked);
 }
 
 int command_separate(int argc, char **argv)
 {
-    bool quiet = false;
+    bool quiet = false, force = false, each = false;
     separation job = {
         .limits = {.max_seconds = STEMD_DEFAULT_MAX_SECONDS, .max_channels = STEMD_MAX_CHANNELS},
-        .runtime = {.allow_model_path = true, .models_dir = getenv("STEMD_MODELS_DIR")},
+        .runtime = {.allow_model_path = true,
+                    .is_cancelled = terminal_interrupted,
+                    .models_dir = getenv("STEMD_MODELS_DIR")},
     };
     // clang-format off
     const flag flags[] = {
         {.name = "out", .value_name = "DIR", .letter = 'o', .text = &job.folder,
          .help = "The folder for the stems and result.json; created if missing"},
+        {.name = "each", .on = &each,
+         .help = "Each FILE, or each file in a folder, is a recording of its own: separate them "
+                 "into subfolders of DIR, and skip those already done"},
+        {.name = "force", .on = &force,
+         .help = "Replace files that an earlier run did not write; with --each, skip nothing"},
         {.name = "threads", .value_name = "N", .integer = &job.runtime.threads, .min = 1,
          .max = 256, .help = "Threads to use; never changes the result (default: all cores)"},
         {.name = "melody", .value_name = "FILE", .text = &job.melody_path,
@@ -103,10 +170,28 @@ int command_separate(int argc, char **argv)
     if (job.runtime.threads == 0)
         job.runtime.threads = system_cores();
 
-    stemd_input inputs[ARGUMENT_LIST_SIZE] = {0};
+    stemd_error error;
+    if (each && job.melody_path)
+        arguments_fail(&line, "--melody belongs to one recording, and cannot go with --each");
+    if (each && stemd_options_check(&job.options, &job.runtime, &error) != STEMD_OK)
+        return terminal_fail(&error);
+
+    terminal_catch_interrupts();
+    command asked = {.job = job, .quiet = quiet, .force = force, .each = each};
+    if (each)
+        return batch_run(&(batch){.paths = files.items,
+                                  .count = files.count,
+                                  .folder = job.folder,
+                                  .threads = job.runtime.threads,
+                                  .quiet = quiet,
+                                  .run = run_task,
+                                  .context = &asked});
+    g_autofree stemd_input *inputs = g_new0(stemd_input, files.count);
     for (size_t i = 0; i < files.count; i++)
         inputs[i].path = files.items[i];
-    job.inputs = inputs;
-    job.input_count = files.count;
-    return run(&job, quiet);
+    asked.job.inputs = inputs;
+    asked.job.input_count = files.count;
+    asked.job.runtime.context = &asked.bar;
+    asked.job.runtime.on_progress = quiet ? NULL : progress_bar_draw;
+    return run(&asked);
 }

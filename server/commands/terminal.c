@@ -1,5 +1,6 @@
 #include "server/commands/terminal.h"
 
+#include <glib.h>
 #include <math.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -11,6 +12,45 @@
 #include "server/support/system.h"
 
 #define REDRAW_SECONDS 0.1
+#define CLEAR_LINE "\r\033[K"
+
+/* Control characters, in UTF-8 or as the single bytes of older terminals, become \xNN. */
+static void append_escaped(GString *line, const char *text)
+{
+    while (*text) {
+        gunichar letter = g_utf8_get_char_validated(text, -1);
+        bool valid = g_unichar_validate(letter);
+        const char *next = valid ? g_utf8_next_char(text) : text + 1;
+        bool control = g_unichar_iscntrl(valid ? letter : (unsigned char)*text);
+        for (; text < next; text++)
+            g_string_append_printf(line, control ? "\\x%02x" : "%c", (unsigned char)*text);
+    }
+}
+
+static bool shares_line;
+
+void terminal_share_line(void)
+{
+    shares_line = true;
+}
+
+void terminal_say_columns(FILE *stream, const char *first, const char *second)
+{
+    g_autoptr(GString) line = g_string_new(shares_line && isatty(fileno(stream)) ? CLEAR_LINE : "");
+    append_escaped(line, first);
+    if (second)
+        append_escaped(g_string_append_c(line, '\t'), second);
+    fputs(g_string_append_c(line, '\n')->str, stream);
+}
+
+void terminal_say(FILE *stream, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    terminal_say_columns(stream, text, NULL);
+}
 
 void progress_bar_draw(void *context, const char *label, double fraction)
 {
@@ -38,7 +78,7 @@ void progress_bar_draw(void *context, const char *label, double fraction)
 void progress_bar_clear(progress_bar *bar)
 {
     if (bar->visible)
-        fputs("\r\033[K", stderr);
+        fputs(CLEAR_LINE, stderr);
     bar->visible = false;
 }
 
@@ -71,7 +111,7 @@ bool terminal_interrupted(void *context)
 int terminal_fail(const stemd_error *error)
 {
     bool is_side_effect = caught_signal && error->status != STEMD_ERR_CANCELLED;
-    fprintf(stderr, "stemd: %s\n", is_side_effect ? "interrupted" : error->message);
+    terminal_say(stderr, "stemd: %s", is_side_effect ? "interrupted" : error->message);
     if (caught_signal)
         raise(caught_signal);
     return error->status == STEMD_ERR_OPTION ? EXIT_USAGE : EXIT_FAILURE;

@@ -2,7 +2,16 @@
 #ifndef TERMINAL_H
 #define TERMINAL_H
 
+#include <stdio.h>
+
 #include "stemd.h"
+
+/* These print one line, in which a file's name or tags cannot steer the terminal. The second column
+ * follows a tab, and may be NULL. */
+__attribute__((format(printf, 2, 3))) void terminal_say(FILE *stream, const char *format, ...);
+void terminal_say_columns(FILE *stream, const char *first, const char *second);
+/* Another process draws a progress bar, which those must clear first. */
+void terminal_share_line(void);
 
 /* Zero-initialise. Draws on stderr, and only when that is a terminal. */
 typedef struct {

@@ -63,6 +63,6 @@ int command_train(int argc, char **argv)
     progress_bar_clear(&bar);
     if (status)
         return terminal_fail(&error);
-    puts(training.model_path);
+    terminal_say(stdout, "%s", training.model_path);
     return EXIT_SUCCESS;
 }

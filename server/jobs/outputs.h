@@ -14,7 +14,8 @@
 typedef struct {
     const char *name; /* its member of the result */
     const char *file, *media_type;
-    /* Used when `file` is an input: people correct one in place and run again. */
+    /* Used when `file` is the user's own, or an input: people correct one in place and run again.
+     */
     const char *fallback_file;
     const char *json_file; /* the JSON form, which only a server makes and no archive holds */
     const char *url_key;   /* for the URL of `file` in a job; `url` is the JSON form's */

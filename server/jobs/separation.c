@@ -24,13 +24,27 @@ static bool is_input(const separation *job, const char *file)
     return job->melody_path && same_file(path, job->melody_path);
 }
 
-static stemd_status refuse_if_input(const separation *job, const char *file, stemd_error *error)
+static stemd_status check_writable(const separation *job, const char *file, stemd_error *error)
 {
-    if (!is_input(job, file))
-        return STEMD_OK;
-    return stemd_fail(error, STEMD_ERR_OPTION,
-                      "%s in %s is an input and would be overwritten; choose another output folder",
-                      file, job->folder);
+    g_autofree char *path = g_build_filename(job->folder, file, NULL);
+    struct stat facts;
+    if (is_input(job, file))
+        return stemd_fail(
+            error, STEMD_ERR_OPTION,
+            "%s in %s is an input and would be overwritten; choose another output folder", file,
+            job->folder);
+    if (job->replaceable && !json_object_get(job->replaceable, file) && lstat(path, &facts) == 0)
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "%s in %s is not from the last run there; choose another output folder, "
+                          "or add --force to replace it",
+                          file, job->folder);
+    return STEMD_OK;
+}
+
+static const char *sidecar_file(const separation *job, const sidecar *kind)
+{
+    return check_writable(job, kind->file, &(stemd_error){0}) == STEMD_OK ? kind->file
+                                                                          : kind->fallback_file;
 }
 
 /* The stems' names are known only once the writer begins, so the check wraps that one call. */
@@ -43,8 +57,10 @@ static stemd_status begin_unless_overwriting(void *state, stemd_layout *layout, 
 {
     stemd_status status = guarded.begin(state, layout, error);
     for (int i = 0; i < layout->count && status == STEMD_OK; i++)
-        status = refuse_if_input(guarded.job, layout->stems[i].file, error);
-    return status == STEMD_OK ? refuse_if_input(guarded.job, RESULT_FILE, error) : status;
+        status = check_writable(guarded.job, layout->stems[i].file, error);
+    for (const sidecar *kind = sidecars; kind->name && status == STEMD_OK; kind++)
+        status = check_writable(guarded.job, sidecar_file(guarded.job, kind), error);
+    return status == STEMD_OK ? check_writable(guarded.job, RESULT_FILE, error) : status;
 }
 
 static stemd_status open_writer(const separation *job, stemd_writer *writer, stemd_error *error)
@@ -101,7 +117,7 @@ static stemd_status save_result(const separation *job, const stemd_result *resul
     for (const sidecar *kind = sidecars; kind->name; kind++) {
         if (!kind->is_in(result))
             continue;
-        const char *file = is_input(job, kind->file) ? kind->fallback_file : kind->file;
+        const char *file = sidecar_file(job, kind);
         g_autofree char *path = g_build_filename(job->folder, file, NULL);
         if (kind->write(path, result, job->inputs, error) != STEMD_OK)
             return error->status;

@@ -13,6 +13,8 @@ typedef struct {
     stemd_options options;
     stemd_limits limits;
     stemd_runtime runtime;
+    /* Unless NULL, an object whose keys are the only files in the folder that may be replaced. */
+    const json_t *replaceable;
     bool will_sync; /* the caller flushes the stems to the disk afterwards */
 
     /* Start as zero. */

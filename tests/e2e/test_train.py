@@ -111,3 +111,10 @@ def test_a_bad_recipe_is_explained(tmp_path, old, new, message):
     done = run(*command, "-o", tmp_path / "m.safetensors")
     assert done.returncode and message in done.stderr
     assert not list(tmp_path.glob("m.*"))
+
+
+def test_the_output_may_not_replace_a_file_that_is_no_model(tmp_path):
+    (recipe := tmp_path / "recipe.json").write_text("{}")
+    done = run("train", recipe, "--data", tmp_path, "-o", recipe)
+    assert done.returncode == 2 and "would be overwritten" in done.stderr
+    assert recipe.read_text() == "{}"

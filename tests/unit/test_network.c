@@ -163,10 +163,14 @@ static void a_model_file_reads_back_whole_or_not_at_all(void **state)
         sd_model_destroy(copy);
         bytes[at] ^= flip;
     }
-    char *version = strstr(bytes + 8, "\"stemd_format\":\"1\"");
-    version[strlen("\"stemd_format\":\"")] = '2';
+    char *rate = strstr(bytes + 8, "rate") + strlen("rate\\\":");
+    rate[2]++;
     assert_int_equal(sd_model_parse(bytes, size, &copy, NULL, &error), STEMD_ERR_MODEL);
-    assert_non_null(strstr(error.message, "format 2"));
+    assert_non_null(strstr(error.message, "wrong checksum"));
+    char *version = strstr(bytes + 8, "\"stemd_format\":\"2\"");
+    version[strlen("\"stemd_format\":\"")] = '3';
+    assert_int_equal(sd_model_parse(bytes, size, &copy, NULL, &error), STEMD_ERR_MODEL);
+    assert_non_null(strstr(error.message, "format 3"));
     sd_model_destroy(model);
     sd_recipe_free(&recipe);
 }
