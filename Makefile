@@ -3,7 +3,8 @@ VARIANT ?=
 BUILD := build$(if $(VARIANT),/$(VARIANT))
 
 # OpenBLAS looks up 16,000 of its own symbols as it loads, which is quickest if it comes first.
-CORE_PACKAGES := openblas lapacke sndfile fftw3f fftw3 soxr jansson
+CORE_PACKAGES := openblas lapacke fftw3f fftw3 soxr jansson
+CODEC_PACKAGES := libavformat libavcodec libswresample libavutil
 PROGRAM_PACKAGES := libmicrohttpd sqlite3
 -include server/packages.mk
 
@@ -15,10 +16,10 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 
 # Libraries' headers count as system headers, so that warnings are about our code only.
 LIBRARY_INCLUDES := $(patsubst -I%,-isystem %,\
-	$(shell pkg-config --cflags $(CORE_PACKAGES) $(PROGRAM_PACKAGES)))
+	$(shell pkg-config --cflags $(CORE_PACKAGES) $(CODEC_PACKAGES) $(PROGRAM_PACKAGES)))
 PREPROCESS := -std=c11 -D_GNU_SOURCE -I. -Icore/include $(LIBRARY_INCLUDES) $(CPPFLAGS)
-COMPILE = $(CC) $(PREPROCESS) -g1 -pthread -fno-math-errno $(OPTIMISE_$(VARIANT)) $(WARNINGS) \
-	$(FILE_FLAGS) $(CFLAGS) -MMD -MP
+COMPILE = $(CC) $(PREPROCESS) -g1 -pthread -fno-math-errno -fPIC -fno-semantic-interposition \
+	$(OPTIMISE_$(VARIANT)) $(WARNINGS) $(FILE_FLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -pthread $(OPTIMISE_$(VARIANT)) -Wl,--as-needed $(LDFLAGS)
 LIBRARIES := $(shell pkg-config --libs $(CORE_PACKAGES) $(PROGRAM_PACKAGES)) -lm
 

@@ -10,7 +10,17 @@ install-program: $(BUILD)/stemd
 	install -D -m644 demo/CREDITS.md "$(INTO)/share/doc/stemd/demo-credits.md"
 	install -m644 -t "$(INTO)/share/doc/stemd" $(wildcard README.md docs/*.md)
 
-install: install-program $(BUILD)/libstemd.a
+# Raise the number whenever a released struct changes its size.
+SHARED := libstemd.so.0
+$(BUILD)/$(SHARED): $(BUILD)/libstemd.a
+	echo '{ global: stemd_*; local: *; };' > $(BUILD)/exports
+	$(LINK) -shared -Wl,-soname,$(SHARED),--version-script=$(BUILD)/exports,--no-undefined \
+		-Wl,--whole-archive $< -Wl,--no-whole-archive $(LIBRARIES) -o $@
+
+install: install-program $(BUILD)/libstemd.a $(BUILD)/$(SHARED)
+	install -D -s -m644 $(BUILD)/$(SHARED) "$(INTO)/lib/$(SHARED)"
+	ln -sf $(SHARED) "$(INTO)/lib/libstemd.so"
+	install -D -m644 -t "$(INTO)/share/doc/stemd/examples" examples/*.c examples/*.py
 	install -D -m644 $(BUILD)/libstemd.a "$(INTO)/lib/libstemd.a"
 	install -D -m644 core/include/stemd.h "$(INTO)/include/stemd.h"
 	for file in $(MODEL_FILES); do install -D -m644 $$file "$(INTO)/share/stemd/$$file"; done

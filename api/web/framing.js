@@ -52,12 +52,8 @@ function crc8(bytes) {
  */
 function flacFraming(head, extent) {
   const view = viewOf(head), blockFrames = view.getUint16(10), rate = view.getUint32(18) >>> 12;
-  let start = 4;
-  for (let isLast = 0; !isLast; start += 4 + (view.getUint32(start) & 0xffffff)) {
-    isLast = head[start] & 0x80;
-  }
+  const start = 42; // sources.js has taken out the blocks after the first
   const prefix = head.slice(0, 42).fill(0, 22); // the stream's information, less length and MD5
-  prefix[4] = 0x80;
   prefix[21] &= 0xf0;
   const codes = head[start + 2];
   const extraBytes = ({ 6: 1, 7: 2 }[codes >> 4] ?? 0) + ({ 12: 1, 13: 2, 14: 2 }[codes & 15] ?? 0);

@@ -1,6 +1,6 @@
 // Random access to the samples of an audio file, without holding more of it than is asked for.
 import { CompressedSource, excerpt } from "./compressed.js";
-import { framingOf } from "./framing.js";
+import { framingOf, hasTag } from "./framing.js";
 import { openWav } from "./wav.js";
 
 /**
@@ -24,8 +24,43 @@ const HEAD_BYTES = 1 << 16;
  */
 export async function openStem(bytes, seconds) {
   const head = new Uint8Array(await bytes.read(0, HEAD_BYTES));
-  return openWav(bytes, head) ??
-    new CompressedSource(bytes, framingOf(head, { bytes: bytes.size, seconds }));
+  const wav = openWav(bytes, head);
+  if (wav) return wav;
+  const { kept, skipped } = await findTags(bytes, head);
+  /** @type {Bytes} */
+  const audio = {
+    size: bytes.size - skipped,
+    read: (start, end) => bytes.read(start + skipped, end + skipped),
+  };
+  const start = skipped ? new Uint8Array(await audio.read(0, HEAD_BYTES)) : head;
+  start.set(kept);
+  return new CompressedSource(audio, framingOf(start, { bytes: audio.size, seconds }));
+}
+
+/**
+ * Tags may hold a large cover. The file is read as if all but its first bytes, `kept`, began
+ * `skipped` bytes earlier.
+ * @param {Bytes} bytes
+ * @param {Uint8Array} head
+ */
+async function findTags(bytes, head) {
+  const ID3_HEADER = 10, FLAC_HEADER = 42, LAST_BLOCK = 0x80;
+  if (hasTag(head, 0, "ID3")) {
+    const size = head.subarray(6, ID3_HEADER).reduce((high, byte) => high * 128 + byte);
+    return { kept: [], skipped: ID3_HEADER + size };
+  }
+  if (!hasTag(head, 0, "fLaC")) return { kept: [], skipped: 0 };
+  let end = 4;
+  for (let isLast = 0; !isLast;) {
+    const header = end + 4 <= head.length
+      ? new DataView(head.buffer, end)
+      : new DataView(await bytes.read(end, end + 4));
+    isLast = header.getUint8(0) & LAST_BLOCK;
+    end += 4 + (header.getUint32(0) & 0xffffff);
+  }
+  const kept = head.slice(0, FLAC_HEADER);
+  kept[4] = LAST_BLOCK;
+  return { kept, skipped: end - FLAC_HEADER };
 }
 
 /**

@@ -29,14 +29,6 @@ static inline uint64_t sd_little_endian(const uint8_t *bytes, int count)
     return value;
 }
 
-static inline uint64_t sd_big_endian(const uint8_t *bytes, int count)
-{
-    uint64_t value = 0;
-    for (int i = 0; i < count; i++)
-        value = value << 8 | bytes[i];
-    return value;
-}
-
 static inline bool sd_has_tag(const uint8_t *bytes, const char *tag)
 {
     return memcmp(bytes, tag, strlen(tag)) == 0;

@@ -1,16 +1,15 @@
 #include "core/audio/decoder.h"
 
+#include "core/audio/wav.h"
+
 stemd_status sd_decoder_open(sd_decoder *decoder, stemd_error *error)
 {
+    uint64_t start;
     if (decoder->file.size == 0)
         return stemd_fail(error, STEMD_ERR_INPUT, "%s is empty", decoder->name);
-    decoder->container = sd_container_inspect(&decoder->file);
-    decoder->cut_short = decoder->container.cut_short;
-    if (decoder->container.decoder == SD_BY_WAV)
-        SD_TRY(sd_decode_wav(decoder, error));
-    if (decoder->container.decoder == SD_BY_SNDFILE)
-        SD_TRY(sd_decode_sndfile(decoder, error));
-    return decoder->read ? STEMD_OK : sd_decode_ffmpeg(decoder, error);
+    if (sd_wav_find(&decoder->file, &start))
+        SD_TRY(sd_decode_wav(decoder, start, error));
+    return decoder->read ? STEMD_OK : sd_decode_codec(decoder, error);
 }
 
 stemd_status sd_decoder_read(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
@@ -22,9 +21,13 @@ stemd_status sd_decoder_read(sd_decoder *decoder, float *samples, size_t frames,
     SD_TRY(decoder->read(decoder, samples, frames, got, error));
     decoder->position += (int64_t)*got;
     decoder->ended = *got < frames;
-    if (decoder->ended && decoder->position < decoder->container.stated_frames)
-        decoder->cut_short = true;
     return STEMD_OK;
+}
+
+stemd_status sd_decoder_rewind(sd_decoder *decoder, stemd_error *error)
+{
+    decoder->position = decoder->ended = 0;
+    return decoder->rewind(decoder, error);
 }
 
 void sd_decoder_close(sd_decoder *decoder)

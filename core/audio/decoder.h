@@ -2,7 +2,8 @@
 #ifndef SD_DECODER_H
 #define SD_DECODER_H
 
-#include "core/audio/container.h"
+#include "core/audio/bytes.h"
+#include "core/audio/codec_protocol.h"
 
 typedef struct sd_decoder sd_decoder;
 
@@ -11,7 +12,9 @@ struct sd_decoder {
     sd_file file;
     const char *name; /* for messages */
     double max_seconds;
+    int track; /* from 1; 0 for the default, which then replaces it */
 
+    int tracks;
     int rate;
     int channels;
     uint32_t channel_mask;
@@ -20,16 +23,13 @@ struct sd_decoder {
     int64_t position;        /* frames read so far */
     bool ended;
 
-    /* What is amiss with the file; complete once it has ended. */
-    bool cut_short;
-    bool damaged;
-    bool stale_header;
-    int other_streams;
+    uint32_t faults; /* SD_CUT_SHORT and the like; complete once it has ended */
+    stemd_tags tags;
 
-    sd_container container;
     void *state;
     stemd_status (*read)(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
                          stemd_error *error);
+    stemd_status (*rewind)(sd_decoder *decoder, stemd_error *error);
     void (*close)(void *state);
 };
 
@@ -40,12 +40,13 @@ stemd_status sd_decoder_open(sd_decoder *decoder, stemd_error *error);
 stemd_status sd_decoder_read(sd_decoder *decoder, float *samples, size_t frames, size_t *got,
                              stemd_error *error);
 
+stemd_status sd_decoder_rewind(sd_decoder *decoder, stemd_error *error);
+
 /* Safe on a decoder that was never opened. */
 void sd_decoder_close(sd_decoder *decoder);
 
-/* The decoders. The first two leave `read` unset for a file that they pass on to the next. */
-stemd_status sd_decode_wav(sd_decoder *decoder, stemd_error *error);
-stemd_status sd_decode_sndfile(sd_decoder *decoder, stemd_error *error);
-stemd_status sd_decode_ffmpeg(sd_decoder *decoder, stemd_error *error);
+/* The decoders. The first leaves `read` unset for a file that it passes on to the second. */
+stemd_status sd_decode_wav(sd_decoder *decoder, uint64_t start, stemd_error *error);
+stemd_status sd_decode_codec(sd_decoder *decoder, stemd_error *error);
 
 #endif

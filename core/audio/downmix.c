@@ -64,14 +64,16 @@ stemd_status sd_downmix_weights(sd_input *input, float weights[STEMD_MAX_CHANNEL
         bool opposed = sums[c][loudest] < -OPPOSED_CORRELATION * sqrt(fabs(sums[c][c] * peak));
         weights[c] = (opposed && c != loudest ? -1.0F : 1.0F) / (float)alive;
         if (weights[c] < 0)
-            sd_warn(input->warnings, "opposite_polarity",
-                    "the channels of %s would cancel when mixed to one microphone, so channel %d "
-                    "was inverted",
-                    input->name, c + 1);
+            sd_warn_more(
+                input->warnings, "opposite_polarity",
+                "the channels of %s would cancel when mixed to one microphone, so channel %d "
+                "was inverted",
+                input->name, c + 1);
     }
     if (channels > 2)
-        sd_warn(input->warnings, "channels_mixed",
-                "each file counts as one microphone, so the %d channels of %s were mixed to one",
-                channels, input->name);
+        sd_warn_more(
+            input->warnings, "channels_mixed",
+            "each file counts as one microphone, so the %d channels of %s were mixed to one",
+            channels, input->name);
     return STEMD_OK;
 }

@@ -1,8 +1,6 @@
 #include "core/audio/encoder.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <unistd.h>
 
 stemd_status sd_write_failed(stemd_error *error)
@@ -32,7 +30,7 @@ static stemd_status start_packing(sd_encoder *encoder, stemd_error *error)
 {
     sd_wav_format format = integer_format(encoder);
     uint8_t header[SD_WAV_HEADER_MAX];
-    size_t size = sd_wav_header(&format, encoder->frames, false, header);
+    size_t size = sd_wav_header(&format, encoder->tags, encoder->frames, false, header);
     encoder->stage = SD_ENCODER_PACKING;
     return sd_write_all(encoder->target, header, size) ? STEMD_OK : sd_write_failed(error);
 }
@@ -56,21 +54,28 @@ static stemd_status pack(sd_encoder *encoder, float *buffer, stemd_error *error)
     return sd_write_all(encoder->target, buffer, size) ? STEMD_OK : sd_write_failed(error);
 }
 
-static stemd_status start_ffmpeg(sd_encoder *encoder, stemd_error *error)
+static stemd_status start_codec(sd_encoder *encoder, stemd_error *error)
 {
-    char codec[128], arguments[512];
-    sd_format_arguments(encoder->format, &encoder->audio, codec, sizeof codec);
-    /* Without -bitexact, Ogg streams get a random serial number. */
-    snprintf(arguments, sizeof arguments,
-             "-guess_layout_max 0 -f wav -i pipe:0 -af volume=%.17g -bitexact -threads 1 %s -y %s",
-             encoder->gain, codec, SD_FFMPEG_OUTPUT);
-    lseek(encoder->source, 0, SEEK_SET);
-    sd_ffmpeg_task task = {.arguments = arguments,
-                           .input = encoder->source,
-                           .output = encoder->target,
-                           .audio_seconds = duration(encoder)};
+    static const sd_task_kind kinds[] = {[SD_CODEC_FLAC] = SD_TASK_FLAC,
+                                         [SD_CODEC_MP3] = SD_TASK_MP3,
+                                         [SD_CODEC_OPUS] = SD_TASK_OPUS};
+    const sd_wav_format *audio = &encoder->audio;
+    sd_codec_task task = {.kind = kinds[encoder->format->codec],
+                          .audio_seconds = duration(encoder),
+                          .rate = audio->rate,
+                          .stored_rate = sd_format_rate(encoder->format, audio->rate),
+                          .channels = audio->channels,
+                          .channel_mask = audio->channel_mask,
+                          .frames = (int64_t)encoder->frames,
+                          .gain = encoder->gain};
+    if (encoder->tags)
+        task.tags = encoder->tags->common;
+    lseek(encoder->source, -(off_t)(encoder->frames * sd_wav_frame_bytes(audio)), SEEK_END);
     encoder->stage = SD_ENCODER_RUNNING;
-    return sd_ffmpeg_start(&encoder->ffmpeg, &task, error);
+    SD_TRY(sd_codec_start(&encoder->process, &task, encoder->source, encoder->target, error));
+    if (encoder->tags)
+        sd_codec_send(&encoder->process, encoder->tags->cover, task.tags.cover_bytes);
+    return STEMD_OK;
 }
 
 /* Our own stem is never the user's bad input. */
@@ -79,27 +84,18 @@ static stemd_status as_own_fault(stemd_status status, stemd_error *error)
     return status == STEMD_ERR_INPUT ? (error->status = STEMD_ERR_IO) : status;
 }
 
-static stemd_status await_ffmpeg(sd_encoder *encoder, stemd_error *error)
+static stemd_status await_codec(sd_encoder *encoder, stemd_error *error)
 {
     /* It reads through our descriptor, so the offset shows how far it is. */
     encoder->fraction =
         (double)lseek(encoder->source, 0, SEEK_CUR) / (double)encoder->source_file.size;
-    if (!sd_ffmpeg_poll(&encoder->ffmpeg, 0))
+    if (!sd_codec_poll(&encoder->process, 0))
         return STEMD_OK;
-    stemd_status status = sd_ffmpeg_wait(&encoder->ffmpeg, error);
-    if (encoder->ffmpeg.log.write_failed) {
-        errno = ENOSPC; /* the file is open and ours, so nothing else makes a write fail */
-        return sd_write_failed(error);
-    }
-    SD_TRY(status);
+    SD_TRY(sd_codec_finish(&encoder->process, "cannot write a stem", error));
     encoder->done = !encoder->format->lossy;
     if (encoder->done)
         return STEMD_OK;
     sd_file encoded = whole_file(encoder->target);
-    int rate = sd_format_rate(encoder->format, encoder->audio.rate);
-    if (encoder->format->codec == SD_CODEC_MP3 &&
-        !sd_mp3_state_length(&encoded, llround(duration(encoder) * rate)))
-        return sd_write_failed(error);
     encoder->stage = SD_ENCODER_CHECKING;
     encoder->check =
         (sd_decoder){.file = encoded, .name = "a stem", .max_seconds = duration(encoder)};
@@ -123,11 +119,11 @@ stemd_status sd_encoder_step(sd_encoder *encoder, float *buffer, stemd_error *er
     case SD_ENCODER_NEW:
         encoder->source_file = whole_file(encoder->source);
         return encoder->format->codec == SD_CODEC_PCM ? start_packing(encoder, error)
-                                                      : start_ffmpeg(encoder, error);
+                                                      : start_codec(encoder, error);
     case SD_ENCODER_PACKING:
         return pack(encoder, buffer, error);
     case SD_ENCODER_RUNNING:
-        return as_own_fault(await_ffmpeg(encoder, error), error);
+        return as_own_fault(await_codec(encoder, error), error);
     default:
         return as_own_fault(measure_peak(encoder, buffer, error), error);
     }
@@ -135,7 +131,7 @@ stemd_status sd_encoder_step(sd_encoder *encoder, float *buffer, stemd_error *er
 
 void sd_encoder_reset(sd_encoder *encoder)
 {
-    sd_ffmpeg_stop(&encoder->ffmpeg);
+    sd_codec_stop(&encoder->process);
     sd_decoder_close(&encoder->check);
     *encoder = (sd_encoder){0};
 }

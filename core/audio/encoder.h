@@ -3,8 +3,8 @@
 #ifndef SD_ENCODER_H
 #define SD_ENCODER_H
 
+#include "core/audio/codec_process.h"
 #include "core/audio/decoder.h"
-#include "core/audio/ffmpeg.h"
 #include "core/audio/format.h"
 
 /* Samples in the buffer that each step borrows. */
@@ -14,6 +14,7 @@ typedef struct {
     /* Set by the caller, who keeps the descriptors; the rest starts as zero. */
     const sd_format *format;
     sd_wav_format audio;
+    const stemd_tags *tags; /* may be NULL */
     uint64_t frames;
     int source; /* its samples end the file */
     int target;
@@ -26,11 +27,11 @@ typedef struct {
     enum { SD_ENCODER_NEW, SD_ENCODER_PACKING, SD_ENCODER_RUNNING, SD_ENCODER_CHECKING } stage;
     sd_file source_file;
     uint64_t packed_frames;
-    sd_ffmpeg ffmpeg;
+    sd_codec_process process;
     sd_decoder check;
 } sd_encoder;
 
-/* Returns at once while the stage is SD_ENCODER_RUNNING; sd_ffmpeg_poll waits for that. */
+/* Returns at once while the stage is SD_ENCODER_RUNNING; sd_codec_poll waits for that. */
 stemd_status sd_encoder_step(sd_encoder *encoder, float *buffer, stemd_error *error);
 
 /* Stops any work and zeroes the encoder. */

@@ -1,9 +1,5 @@
 #include "core/audio/format.h"
 
-#include <stdio.h>
-
-enum { MP3_KBPS_PER_CHANNEL = 160, OPUS_KBPS_PER_CHANNEL = 96 };
-
 static const sd_format formats[] = {
     {.name = "wav",
      .extension = "wav",
@@ -73,20 +69,4 @@ uint32_t sd_format_channel_mask(const sd_format *format, int channels, uint32_t 
         return input_mask;
     uint32_t layout = opus_layouts[channels];
     return input_mask == layout || input_mask == (layout ^ BACK_PAIR ^ SIDE_PAIR) ? layout : 0;
-}
-
-void sd_format_arguments(const sd_format *format, const sd_wav_format *audio, char *arguments,
-                         size_t size)
-{
-    int rate = sd_format_rate(format, audio->rate);
-    /* Family 255 is a set of channels with no positions, such as a microphone array's. */
-    int opus_family = audio->channels > 2 && !audio->channel_mask ? 255 : -1;
-    if (format->codec == SD_CODEC_FLAC)
-        snprintf(arguments, size, "-c:a flac -sample_fmt s32 -bits_per_raw_sample 24 -f flac");
-    else if (format->codec == SD_CODEC_MP3) /* A constant bit rate lets the web page seek. */
-        snprintf(arguments, size, "-ar %d -c:a libmp3lame -b:a %dk -id3v2_version 0 -f mp3", rate,
-                 MP3_KBPS_PER_CHANNEL * audio->channels);
-    else
-        snprintf(arguments, size, "-ar %d -c:a libopus -b:a %dk -mapping_family %d -f opus", rate,
-                 OPUS_KBPS_PER_CHANNEL * audio->channels, opus_family);
 }

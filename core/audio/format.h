@@ -24,8 +24,4 @@ int sd_format_rate(const sd_format *format, int rate);
 /* The speaker positions that `format` can state for a stem, given the input's. */
 uint32_t sd_format_channel_mask(const sd_format *format, int channels, uint32_t input_mask);
 
-/* ffmpeg's output options for a compressed format. */
-void sd_format_arguments(const sd_format *format, const sd_wav_format *audio, char *arguments,
-                         size_t size);
-
 #endif

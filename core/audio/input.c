@@ -69,9 +69,13 @@ static stemd_status check_format(const sd_input *input, stemd_error *error)
                           "%s has a sample rate of %d Hz; the limits are %d and %d Hz", input->name,
                           decoder->rate, STEMD_MIN_RATE, STEMD_MAX_RATE);
     if (decoder->channels > input->limits.max_channels)
-        return stemd_fail(error, STEMD_ERR_LIMIT, "%s has %d channels; the limit is %d",
-                          input->name, decoder->channels, input->limits.max_channels);
-    bool is_reliable = !decoder->is_estimate && !decoder->cut_short;
+        return stemd_fail(error, STEMD_ERR_LIMIT, "%s has %d channels; the limit is %d%s",
+                          input->name, decoder->channels, input->limits.max_channels,
+                          input->limits.max_channels < SD_MAX_FILE_CHANNELS &&
+                                  decoder->channels <= SD_MAX_FILE_CHANNELS
+                              ? ", so choose some with the option channels"
+                              : "");
+    bool is_reliable = !decoder->is_estimate && !(decoder->faults & SD_CUT_SHORT);
     return check_length(input, is_reliable ? decoder->expected_frames : 0, error);
 }
 
@@ -85,34 +89,44 @@ static void silence_bad_samples(sd_input *input)
         bad += !good;
     }
     if (bad)
-        sd_warn(input->warnings, "invalid_samples",
-                "%s holds samples that are NaN, infinite or absurdly large; they were taken as "
-                "silence",
-                input->name);
+        sd_warn_more(
+            input->warnings, "invalid_samples",
+            "%s holds samples that are NaN, infinite or absurdly large, which were taken as "
+            "silence",
+            input->name);
 }
 
 static void report_faults(const sd_input *input)
 {
     const sd_decoder *decoder = &input->decoder;
     double seconds = (double)decoder->position / decoder->rate;
-    if (decoder->cut_short)
-        sd_warn(input->warnings, "truncated_input",
-                "%s is truncated or damaged: it holds less than its header states, and only %.2f s "
-                "could be read",
-                input->name, seconds);
-    else if (decoder->damaged)
-        sd_warn(input->warnings, "damaged_input",
-                "%s is damaged or truncated: part of it could not be decoded, and %.2f s were read",
-                input->name, seconds);
-    if (decoder->stale_header)
-        sd_warn(input->warnings, "unfinished_header",
-                "%s holds more audio than its header states, as when a recorder loses power; all "
-                "%.2f s were read",
-                input->name, seconds);
-    if (decoder->other_streams)
-        sd_warn(input->warnings, "several_sound_tracks",
-                "%s has %d sound tracks; only the first was read", input->name,
-                decoder->other_streams + 1);
+    if (decoder->faults & SD_CUT_SHORT)
+        sd_warn_more(input->warnings, "truncated_input",
+                     "%s is cut short: only %.2f s could be read", input->name, seconds);
+    else if (decoder->faults & SD_DAMAGED)
+        sd_warn_more(input->warnings, "damaged_input",
+                     "%s is damaged: part of it could not be decoded, and %.2f s were read",
+                     input->name, seconds);
+    else if (decoder->faults & SD_HAS_GAPS)
+        sd_warn_more(input->warnings, "gaps_filled",
+                     "%s has gaps in its sound, which are silent in the stems", input->name);
+    if (decoder->faults & SD_STALE_HEADER)
+        sd_warn_more(
+            input->warnings, "unfinished_header",
+            "%s holds more audio than its header states, as when a recorder loses power, and all "
+            "%.2f s were read",
+            input->name, seconds);
+    if (decoder->faults & SD_FORMAT_CHANGES)
+        sd_warn_more(input->warnings, "format_changes",
+                     "%s goes on at a higher rate or with more channels, and all of it was brought "
+                     "to the %d Hz and %d channel%s that it begins with",
+                     input->name, decoder->rate, decoder->channels,
+                     decoder->channels > 1 ? "s" : "");
+    if (decoder->tracks > 1 && !input->is_chosen)
+        sd_warn_more(input->warnings, "several_sound_tracks",
+                     "%s has %d sound tracks, and only number %d was read: audio_track chooses "
+                     "another, or all",
+                     input->name, decoder->tracks, decoder->track);
 }
 
 stemd_status sd_input_next(sd_input *input, stemd_error *error)
@@ -128,18 +142,8 @@ stemd_status sd_input_next(sd_input *input, stemd_error *error)
 
 stemd_status sd_input_rewind(sd_input *input, stemd_error *error)
 {
-    sd_decoder *decoder = &input->decoder;
-    sd_decoder_close(decoder);
-    *decoder = (sd_decoder){
-        .file = decoder->file, .name = input->name, .max_seconds = input->limits.max_seconds};
-    SD_TRY(sd_decoder_open(decoder, error));
-    SD_TRY(check_format(input, error));
-    SD_TRY(sd_input_next(input, error));
-    if (input->frames == 0)
-        return stemd_fail(error, STEMD_ERR_INPUT, "%s holds no audio: %s", input->name,
-                          decoder->cut_short || decoder->damaged ? "it is truncated or damaged"
-                                                                 : "it is empty but for a header");
-    return STEMD_OK;
+    SD_TRY(sd_decoder_rewind(&input->decoder, error));
+    return sd_input_next(input, error);
 }
 
 /* A name too long for a message is cut between two UTF-8 characters. */
@@ -148,24 +152,34 @@ static void set_name(sd_input *input, const stemd_input *source)
     const char *name = source->name ? source->name : basename(source->path);
     if (!name[0])
         name = source->name ? "the input" : source->path;
-    size_t length = strnlen(name, sizeof input->name - sizeof "...");
-    while (length > 0 && (name[length] & 0xc0) == 0x80)
-        length--;
-    snprintf(input->name, sizeof input->name, "%.*s%s", (int)length, name,
-             name[length] ? "..." : "");
+    sd_copy_text(input->name, sizeof input->name - strlen("..."), name, strlen(name));
+    if (name[strlen(input->name)])
+        memcpy(strchr(input->name, 0), "...", sizeof "...");
 }
 
-stemd_status sd_input_open(sd_input *input, const stemd_input *source, const stemd_limits *limits,
-                           stemd_warnings *warnings, stemd_error *error)
+stemd_status sd_input_open(sd_input *input, const stemd_input *source, int track,
+                           const stemd_limits *limits, stemd_warnings *warnings, stemd_error *error)
 {
     set_name(input, source);
     input->limits = *limits;
     input->warnings = warnings;
-    input->samples = malloc(sizeof(float) * SD_INPUT_CHUNK * STEMD_MAX_CHANNELS);
+    input->is_chosen = track > 0;
+    sd_decoder *decoder = &input->decoder;
+    decoder->name = input->name;
+    decoder->max_seconds = limits->max_seconds;
+    decoder->track = track;
+    SD_TRY(open_file(input, source->path, error));
+    SD_TRY(sd_decoder_open(decoder, error));
+    SD_TRY(check_format(input, error));
+    input->samples = malloc(sizeof(float) * SD_INPUT_CHUNK * decoder->channels);
     if (!input->samples)
         return sd_out_of_memory(error);
-    SD_TRY(open_file(input, source->path, error));
-    return sd_input_rewind(input, error);
+    SD_TRY(sd_input_next(input, error));
+    if (input->frames == 0)
+        return stemd_fail(error, STEMD_ERR_INPUT, "%s holds no audio: %s", input->name,
+                          decoder->faults ? "it is truncated or damaged"
+                                          : "it is empty but for a header");
+    return STEMD_OK;
 }
 
 void sd_input_close(sd_input *input)

@@ -10,7 +10,7 @@ enum { SD_INPUT_CHUNK = 8192 };
 /* Zero-initialise, and do not move once open. */
 typedef struct {
     char name[200];
-    bool is_open;
+    bool is_open, is_chosen; /* the second: the user chose its sound track */
     stemd_limits limits;
     sd_decoder decoder;
     stemd_warnings *warnings;
@@ -18,10 +18,12 @@ typedef struct {
     size_t frames;  /* in the current chunk; 0 at the end */
 } sd_input;
 
-/* Opens the file and loads its first chunk, which is never empty. `limits` has no zeros;
- * `warnings` must outlive the input. Close it afterwards, even on failure. */
-stemd_status sd_input_open(sd_input *input, const stemd_input *source, const stemd_limits *limits,
-                           stemd_warnings *warnings, stemd_error *error);
+/* Opens the file and loads its first chunk, which is never empty. `track` counts from 1, or is 0
+ * for the default. `limits` has no zeros; `warnings` must outlive the input. Close it afterwards,
+ * even on failure. */
+stemd_status sd_input_open(sd_input *input, const stemd_input *source, int track,
+                           const stemd_limits *limits, stemd_warnings *warnings,
+                           stemd_error *error);
 stemd_status sd_input_next(sd_input *input, stemd_error *error);
 /* Goes back to the first chunk. */
 stemd_status sd_input_rewind(sd_input *input, stemd_error *error);

@@ -36,8 +36,8 @@ static uint8_t *put_format(uint8_t *at, const sd_wav_format *format)
 }
 
 /* RF64 (EBU Tech 3306) keeps its sizes in a ds64 chunk; a JUNK chunk holds the place for one. */
-size_t sd_wav_header(const sd_wav_format *format, uint64_t frames, bool may_grow,
-                     uint8_t header[SD_WAV_HEADER_MAX])
+size_t sd_wav_header(const sd_wav_format *format, const stemd_tags *tags, uint64_t frames,
+                     bool may_grow, uint8_t header[SD_WAV_HEADER_MAX])
 {
     enum { SIZES_AT = 12, SIZES_LENGTH = 28 };
     uint64_t data_bytes = frames * sd_wav_frame_bytes(format);
@@ -50,6 +50,8 @@ size_t sd_wav_header(const sd_wav_format *format, uint64_t frames, bool may_grow
     at = put_format(at, format);
     if (format->encoding == SD_WAV_FLOAT)
         at = put(put_chunk(at, "fact", 4), is_rf64 ? UINT32_MAX : frames, 4);
+    if (tags)
+        at = sd_wav_put_tags(at, tags, format);
     at = put_chunk(at, "data", is_rf64 ? UINT32_MAX : data_bytes);
 
     size_t size = at - header;

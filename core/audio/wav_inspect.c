@@ -7,7 +7,32 @@ enum {
     MAX_TRAILING_JUNK = 1 << 16, /* more than this after the stated end is taken for audio */
 };
 
-bool sd_wav_parse_format(const uint8_t *chunk, size_t size, sd_wav_format *format)
+static bool is_wav(const sd_file *file, uint64_t at)
+{
+    uint8_t head[12];
+    return sd_file_read(file, at, head, sizeof head) && sd_has_tag(head + 8, "WAVE") &&
+           (sd_has_tag(head, "RIFF") || sd_has_tag(head, "RF64") || sd_has_tag(head, "BW64"));
+}
+
+bool sd_wav_find(const sd_file *file, uint64_t *start)
+{
+    enum { MAX_ID3_TAGS = 16 };
+    uint8_t header[10];
+    *start = 0;
+    for (int tag = 0; tag < MAX_ID3_TAGS && sd_file_read(file, *start, header, sizeof header) &&
+                      sd_has_tag(header, "ID3");
+         tag++) {
+        uint64_t size = 0;
+        for (int i = 6; i < 10; i++)
+            size = size << 7 | (header[i] & 0x7f);
+        bool has_footer = header[5] & 0x10;
+        *start += sizeof header * (1 + has_footer) + size;
+    }
+    return is_wav(file, *start);
+}
+
+/* False if the chunk is too short. */
+static bool parse_format(const uint8_t *chunk, size_t size, sd_wav_format *format)
 {
     if (size < 16)
         return false;
@@ -78,8 +103,17 @@ static bool is_metadata(const sd_file *file, uint64_t offset)
     for (int i = 0; i < 4; i++)
         if (header[i] < ' ' || header[i] > '~')
             return sd_has_tag(header, "ID3");
-    return sd_has_tag(header, "APETAGEX") ||
+    return sd_has_tag(header, "APETAGEX") || is_wav(file, offset) ||
            sd_little_endian(header + 4, 4) <= file->size - offset - CHUNK_HEADER;
+}
+
+/* A chunk of odd size is padded with a zero, unless its writer forgot. */
+static uint64_t chunk_end(const sd_file *file, uint64_t start, uint64_t size)
+{
+    uint8_t next;
+    uint64_t end = start + size;
+    return end + (size & 1 && sd_file_read(file, end, &next, 1) &&
+                  (next == 0 || !is_metadata(file, end)));
 }
 
 /* What programs that write to a pipe put in place of a length: about 2^31, or 2^32 - 1. */
@@ -112,6 +146,31 @@ static void measure_data(const sd_file *file, uint64_t stated, uint64_t riff_end
         wav->data_bytes = stated;
 }
 
+/* Notes where the tags are among the chunks from `at` on, and where another file begins. */
+static void find_tags(const sd_file *file, uint64_t at, sd_wav *wav)
+{
+    uint8_t header[CHUNK_HEADER + 4];
+    for (int chunk = 0; chunk < MAX_CHUNKS && sd_file_read(file, at, header, sizeof header);
+         chunk++) {
+        if (at > wav->data_offset && is_wav(file, at)) {
+            wav->next_file = at;
+            return;
+        }
+        at += CHUNK_HEADER;
+        uint64_t size = at == wav->data_offset ? wav->data_bytes : sd_little_endian(header + 4, 4);
+        int kind = sd_has_tag(header, "bext")   ? SD_WAV_BEXT
+                   : sd_has_tag(header, "iXML") ? SD_WAV_IXML
+                   : sd_has_tag(header, "LIST") && sd_has_tag(header + CHUNK_HEADER, "INFO")
+                       ? SD_WAV_INFO
+                       : -1;
+        if (kind >= 0) {
+            wav->tag_chunks[kind].offset = at;
+            wav->tag_chunks[kind].bytes = size;
+        }
+        at = chunk_end(file, at, size);
+    }
+}
+
 const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav)
 {
     *wav = (sd_wav){0};
@@ -129,17 +188,13 @@ const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav)
             is_rf64 = sd_file_read(file, at, sizes, sizeof sizes);
         } else if (sd_has_tag(header, "fmt ")) {
             size_t count = SD_MIN(size, sizeof format);
-            has_format = sd_file_read(file, at, format, count) &&
-                         sd_wav_parse_format(format, count, &wav->format);
+            has_format =
+                sd_file_read(file, at, format, count) && parse_format(format, count, &wav->format);
         } else if (sd_has_tag(header, "data")) {
             wav->data_offset = at;
             data_size = size;
         }
-        at += size;
-        /* A chunk of odd size is padded with a zero, unless its writer forgot. */
-        if (size & 1 && sd_file_read(file, at, header, 1) &&
-            (header[0] == 0 || !is_metadata(file, at)))
-            at++;
+        at = chunk_end(file, at, size);
     }
     if (!has_format || !wav->data_offset)
         return "its WAV header is damaged or cut short";
@@ -152,6 +207,7 @@ const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav)
     }
     measure_data(file, data_size == UINT64_MAX ? 0 : data_size, start + CHUNK_HEADER + riff_size,
                  wav);
+    find_tags(file, start + 12, wav);
     if (is_padded(format, &wav->format))
         wav->format.shift = padded_sample_shift(file, wav);
     return NULL;

@@ -17,6 +17,7 @@ typedef struct {
     char file[STEMD_NAME_SIZE + 8];
     char hidden_file[STEMD_NAME_SIZE + 16]; /* its name until finished; then empty */
     sd_wav_format audio;
+    const stemd_tags *tags;
     uint64_t frames;
     off_t sent; /* bytes on their way to the disk */
     float peak;
@@ -50,7 +51,7 @@ static int create_file(const folder_writer *writer, const char *name)
 static bool write_header(const stem_file *stem)
 {
     uint8_t header[SD_WAV_HEADER_MAX];
-    size_t size = sd_wav_header(&stem->audio, stem->frames, true, header);
+    size_t size = sd_wav_header(&stem->audio, stem->tags, stem->frames, true, header);
     return lseek(stem->floats, 0, SEEK_SET) == 0 && sd_write_all(stem->floats, header, size);
 }
 
@@ -72,6 +73,7 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
                   .channel_mask =
                       sd_format_channel_mask(format, wanted->channels, layout->channel_mask)},
         .buffer = sd_arena_buffer(&writer->arena, SD_ENCODER_BUFFER),
+        .tags = wanted->tags,
         .encoded = -1,
     };
     snprintf(stem->file, sizeof stem->file, "%s.%s", wanted->name, format->extension);
@@ -172,6 +174,7 @@ static stemd_status start_encoder(folder_writer *writer, stem_file *stem, stemd_
         return sd_write_failed(error);
     stem->encoder = (sd_encoder){.format = writer->format,
                                  .audio = stem->audio,
+                                 .tags = stem->tags,
                                  .frames = stem->frames,
                                  .source = stem->floats,
                                  .target = stem->encoded,
@@ -196,7 +199,7 @@ static stemd_status step_encoders(folder_writer *writer, int at_once, stemd_erro
         all_waiting &= last->stage == SD_ENCODER_RUNNING && !last->done;
     }
     if (last && all_waiting)
-        sd_ffmpeg_poll(&last->ffmpeg, POLL_MILLISECONDS);
+        sd_codec_poll(&last->process, POLL_MILLISECONDS);
     return STEMD_OK;
 }
 

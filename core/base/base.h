@@ -32,6 +32,11 @@ __attribute__((format(printf, 2, 3))) stemd_status sd_fail_errno(stemd_error *er
 __attribute__((format(printf, 3, 4))) void sd_warn(stemd_warnings *warnings, const char *code,
                                                    const char *format, ...);
 
+/* For what may be true of several files: adds to the message of that code, unless it says so
+ * already or is full. */
+__attribute__((format(printf, 3, 4))) void sd_warn_more(stemd_warnings *warnings, const char *code,
+                                                        const char *format, ...);
+
 /* Floats in the widest vector. Rows that kernels work on are padded to a multiple of it. */
 enum { SD_LANES = 16 };
 
@@ -88,5 +93,13 @@ double sd_seconds(void);
 int sd_list_find(const char *list, const char *item);
 /* Copies the next item, without the blanks around it, and steps past it; false at the end. */
 bool sd_list_next(const char **list, char *item, size_t size);
+
+typedef struct {
+    int count, items[64]; /* from 0 */
+} sd_numbers;
+
+/* An option such as 1,2,5-8, which counts from 1 to `most`, at most 64. Empty if it is not set. */
+stemd_status sd_option_numbers(const stemd_options *options, stemd_option option, int most,
+                               sd_numbers *numbers, stemd_error *error);
 
 #endif

@@ -59,3 +59,24 @@ void sd_warn(stemd_warnings *warnings, const char *code, const char *format, ...
     vsnprintf(warning->message, sizeof warning->message, format, arguments);
     va_end(arguments);
 }
+
+void sd_warn_more(stemd_warnings *warnings, const char *code, const char *format, ...)
+{
+    static const char others[] = "; and so on";
+    char text[STEMD_MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    sd_warn(warnings, code, "%s", text);
+    for (stemd_warning *item = warnings->items; item < warnings->items + warnings->count; item++) {
+        size_t length = strlen(item->message), room = sizeof item->message - length;
+        if (strcmp(item->code, code) != 0 || strstr(item->message, text) ||
+            strstr(item->message, others))
+            continue;
+        if (strlen("; ") + strlen(text) + sizeof others <= room)
+            snprintf(item->message + length, room, "; %s", text);
+        else if (sizeof others <= room)
+            memcpy(item->message + length, others, sizeof others);
+    }
+}

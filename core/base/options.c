@@ -154,6 +154,15 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
                          .default_text = "auto",
                          .help = "auto: find separate files' offsets, drift and dropped samples. "
                                  "none: they are known to be in step."},
+    [STEMD_OPT_CHANNELS] =
+        {.name = "channels",
+         .type = STEMD_TYPE_TEXT,
+         .help = "Which of one file's channels to use, counted from 1, such as 1,2,5-8."},
+    [STEMD_OPT_AUDIO_TRACK] =
+        {.name = "audio_track",
+         .type = STEMD_TYPE_TEXT,
+         .help = "Which sound track of a file to use, counted from 1; or all, for one microphone "
+                 "each. By default, the one that a player would."},
     [STEMD_OPT_BYPASS] = {.name = "bypass",
                           .type = STEMD_TYPE_TEXT,
                           .methods = "auto,idlma,duong,cacgmm," BLIND,

@@ -17,6 +17,7 @@ enum { OVERLAP_SECONDS = 2, READ_SECONDS = 5 };
 typedef struct {
     stemd_reader *reader;
     stemd_writer *writer;
+    const struct stemd_tags *const *tags;
     stemd_result *result;
     sd_report report;
     sd_context context;
@@ -135,6 +136,9 @@ static stemd_status make_plan(engine *run)
         sd_warn(&result->warnings, plan->warnings.items[i].code, "%s",
                 plan->warnings.items[i].message);
 
+    for (stemd_stem *stem = result->layout.stems;
+         run->tags && stem < result->layout.stems + result->layout.count; stem++)
+        stem->tags = run->tags[stem->microphone + 1];
     SD_TRY(sd_chain_init(&run->chain, plan, context,
                          scene->block == usual_block(run) ? run->longest : 0));
     return sd_output_begin(&run->output, context, run->writer, &result->layout, run->overlap,
@@ -223,8 +227,10 @@ static stemd_status finish(engine *run, stemd_writer *writer)
                               context->error));
     }
     SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, context->error));
-    for (int k = 0; k < result->layout.count; k++)
+    for (int k = 0; k < result->layout.count; k++) {
         result->layout.stems[k].level_db = sd_output_level_db(&run->output, k, result->gain);
+        result->layout.stems[k].tags = NULL; /* the result outlives the reader */
+    }
     /* Too late to cancel: the stems are whole. */
     run->report.fraction = 1;
     sd_progress(context, 1, 1);
@@ -273,6 +279,7 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
         return sd_out_of_memory(error);
     engine run = {.reader = reader,
                   .writer = writer,
+                  .tags = reader->tags,
                   .result = *result,
                   .report = {.runtime = runtime, .result = *result},
                   .context = {.error = error, .report = &run.report},

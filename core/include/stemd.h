@@ -22,7 +22,7 @@ enum {
     STEMD_MAX_SOURCES = 8,
     STEMD_MAX_STEMS = STEMD_MAX_SOURCES + 1, /* the sources and `residual` */
     STEMD_MIN_RATE = 8000,
-    STEMD_MAX_RATE = 192000,
+    STEMD_MAX_RATE = 384000,
     STEMD_NAME_SIZE = 32,
     STEMD_MESSAGE_SIZE = 512,
 };
@@ -82,6 +82,8 @@ typedef enum {
     STEMD_OPT_MAX_F0,
     STEMD_OPT_ALIGN,
     STEMD_OPT_BYPASS,
+    STEMD_OPT_CHANNELS,
+    STEMD_OPT_AUDIO_TRACK,
     STEMD_OPTION_COUNT
 } stemd_option;
 
@@ -175,6 +177,9 @@ typedef struct {
 
 #define STEMD_DEFAULT_MAX_SECONDS (8 * 3600.0)
 
+/* What a file says about itself: title and the like, time reference, iXML, cover. */
+struct stemd_tags;
+
 /* A source of audio. Fill one in yourself, or call stemd_reader_open. */
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): callers rely on the order */
 typedef struct stemd_reader {
@@ -194,6 +199,9 @@ typedef struct stemd_reader {
     /* May be NULL. With one file for each channel: a reader for each, with its own rate and length,
      * that can rewind. They are then read in place of this one. */
     const struct stemd_reader *files;
+    const char *name; /* may be NULL; what messages call one of `files` */
+    /* May be NULL. The tags of all channels together, and then each channel's own. */
+    const struct stemd_tags *const *tags;
 } stemd_reader;
 
 /* One file gives all its channels. Several files give one channel each, padded to the longest; if
@@ -201,6 +209,13 @@ typedef struct stemd_reader {
  * Nothing passed in need outlive the call. */
 stemd_status stemd_reader_open(const stemd_input *inputs, size_t count, const stemd_limits *limits,
                                stemd_reader *reader, stemd_error *error);
+/* The same, but it obeys the options `channels` and `audio_track`, which stemd_separate cannot. */
+stemd_status stemd_reader_open_with(const stemd_input *inputs, size_t count,
+                                    const stemd_limits *limits, const stemd_options *options,
+                                    stemd_reader *reader, stemd_error *error);
+/* Fails if no format but plain WAV could be read or written, as when FFmpeg's libraries are
+ * missing. */
+stemd_status stemd_codecs_check(stemd_error *error);
 /* Safe on a zeroed or closed reader. */
 void stemd_reader_close(stemd_reader *reader);
 
@@ -208,11 +223,12 @@ typedef struct {
     char name[STEMD_NAME_SIZE];     /* [a-z0-9_-] only */
     char file[STEMD_NAME_SIZE + 8]; /* set by the writer, such as "vocals.wav" */
     int channels;
-    int microphone;          /* for output=tracks, the 0-based input channel; otherwise -1 */
-    double bleed_removed_db; /* for output=tracks, in the result: an estimate */
-    int rate;                /* the layout's, unless it is a track whose file has another */
-    int64_t frames;          /* in the result; a track has its own file's length */
-    double level_db;         /* in the result: its RMS level, relative to full scale */
+    int microphone;                /* for output=tracks, the 0-based input channel; otherwise -1 */
+    double bleed_removed_db;       /* for output=tracks, in the result: an estimate */
+    int rate;                      /* the layout's, unless it is a track whose file has another */
+    int64_t frames;                /* in the result; a track has its own file's length */
+    double level_db;               /* in the result: its RMS level, relative to full scale */
+    const struct stemd_tags *tags; /* for the writer; the reader's, or NULL */
 } stemd_stem;
 
 typedef struct {
@@ -362,6 +378,21 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
                             const stemd_options *options, const stemd_runtime *runtime,
                             stemd_result **result, stemd_error *error);
 void stemd_result_destroy(stemd_result *result);
+
+typedef struct {
+    const float *const *rows; /* one for each channel */
+    size_t frames;
+    int channels, rate;
+} stemd_samples;
+
+/* Gets each stem's next samples, which are valid only during the call. */
+typedef void stemd_stem_receiver(void *context, const char *stem, const stemd_samples *piece);
+
+/* stemd_separate for audio in memory, and for other languages: it needs no larger struct. `options`
+ * holds names and values in turn, then NULL. `receive` runs on the calling thread. */
+stemd_status stemd_separate_samples(const stemd_samples *input, const char *const *options,
+                                    int threads, stemd_stem_receiver *receive, void *context,
+                                    stemd_error *error);
 
 /* ---- Training ---- */
 

@@ -39,7 +39,7 @@ static size_t samples_in(double milliseconds, int rate)
 static const char *broken_rule(const sd_model *model)
 {
     if (model->rate < STEMD_MIN_RATE || model->rate > STEMD_MAX_RATE)
-        return "\"rate\" must be from 8000 to 192000";
+        return "\"rate\" must be from 8000 to 384000";
     if (model->window_ms < 8 || model->window_ms > 2048)
         return "\"window_ms\" must be from 8 to 2048";
     if (model->hop_ms < model->window_ms / 8 || model->hop_ms > model->window_ms / 2)

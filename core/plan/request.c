@@ -1,7 +1,6 @@
 /* The methods, and all that can be checked or loaded before any audio is read. */
 #include "core/plan/planner.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech", VOICE_MODEL[] = "voice";
@@ -60,15 +59,10 @@ bool sd_method_takes(sd_method method, stemd_option option)
 
 static stemd_status parse_bypass(const stemd_options *options, unsigned *tracks, stemd_error *error)
 {
-    const char *list = stemd_options_text(options, STEMD_OPT_BYPASS);
-    for (char item[STEMD_NAME_SIZE], *end; list && sd_list_next(&list, item, sizeof item);) {
-        long track = strtol(item, &end, 10);
-        if (*end || track < 1 || track > STEMD_MAX_CHANNELS)
-            return stemd_fail(error, STEMD_ERR_OPTION,
-                              "bypass must list tracks from 1 to %d, such as 1,3, not '%s'",
-                              STEMD_MAX_CHANNELS, item);
-        *tracks |= 1U << (track - 1);
-    }
+    sd_numbers list;
+    SD_TRY(sd_option_numbers(options, STEMD_OPT_BYPASS, STEMD_MAX_CHANNELS, &list, error));
+    for (int i = 0; i < list.count; i++)
+        *tracks |= 1U << list.items[i];
     return STEMD_OK;
 }
 

@@ -29,10 +29,13 @@ unsigned sd_speech_class(const sd_model *model)
 
 sd_listener sd_listener_of(const sd_model *model)
 {
-    unsigned speech = sd_speech_class(model), music = class_named(model, "music");
-    assert(speech && music);
-    return (sd_listener){
-        .model = model, .speech = __builtin_ctz(speech), .music = __builtin_ctz(music)};
+    unsigned speech = sd_speech_class(model), singing = class_named(model, "singing"),
+             music = class_named(model, "music");
+    assert(speech && singing && music);
+    return (sd_listener){.model = model,
+                         .speech = __builtin_ctz(speech),
+                         .singing = __builtin_ctz(singing),
+                         .music = __builtin_ctz(music)};
 }
 
 /* Like sd_list_next, in lower case. */
@@ -59,8 +62,9 @@ static unsigned class_left_out(const sd_model *model, const char *name)
     if (strncmp(name, "no_", 3) == 0)
         return class_named(model, name + 3);
     return sd_list_find("accompaniment,instrumental", name) >= 0 ? sd_voice_class(model)
-           : strcmp(name, "background") == 0                     ? sd_speech_class(model)
-                                                                 : 0;
+           : strcmp(name, "background") == 0 && sd_speech_class(model)
+               ? sd_speech_class(model) | class_named(model, "singing")
+               : 0;
 }
 
 unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count)
@@ -146,6 +150,12 @@ stemd_status sd_stem_list_parse(const sd_model *model, const char *text, sd_stem
     }
     if (!list->count)
         return stemd_fail(error, STEMD_ERR_OPTION, "stems names no stem");
+    /* Over music, a network may take speech for singing, and losing a word is the worse mistake. */
+    for (int n = 0; n < list->count; n++)
+        if (n != rest && list->classes[n] == sd_speech_class(model)) {
+            list->classes[n] |= list->unclaimed & class_named(model, "singing");
+            list->unclaimed &= ~list->classes[n];
+        }
     if (rest < 0)
         return STEMD_OK;
     list->classes[rest] = list->unclaimed & ~left_out;

@@ -27,7 +27,7 @@ unsigned sd_speech_class(const sd_model *model);
 
 /* Whether the `stems` option asks for `speech` or `background`. */
 bool sd_names_speech(const char *text);
-/* `model` must have the classes `speech` and `music`. */
+/* `model` must have the classes `speech`, `singing` and `music`. */
 sd_listener sd_listener_of(const sd_model *model);
 
 /* These take each class's share of a scene. The `count` classes with the largest shares: */

@@ -59,5 +59,6 @@ bool sd_is_speech(const sd_listener *listener, const double *shares, bool mono)
     const double least_share = 0.15; /* the network finds up to this much talk in drums or noise */
     /* With several channels the methods for music part a voice from loud instruments better. */
     double lead = mono ? 1 : 2;
-    return shares[listener->speech] > SD_MAX(lead * shares[listener->music], least_share);
+    return shares[listener->speech] >
+           SD_MAX(lead * (shares[listener->singing] + shares[listener->music]), least_share);
 }

@@ -4,10 +4,10 @@
 
 #include "core/nn/network.h"
 
-/* A model that tells speech from music and from noise, and the numbers of the first two classes. */
+/* A model that tells these classes, by their numbers, from each other and from noise. */
 typedef struct {
     const sd_model *model;
-    int speech, music;
+    int speech, singing, music;
 } sd_listener;
 
 /* Each class's share of the energy. */

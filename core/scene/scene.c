@@ -148,8 +148,9 @@ static stemd_status count_sources(measuring *run, const sample *heard, sd_scene 
     if (run->arena.failed)
         return sd_out_of_memory(context->error);
     if (noisy)
-        SD_TRY(sd_network_estimate(&run->listener, context, &audio, &(unsigned){1U << speech}, 1,
-                                   &talk));
+        SD_TRY(sd_network_estimate(
+            &run->listener, context, &audio,
+            &(unsigned){1U << speech | 1U << run->classifier->listener.singing}, 1, &talk));
     if (!sd_take_bearings(context->pool, &audio, noisy ? &talk : NULL, scene->rate, bearings))
         return sd_out_of_memory(context->error);
     sd_count count = sd_count_sources(bearings);

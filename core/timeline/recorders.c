@@ -1,13 +1,17 @@
 #include "core/timeline/recorders.h"
 
+#include "core/audio/tags.h"
 #include "core/dsp/resampler.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const sd_context *context;
     int count;
+    char names[STEMD_MAX_CHANNELS][100];
     sd_spool slow[STEMD_MAX_CHANNELS]; /* each file at SD_TIMING_RATE */
     sd_clock *clocks;
     int order[STEMD_MAX_CHANNELS],
@@ -41,26 +45,27 @@ static bool in_step(const sd_relation *relation)
     return relation->related && relation->speed == 1 && !relation->jumps && relation->lags[0] == 0;
 }
 
-static void report(const sd_context *context, int file, int other, const sd_relation *relation)
+static void report(const comparison *run, int file, int other, const sd_relation *relation)
 {
-    static const char allowed[] = "that was allowed for, and each stem keeps its file's timing";
-    stemd_warnings *warnings = sd_warnings(context);
+    stemd_warnings *warnings = sd_warnings(run->context);
     double offset = relation->lags[0] / SD_TIMING_RATE, ppm = 1e6 * (relation->speed - 1);
-    int second = SD_MAX(file, other) + 1, first = SD_MIN(file, other) + 1,
-        sign = file > other ? 1 : -1;
+    const char *name = run->names[file], *others = run->names[other];
     if (fabs(offset) > 0.03)
-        sd_warn(warnings, "start_offset", "file %d starts %.3f s %s than file %d; %s", second,
-                fabs(offset), sign * offset > 0 ? "earlier" : "later", first, allowed);
+        sd_warn_more(warnings, "start_offset",
+                     "%s starts %.3f s later than %s, which was allowed for",
+                     offset > 0 ? others : name, fabs(offset), offset > 0 ? name : others);
     if (ppm)
-        sd_warn(warnings, "clock_drift",
-                "the clock of file %d runs %.1f ppm %s than that of file %d; %s", second, fabs(ppm),
-                sign * ppm > 0 ? "faster" : "slower", first, allowed);
+        sd_warn_more(warnings, "clock_drift",
+                     "the clock of %s runs %.1f ppm %s than that of %s, which was allowed for",
+                     file > other ? name : others, fabs(ppm),
+                     (file > other) == (ppm > 0) ? "faster" : "slower",
+                     file > other ? others : name);
     if (relation->jumps) {
         double size = (relation->lags[1] - relation->lags[0]) / SD_TIMING_RATE;
-        sd_warn(warnings, "dropped_samples",
-                "file %d lacks %.3f s at about %.0f s into file %d; %s",
-                (size < 0 ? file : other) + 1, fabs(size), relation->starts[1] / SD_TIMING_RATE,
-                file + 1, allowed);
+        sd_warn_more(warnings, "dropped_samples",
+                     "%s lacks %.3f s at about %.0f s into %s, which was allowed for",
+                     size < 0 ? name : others, fabs(size), relation->starts[1] / SD_TIMING_RATE,
+                     name);
     }
 }
 
@@ -85,7 +90,7 @@ static stemd_status try_to_place(comparison *run, int file)
     }
     if (!best.related)
         return STEMD_OK;
-    report(run->context, file, parent, &best);
+    report(run, file, parent, &best);
     sd_place_clock(run->clocks, placed, parent, file, &best);
     run->order[run->placed++] = file;
     return STEMD_OK;
@@ -123,6 +128,11 @@ static stemd_status compare(comparison *run, const stemd_reader *files)
     for (int file = 0; file < run->count; file++) {
         SD_TRY(slow_down(run, &files[file], &run->slow[file]));
         run->clocks[file].count = 0;
+        if (files[file].name)
+            sd_copy_text(run->names[file], sizeof run->names[file], files[file].name,
+                         strlen(files[file].name));
+        else
+            snprintf(run->names[file], sizeof run->names[file], "file %d", file + 1);
     }
     int groups = 0;
     for (unsigned waiting = (1U << run->count) - 1; waiting; groups++)

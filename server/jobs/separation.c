@@ -84,8 +84,8 @@ stemd_status separation_open(separation *job, stemd_error *error)
     if (status == STEMD_OK)
         status = stemd_options_check(&job->options, &job->runtime, error);
     if (status == STEMD_OK)
-        status =
-            stemd_reader_open(job->inputs, job->input_count, &job->limits, &job->reader, error);
+        status = stemd_reader_open_with(job->inputs, job->input_count, &job->limits, &job->options,
+                                        &job->reader, error);
     return status;
 }
 

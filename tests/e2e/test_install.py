@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from harness import QUICK, ROOT, Client, clip, free_port, until
@@ -51,9 +52,20 @@ def test_the_package_holds_a_working_program_library_and_manual(tmp_path):
     (tmp_path / "user.c").write_text(PROGRAM)
     where = ["--with-path=usr/lib/pkgconfig", "--define-prefix"]
     flags = call("pkg-config", *where, "--cflags", "--libs", "stemd", cwd=tmp_path).split()
+    installed = ["env", f"LD_LIBRARY_PATH={tmp_path}/usr/lib"]
     call("cc", "user.c", *flags, cwd=tmp_path)
-    call("./a.out", cwd=tmp_path)
+    call(*installed, "./a.out", cwd=tmp_path)
     assert (tmp_path / "source1.wav").exists()
+
+    examples = tmp_path / "usr/share/doc/stemd/examples"
+    call("cc", examples / "in_memory.c", *flags, cwd=tmp_path)
+    _, speech, _, background = call(*installed, "./a.out", cwd=tmp_path).split()
+    assert float(speech) < 8 and 60 < float(background) < 81  # of 80 in all
+    lines = call(*installed, sys.executable, examples / "in_memory.py", ROOT / "demo/duo.flac")
+    assert [line.split()[:2] for line in lines.splitlines()] == [
+        ["vocals", "(240000,"],
+        ["drums", "(240000,"],
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -112,10 +112,17 @@ def test_tracks_in_flac_compare_with_their_microphones(page, server, tmp_path):
     [("wav16", 8000, 1e-6), ("wav24", 8000, 1e-6), ("flac", 8000, 1e-6), ("flac", 44101, 1e-6),
      ("mp3", 8000, 1e-4), ("mp3", 22050, 1e-4), ("mp3", 44100, 1e-4), ("opus", 44100, 1e-3)],
 )  # fmt: skip
-def test_any_piece_of_a_stem_is_read_exactly(page, server, stem_format, rate, tolerance):
+def test_any_piece_of_a_stem_is_read_exactly(page, server, stem_format, rate, tolerance, tmp_path):
     samples = mixture(12, rate=rate)
     samples[2 * rate : 7 * rate] = 0  # so that bytes and time do not advance together
-    job = server.finish(server.submit(to_wav(samples, rate), {**QUICK, "format": stem_format}))
+    audio = to_wav(samples, rate)
+    if rate > 22050:  # with a cover longer than the page's first read
+        picture = "-f lavfi -i nullsrc=size=200x200:duration=0.01,geq=255*random(0):255*random(0)"
+        command = f"ffmpeg -v error -i - {picture} -c:v png -disposition:v attached_pic x.flac"
+        subprocess.run(command.split(), input=audio, cwd=tmp_path, check=True)
+        audio = (tmp_path / "x.flac").read_bytes()
+        assert b"PNG" in audio[:1000]
+    job = server.finish(server.submit(audio, {**QUICK, "format": stem_format}))
     expected = np.pad(server.stems(job)[0][:, 1], 1000)
     starts = [*np.random.default_rng(0).integers(len(expected) - 2000, size=12), -500]
     starts = [*map(int, starts), len(expected) - 2700]

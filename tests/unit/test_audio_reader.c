@@ -229,18 +229,6 @@ static void a_stereo_microphone_keeps_its_level(void **state)
     }
 }
 
-static void a_missing_ffmpeg_is_named(void **state)
-{
-    (void)state;
-    run_shell("mkdir bin; ln -s $(command -v prlimit) bin/; echo hello > text");
-    char path[4096];
-    snprintf(path, sizeof path, "%s", getenv("PATH"));
-    setenv("PATH", "bin", true);
-    test_audio audio = read_audio("text", NULL);
-    setenv("PATH", path, true);
-    assert_non_null(strstr(audio.error.message, "ffmpeg program, which is not installed"));
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -254,7 +242,7 @@ int main(void)
         cmocka_unit_test(bad_samples_become_silence),
         cmocka_unit_test(microphone_files_are_padded_to_the_longest),
         cmocka_unit_test(a_stereo_microphone_keeps_its_level),
-        cmocka_unit_test(a_missing_ffmpeg_is_named),
+
     };
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);
 }

@@ -194,7 +194,8 @@ static void files_over_4_gb_keep_their_length(void **state)
     sd_wav_format format = {SD_WAV_FLOAT, 48000, 2, .sample_bytes = 4};
     for (int wrapped = 0; wrapped < 2; wrapped++) {
         uint8_t header[SD_WAV_HEADER_MAX];
-        size_t size = sd_wav_header(&format, wrapped ? frames % (1 << 29) : frames, true, header);
+        size_t size =
+            sd_wav_header(&format, NULL, wrapped ? frames % (1 << 29) : frames, true, header);
         assert_true(sd_has_tag(header, wrapped ? "RIFF" : "RF64"));
         int file = open("big.wav", O_WRONLY | O_CREAT, 0600);
         assert_true(sd_write_all(file, header, size));
