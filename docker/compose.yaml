@@ -24,6 +24,7 @@ x-replica: &replica
   depends_on:
     database: { condition: service_healthy }
     store: { condition: service_healthy }
+    store-gate: { condition: service_started }
 
 services:
   balancer:
@@ -54,17 +55,25 @@ services:
 
   store:
     image: chrislusf/seaweedfs:4.18
-    # Only the S3 port checks keys, so the others stay on the container's loopback.
+    # Only the S3 port checks keys, so all stay on the container's loopback, behind store-gate.
     command: >-
       server -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false
-      -master.volumeSizeLimitMB=1024 -volume.max=0 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
+      -master.volumeSizeLimitMB=1024 -volume.max=0 -s3 -s3.port=8334 -s3.port.iceberg=0
     environment: *s3-keys
     volumes: ["store:/data"]
     healthcheck:
-      test: [CMD, wget, -qO/dev/null, "http://127.0.0.1:8333/healthz"]
+      test: [CMD, wget, -qO/dev/null, "http://127.0.0.1:8334/healthz"]
       interval: 2s
       retries: 60
     restart: unless-stopped
+
+  store-gate:
+    image: haproxy:2.8
+    network_mode: service:store
+    volumes: ["./store-gate.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro"]
+    restart: unless-stopped
+    depends_on:
+      store: { condition: service_started, restart: true }
 
 volumes:
   database:

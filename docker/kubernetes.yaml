@@ -36,7 +36,8 @@ spec:
           livenessProbe:
             httpGet: { path: /healthz, port: http }
             timeoutSeconds: 3
-          # The number of workers and the memory for jobs follow from these limits.
+          # The number of workers and the memory for jobs follow from these limits. On cgroup v2 the
+          # whole container dies at this one, so stemd stops a job that outgrows its part first.
           resources:
             limits: { cpu: "2", memory: 4Gi }
           securityContext:
@@ -46,8 +47,15 @@ spec:
           volumeMounts:
             - { name: scratch, mountPath: /data }
       volumes:
+        # A volume of its own. An emptyDir is on the node's disk, where the pod would be evicted at
+        # 10 % free, long before stemd saw it fill.
         - name: scratch
-          emptyDir: {}
+          ephemeral:
+            volumeClaimTemplate:
+              spec:
+                accessModes: [ReadWriteOnce]
+                resources:
+                  requests: { storage: 100Gi }
 ---
 apiVersion: v1
 kind: Service
