@@ -8,7 +8,7 @@ info:
     problem documents with a stable `code`. Every GET also answers HEAD. A server that has no API
     keys needs no Authorization header.
 servers:
-  - url: /
+  - url: .
 security:
   - apiKey: []
   - {}
@@ -23,6 +23,8 @@ paths:
       parameters:
         - $ref: "#/components/parameters/Options"
         - $ref: "#/components/parameters/Filename"
+        - $ref: "#/components/parameters/Webhook"
+        - $ref: "#/components/parameters/Metadata"
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody: { $ref: "#/components/requestBodies/Upload" }
       responses:
@@ -36,6 +38,7 @@ paths:
               schema: { $ref: "#/components/schemas/Job" }
         "400": { $ref: "#/components/responses/Problem" }
         "401": { $ref: "#/components/responses/Problem" }
+        "403": { $ref: "#/components/responses/Problem" }
         "413": { $ref: "#/components/responses/Problem" }
         "422": { $ref: "#/components/responses/Problem" }
         "429": { $ref: "#/components/responses/TryLater" }
@@ -73,10 +76,14 @@ paths:
       summary: Separate and wait for the stems
       description: >-
         Hanging up cancels the job, unless the request has an Idempotency-Key. If the job fails,
-        the reply is its error.
+        the reply is its error. So that proxies hold on, a reply that has waited for 20 s begins as
+        a 200, and goes on with filler that is valid in its format. If the job then fails, the
+        connection breaks, and the job at Location has the error.
       parameters:
         - $ref: "#/components/parameters/Options"
         - $ref: "#/components/parameters/Filename"
+        - $ref: "#/components/parameters/Webhook"
+        - $ref: "#/components/parameters/Metadata"
         - $ref: "#/components/parameters/IdempotencyKey"
       requestBody: { $ref: "#/components/requestBodies/Upload" }
       responses:
@@ -92,6 +99,7 @@ paths:
               schema: { $ref: "#/components/schemas/Job" }
         "400": { $ref: "#/components/responses/Problem" }
         "401": { $ref: "#/components/responses/Problem" }
+        "403": { $ref: "#/components/responses/Problem" }
         "409": { $ref: "#/components/responses/Problem" }
         "413": { $ref: "#/components/responses/Problem" }
         "422": { $ref: "#/components/responses/Problem" }
@@ -108,7 +116,7 @@ paths:
       parameters:
         - name: wait
           in: query
-          description: Wait up to this many seconds for the job to end.
+          description: Wait up to this many seconds for the job to end. White space may come first.
           schema: { type: number, minimum: 0, maximum: 3600 }
       responses:
         "200": { $ref: "#/components/responses/Job" }
@@ -191,7 +199,7 @@ paths:
       operationId: getStem
       tags: [results]
       summary: One stem's audio
-      description: Honours Range, If-Range and If-None-Match.
+      description: Honours Range, If-Range, If-Match and If-None-Match.
       security: *key-or-signature
       responses:
         "200": { $ref: "#/components/responses/Audio" }
@@ -199,6 +207,8 @@ paths:
         "304": { description: The ETag still holds. }
         "404": { $ref: "#/components/responses/Problem" }
         "409": { $ref: "#/components/responses/Problem" }
+        "410": { $ref: "#/components/responses/Problem" }
+        "412": { $ref: "#/components/responses/Problem" }
         "416": { $ref: "#/components/responses/Problem" }
         default: { $ref: "#/components/responses/Problem" }
 
@@ -209,7 +219,7 @@ paths:
       operationId: getArchive
       tags: [results]
       summary: A ZIP of the stems, result.json and any melody.csv
-      description: Honours Range, If-Range and If-None-Match.
+      description: Honours Range, If-Range, If-Match and If-None-Match.
       security: *key-or-signature
       responses:
         "200": { $ref: "#/components/responses/Archive" }
@@ -217,6 +227,8 @@ paths:
         "304": { description: The ETag still holds. }
         "404": { $ref: "#/components/responses/Problem" }
         "409": { $ref: "#/components/responses/Problem" }
+        "410": { $ref: "#/components/responses/Problem" }
+        "412": { $ref: "#/components/responses/Problem" }
         "416": { $ref: "#/components/responses/Problem" }
         default: { $ref: "#/components/responses/Problem" }
 
@@ -298,6 +310,7 @@ paths:
       operationId: getReadiness
       tags: [operations]
       summary: Whether to send this replica requests
+      description: A 503's `detail` says what is wrong.
       security: []
       responses:
         "200": { $ref: "#/components/responses/Healthy" }
@@ -341,6 +354,28 @@ paths:
               schema: { type: string }
         default: { $ref: "#/components/responses/Problem" }
 
+webhooks:
+  jobEnded:
+    post:
+      operationId: jobEnded
+      summary: What a job's `webhook` receives
+      description: >-
+        Sent at least once, and signed as Standard Webhooks 1.0 says. Its result has no `costs`.
+      security: []
+      parameters:
+        - { name: webhook-id, in: header, required: true, schema: { type: string } }
+        - { name: webhook-timestamp, in: header, required: true, schema: { type: integer } }
+        - { name: webhook-signature, in: header, required: true, schema: { type: string } }
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Job" }
+      responses:
+        2XX: { description: Received. }
+        "410": { description: Not to be sent again. }
+        default: { description: "To be sent again, with backoff, for about a day." }
+
 components:
   securitySchemes:
     apiKey:
@@ -371,6 +406,16 @@ components:
       in: query
       description: The name of a raw body's file.
       schema: { type: string }
+    Webhook:
+      name: webhook
+      in: query
+      description: As the form's field, for a raw body.
+      schema: { $ref: "#/components/schemas/Url" }
+    Metadata:
+      name: metadata
+      in: query
+      description: As the form's field, for a raw body.
+      schema: { $ref: "#/components/schemas/Metadata" }
     IdempotencyKey:
       name: Idempotency-Key
       in: header
@@ -432,6 +477,11 @@ components:
   schemas:
     Bytes: { type: string, format: binary }
     JobId: { type: string, pattern: "^[0-9a-f]{32}$" }
+    Url:
+      type: string
+      maxLength: 16384
+      description: Must lie under one of the server's --allowed-urls.
+    Metadata: { type: string, maxLength: 16384, description: "Your own text, handed back in the job." }
     Status: { type: string, enum: [queued, running, succeeded, failed, cancelled] }
 
     Options:
@@ -569,7 +619,7 @@ components:
       allOf:
         - $ref: "#/components/schemas/Options"
         - type: object
-          required: [file]
+          description: Has either `file` or `url`.
           properties:
             file:
               description: One recording, or one file for each microphone.
@@ -581,6 +631,14 @@ components:
               description: Rows of seconds and Hz that steer `imm`.
               type: string
               format: binary
+            url:
+              description: In place of `file`, where the server is to fetch it or them.
+              type: array
+              minItems: 1
+              maxItems: 8
+              items: { $ref: "#/components/schemas/Url" }
+            webhook: { $ref: "#/components/schemas/Url", description: Where to POST the ended job. }
+            metadata: { $ref: "#/components/schemas/Metadata" }
 
     Job:
       type: object
@@ -593,6 +651,7 @@ components:
         files: { type: array, items: { type: string }, description: The uploaded files' names. }
         options: { $ref: "#/components/schemas/Options", description: Those that were asked for. }
         attempt: { type: integer, description: How many times the job has been started. }
+        metadata: { type: [string, "null"], description: As it was sent. }
         created_at: { type: string, format: date-time }
         started_at: { type: [string, "null"], format: date-time }
         finished_at: { type: [string, "null"], format: date-time }

@@ -23,7 +23,7 @@ struct client {
 
 struct clients {
     int limit;
-    double timeout;
+    double timeout, idle_timeout;
     pthread_t watcher;
     atomic_bool stopping;
     pthread_mutex_t mutex; /* guards the rest, and every client */
@@ -48,7 +48,8 @@ static void *watch(void *context)
         double now = monotonic_seconds();
         for (GList *link = self->members.head; link; link = link->next) {
             client *member = link->data;
-            if (!member->dropped && member->phase == CLIENT_SENDING && now > member->deadline)
+            bool has_deadline = member->phase == CLIENT_SENDING || member->phase == CLIENT_IDLE;
+            if (!member->dropped && has_deadline && now > member->deadline)
                 drop(member);
         }
         pthread_mutex_unlock(&self->mutex);
@@ -58,11 +59,12 @@ static void *watch(void *context)
     return NULL;
 }
 
-clients *clients_start(int limit, double timeout_seconds)
+clients *clients_start(int limit, double timeout_seconds, double idle_seconds)
 {
     clients *self = g_new0(clients, 1);
     self->limit = limit;
     self->timeout = timeout_seconds;
+    self->idle_timeout = idle_seconds;
     pthread_mutex_init(&self->mutex, NULL);
     start_thread(&self->watcher, watch, self);
     return self;
@@ -101,11 +103,16 @@ static void drop_slowest(clients *self)
         drop(slowest);
 }
 
+static double silence_allowed(const clients *all, client_phase phase)
+{
+    return phase == CLIENT_SERVED ? 0 : phase == CLIENT_IDLE ? all->idle_timeout : all->timeout;
+}
+
 static void begin_phase(client *self, client_phase phase)
 {
     self->phase = phase;
     self->since = monotonic_seconds();
-    self->deadline = self->since + self->all->timeout;
+    self->deadline = self->since + silence_allowed(self->all, phase);
     self->bytes = 0;
 }
 
@@ -132,11 +139,17 @@ void client_remove(client *self)
     g_free(self);
 }
 
-void client_enter(client *self, client_phase phase)
+int client_socket(const client *self)
+{
+    return self->fd;
+}
+
+double client_enter(client *self, client_phase phase)
 {
     pthread_mutex_lock(&self->all->mutex);
     begin_phase(self, phase);
     pthread_mutex_unlock(&self->all->mutex);
+    return silence_allowed(self->all, phase);
 }
 
 void client_count_bytes(client *self, size_t bytes)

@@ -2,6 +2,7 @@
 #include "api/headers.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "server/jobs/health.h"
 #include "server/jobs/result.h"
 #include "server/jobs/workers.h"
 #include "server/support/files.h"
@@ -83,15 +84,14 @@ static json_t *model_to_json(const stemd_model_info *model)
 
 bool get_models(request *self)
 {
-    stemd_model_info *models;
     size_t count;
-    stemd_error error;
-    if (stemd_models_list(self->api->config->models_dir, &models, &count, &error) != STEMD_OK)
-        return fail_from_core(&self->problem, &error);
+    g_autofree stemd_model_info *models =
+        models_list(&self->api->jobs->models, &count, &self->problem);
+    if (!models)
+        return false;
     json_t *views = json_array();
     for (size_t i = 0; i < count; i++)
         json_array_append_new(views, model_to_json(&models[i]));
-    free(models);
     return reply_json(self, MHD_HTTP_OK, json_pack("{s:o}", "models", views));
 }
 
@@ -105,15 +105,15 @@ bool get_readiness(request *self)
 {
     if (self->api->jobs->draining)
         return fail_as(&self->problem, FAIL_SHUTTING_DOWN, "the server is stopping");
-    if (!self->api->jobs->database_is_up)
-        return fail_as(&self->problem, FAIL_DATABASE_UNAVAILABLE, "not ready without the database");
-    return get_health(self);
+    return health_is_good(self->api->jobs->health, &self->problem) && get_health(self);
 }
 
 static void count_jobs(const service *jobs, metric which, job_status status)
 {
     failure why;
-    json_int_t count = jobs->database_is_up ? queue_count(&jobs->queue, status, &why) : -1;
+    json_int_t count = health_passes(jobs->health, CHECK_DATABASE, &why)
+                           ? queue_count(&jobs->queue, status, &why)
+                           : -1;
     if (count >= 0)
         metrics_record(which, NULL, (double)count);
 }
@@ -123,6 +123,7 @@ bool get_metrics(request *self)
     const service *jobs = self->api->jobs;
     count_jobs(jobs, METRIC_QUEUE_DEPTH, JOB_QUEUED);
     count_jobs(jobs, METRIC_JOBS_RUNNING, JOB_RUNNING);
+    metrics_record(METRIC_READY, NULL, health_is_good(jobs->health, &(failure){0}));
     metrics_record(METRIC_WORKERS, NULL, jobs->config->workers);
     metrics_record(METRIC_WORKERS_BUSY, NULL, workers_busy(jobs->workers));
     metrics_record(METRIC_CONNECTIONS, NULL, clients_count(self->api->clients));

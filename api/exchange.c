@@ -5,6 +5,7 @@
 #include "api/reply.h"
 #include "api/routes.h"
 #include "api/upload.h"
+#include "api/waiting.h"
 #include "server/support/files.h"
 #include "server/support/log.h"
 #include "server/support/metrics.h"
@@ -27,7 +28,7 @@ static void choose_id(request *self)
 }
 
 static request *new_request(api *server, struct MHD_Connection *connection, const char *method,
-                            const char *path)
+                            const char *path, const char *version)
 {
     request *self = g_new0(request, 1);
     self->api = server;
@@ -36,6 +37,7 @@ static request *new_request(api *server, struct MHD_Connection *connection, cons
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     self->method = method;
     self->path = path;
+    self->version = version;
     self->started = monotonic_seconds();
     self->discard_left = DISCARD_BYTES;
     choose_id(self);
@@ -52,15 +54,8 @@ static bool accept_headers(request *self)
         return false;
     if (self->route->access != ACCESS_PROBE && !access_check_site(self))
         return false;
-    return access_check_caller(self) && (!self->route->takes_upload || upload_begin(self));
-}
-
-/* The client's timeout does not run while the server works. */
-static void set_phase(const request *self, client_phase phase)
-{
-    client_enter(self->client, phase);
-    unsigned seconds = phase == CLIENT_SERVED ? 0 : (unsigned)self->api->config->client_timeout;
-    MHD_set_connection_option(self->connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds);
+    return access_check_caller(self) && request_take_share(self) &&
+           (!self->route->takes_upload || upload_begin(self));
 }
 
 static void add_common_headers(request *self)
@@ -78,14 +73,15 @@ static void add_common_headers(request *self)
 
 static enum MHD_Result respond(request *self)
 {
-    set_phase(self, CLIENT_SERVED);
-    bool handled =
-        !self->failed && (!*self->job_id || request_load_job(self)) && self->route->handle(self);
+    request_set_phase(self, CLIENT_SERVED);
+    bool handled = !self->failed &&
+                   (!*self->job_id || (request_load_job(self) && request_take_share(self))) &&
+                   self->route->handle(self);
     upload_end(self);
     if (!handled && !reply_problem(self))
         return MHD_NO;
     add_common_headers(self);
-    set_phase(self, CLIENT_RECEIVING);
+    request_set_phase(self, CLIENT_RECEIVING);
     enum MHD_Result queued = MHD_queue_response(self->connection, self->status, self->response);
     MHD_destroy_response(self->response);
     self->response = NULL;
@@ -94,9 +90,9 @@ static enum MHD_Result respond(request *self)
 
 static enum MHD_Result take_headers(request *self)
 {
-    set_phase(self, CLIENT_SERVED);
+    request_set_phase(self, CLIENT_SERVED);
     self->failed = !accept_headers(self);
-    set_phase(self, CLIENT_SENDING);
+    request_set_phase(self, CLIENT_SENDING);
     /* Replying now closes the connection, so do it only to keep a refused body from being sent. */
     const char *length = request_header(self, "Content-Length");
     bool refuse_body = header_is(request_header(self, "Expect"), "100-continue") ||
@@ -121,10 +117,9 @@ enum MHD_Result exchange_step(void *context, struct MHD_Connection *connection, 
                               const char *method, const char *version, const char *body,
                               size_t *body_size, void **state)
 {
-    (void)version;
     request *self = *state;
     if (!self)
-        return take_headers(*state = new_request(context, connection, method, path));
+        return take_headers(*state = new_request(context, connection, method, path, version));
     size_t size = *body_size;
     *body_size = 0;
     return size ? take_body(self, body, size) : respond(self);
@@ -156,9 +151,10 @@ void exchange_ended(void *context, struct MHD_Connection *connection, void **sta
     if (!self)
         return;
     upload_end(self);
+    stop_waiting(self, !self->api->closing);
     log_request(self, outcome == MHD_REQUEST_TERMINATED_COMPLETED_OK);
-    client_enter(self->client, CLIENT_SENDING);
-    self->api->waiting -= self->counted_as_waiting;
+    request_set_phase(self, CLIENT_IDLE);
+    request_release(self);
     self->api->in_flight--;
     job_free(self->job);
     g_free(self);

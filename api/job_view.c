@@ -16,7 +16,7 @@ json_t *progress_to_json(const job_record *job)
                      job->queue_position ? json_integer(job->queue_position) : json_null());
 }
 
-static json_t *result_with_urls(const api *server, const job_record *job)
+static json_t *result_with_urls(const api *server, const job_record *job, int64_t urls_expire)
 {
     json_t *result = json_deep_copy(job->result);
     size_t index;
@@ -25,16 +25,16 @@ static json_t *result_with_urls(const api *server, const job_record *job)
         const stored_file *file = job_find_file(job, json_text_at(stem, "file"));
         g_autofree char *part = g_strconcat("stems/", json_text_at(stem, "name"), NULL);
         json_object_set_new(stem, "bytes", json_integer(file ? file->size : 0));
-        json_object_set_new(stem, "url", access_job_url(server, job->id, part));
+        json_object_set_new(stem, "url", access_job_url(server, job->id, part, urls_expire));
         json_object_del(stem, "file");
     }
     for (const sidecar *kind = sidecars; kind->name; kind++)
         if (json_object_get(result, kind->name))
             json_object_set_new(
                 result, kind->name,
-                json_pack("{s:o, s:o}", "url", access_job_url(server, job->id, kind->name),
-                          kind->url_key, access_job_url(server, job->id, kind->file)));
-    json_object_set(result, "costs", job->costs);
+                json_pack("{s:o, s:o}", "url",
+                          access_job_url(server, job->id, kind->name, urls_expire), kind->url_key,
+                          access_job_url(server, job->id, kind->file, urls_expire)));
     return result;
 }
 
@@ -46,7 +46,7 @@ static json_t *requested_options(const job_record *job)
     return options_to_json(&options);
 }
 
-json_t *job_to_json(const api *server, const job_record *job)
+json_t *job_to_json(const api *server, const job_record *job, int64_t urls_expire)
 {
     const char *id = job->id;
     json_t *view =
@@ -54,20 +54,29 @@ json_t *job_to_json(const api *server, const job_record *job)
                   job_status_name(job->status), "progress", progress_to_json(job), "files",
                   json_from_strings(job->request.files, job->request.file_count), "options",
                   requested_options(job), "attempt", job->attempt);
+    json_object_set_new(view, "metadata", json_from_bytes(job->request.metadata));
     json_object_set_new(view, "created_at", json_from_time(job->created_ms));
     json_object_set_new(view, "started_at", json_from_time(job->started_ms));
     json_object_set_new(view, "finished_at", json_from_time(job->finished_ms));
     json_object_set_new(view, "expires_at", json_from_time(job->expires_ms));
     json_object_set_new(view, "links",
-                        json_pack("{s:o, s:o, s:o, s:o}", "self", json_sprintf("/v1/jobs/%s", id),
-                                  "events", access_job_url(server, id, "events"), "costs",
-                                  access_job_url(server, id, "costs"), "archive",
-                                  access_job_url(server, id, "archive")));
+                        json_pack("{s:o, s:o, s:o, s:o}", "self",
+                                  json_sprintf("%s/v1/jobs/%s", server->public_url, id), "events",
+                                  access_job_url(server, id, "events", urls_expire), "costs",
+                                  access_job_url(server, id, "costs", urls_expire), "archive",
+                                  access_job_url(server, id, "archive", urls_expire)));
     json_object_set_new(view, "error",
                         job->status == JOB_FAILED
                             ? problem_to_json(job->error_code, job->error_message)
                             : json_null());
     json_object_set_new(view, "result",
-                        job->status == JOB_SUCCEEDED ? result_with_urls(server, job) : json_null());
+                        job->status == JOB_SUCCEEDED ? result_with_urls(server, job, urls_expire)
+                                                     : json_null());
     return view;
+}
+
+json_t *job_for_caller(const request *self, const job_record *job)
+{
+    return job_to_json(self->api, job,
+                       self->signed_until ? self->signed_until : access_url_expiry(self->api));
 }

@@ -1,9 +1,9 @@
 /* A finished job's files: stems, sidecars, and the ZIP of them all. */
 #include "server/jobs/outputs.h"
+#include "api/archive.h"
 #include "api/download.h"
 #include "api/headers.h"
 #include "api/routes.h"
-#include "api/zip.h"
 
 static bool has_result(request *self)
 {
@@ -26,9 +26,9 @@ static bool send_file(request *self, const char *name, const char *type, const c
     const stored_file *file = job_find_file(self->job, name);
     if (!file)
         return fail_as(&self->problem, FAIL_NOT_FOUND, "this job has no %s", name);
-    download *content = download_new(self);
-    download_add_file(content, file);
-    return download_reply(content, type, offered_as);
+    content *body = content_new(self);
+    content_add_file(body, file);
+    return reply_download(self, body, type, offered_as);
 }
 
 bool get_stem(request *self)
@@ -49,27 +49,16 @@ bool get_stem(request *self)
     return fail_as(&self->problem, FAIL_NOT_FOUND, "no such stem; this job has %s", names->str);
 }
 
+char *archive_name(const request *self)
+{
+    return download_name(self, NULL, "stems.zip");
+}
+
 bool get_archive(request *self)
 {
-    if (!has_result(self))
-        return false;
-    download *content = download_new(self);
-    g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(zip_entry));
-    for (size_t i = 0; i < self->job->file_count; i++) {
-        const stored_file *file = &self->job->files[i];
-        if (sidecar_is_json_form(file->name)) /* the archive is what `stemd separate` writes */
-            continue;
-        zip_entry entry = {.name = file->name,
-                           .size = file->size,
-                           .crc = file->crc,
-                           .modified = self->job->created_ms / 1000};
-        g_array_append_val(entries, entry);
-        download_add_bytes(content, zip_header(&entry));
-        download_add_file(content, file);
-    }
-    download_add_bytes(content, zip_directory(&g_array_index(entries, zip_entry, 0), entries->len));
-    g_autofree char *offered_as = download_name(self, NULL, "stems.zip");
-    return download_reply(content, "application/zip", offered_as);
+    g_autofree char *offered_as = archive_name(self);
+    return has_result(self) &&
+           reply_download(self, archive_whole(self), "application/zip", offered_as);
 }
 
 bool get_sidecar(request *self)

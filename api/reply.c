@@ -1,5 +1,6 @@
 #include "api/reply.h"
 
+#include "api/headers.h"
 #include "server/support/log.h"
 
 enum { RETRY_AFTER_SECONDS = 5 };
@@ -52,12 +53,14 @@ bool reply_problem(request *self)
 {
     const failure *why = &self->problem;
     unsigned status = failure_http_status(why->code);
-    if (status >= 500 && why->code != FAIL_SHUTTING_DOWN)
+    bool is_probe = self->route && self->route->access == ACCESS_PROBE;
+    if (status >= 500 && why->code != FAIL_SHUTTING_DOWN && !is_probe)
         log_event("error", "request_failed", "{s:s, s:s, s:o}", "request_id", self->id, "code",
                   failure_name(why->code), "detail", json_from_bytes(why->message));
     /* An outage's own message names hosts and paths, so only the log gets it. */
     bool is_outage =
-        why->code == FAIL_DATABASE_UNAVAILABLE || why->code == FAIL_STORAGE_UNAVAILABLE;
+        !is_probe && (why->code == FAIL_DATABASE_UNAVAILABLE ||
+                      why->code == FAIL_STORAGE_UNAVAILABLE || why->code == FAIL_STORAGE_REFUSED);
     json_t *body = problem_to_json(
         why->code, is_outage ? "a service that stemd relies on is down; try again" : why->message);
     json_object_set_new(body, "request_id", json_string(self->id));
@@ -80,4 +83,10 @@ void reply_header(request *self, const char *name, const char *format, ...)
     va_end(values);
     if (self->response)
         MHD_add_response_header(self->response, name, value);
+}
+
+void reply_offer_as(request *self, const char *file_name)
+{
+    g_autofree char *disposition = header_attachment(file_name);
+    reply_header(self, "Content-Disposition", "%s", disposition);
 }

@@ -17,6 +17,9 @@ bool reply_problem(request *self);
 __attribute__((format(printf, 3, 4))) void reply_header(request *self, const char *name,
                                                         const char *format, ...);
 
+/* Names a download; `file_name` is UTF-8. */
+void reply_offer_as(request *self, const char *file_name);
+
 /* An RFC 9457 problem document. */
 json_t *problem_to_json(failure_code code, const char *detail);
 

@@ -73,8 +73,20 @@ static bool take_parameters(request *self, const path_parameters *found)
     return true;
 }
 
+static bool is_routed(const char *path)
+{
+    path_parameters ignored;
+    for (const route *entry = routes; entry < routes + G_N_ELEMENTS(routes); entry++)
+        if (path_matches(entry->pattern, path, &ignored))
+            return true;
+    return false;
+}
+
 bool route_request(request *self)
 {
+    /* Some proxies take the public URL's path off, and some cannot. */
+    if (g_str_has_prefix(self->path, self->api->public_path) && !is_routed(self->path))
+        self->path += strlen(self->api->public_path);
     if (strcmp(self->method, "OPTIONS") == 0 &&
         request_header(self, "Access-Control-Request-Method")) {
         self->route = &preflight;

@@ -26,6 +26,7 @@ bool get_events(request *self);
 /* outputs.c */
 bool get_stem(request *self);
 bool get_archive(request *self);
+char *archive_name(const request *self); /* the caller frees it */
 bool get_sidecar(request *self);
 
 /* discovery.c */

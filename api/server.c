@@ -6,6 +6,8 @@
 
 #include "api/access.h"
 #include "api/exchange.h"
+#include "api/urls.h"
+#include "api/webhooks.h"
 #include "server/support/log.h"
 #include "server/support/system.h"
 
@@ -61,11 +63,14 @@ api *api_open(const settings *config, failure *why)
     struct addrinfo *address = resolve(config->listen, why);
     if (!address)
         return NULL;
+    curl_global_init(CURL_GLOBAL_DEFAULT);
     api *self = g_new0(api, 1);
     self->config = config;
     self->socket = -1;
     self->loopback = is_loopback(address->ai_addr);
-    bool opened = access_configure(self, why) && bind_socket(self, address, why);
+    bool opened = access_configure(self, why) &&
+                  webhooks_check_secrets(config->webhook_secrets, why) &&
+                  bind_socket(self, address, why);
     freeaddrinfo(address);
     if (opened)
         return self;
@@ -105,7 +110,11 @@ bool api_start(api *self, service *jobs, failure *why)
     self->jobs = jobs;
     if (listen(self->socket, SOMAXCONN) != 0)
         return fail_to_listen(self, why);
-    self->clients = clients_start(config->max_connections, config->client_timeout);
+    self->clients =
+        clients_start(config->max_connections, config->client_timeout, config->idle_seconds);
+    self->requests = shares_new(config->max_connections, jobs->queue.owner_count);
+    self->waits = shares_new(config->max_connections / 2, jobs->queue.owner_count);
+    self->webhooks = webhooks_start(self);
     const struct MHD_OptionItem options[] = {
         {.option = MHD_OPTION_LISTEN_SOCKET, .value = self->socket},
         {.option = MHD_OPTION_CONNECTION_LIMIT,
@@ -146,9 +155,16 @@ void api_close(api *self, double seconds)
             sleep_seconds(0.01);
         MHD_stop_daemon(self->daemon);
     }
-    if (self->clients)
+    if (self->webhooks)
+        webhooks_stop(self->webhooks);
+    if (self->clients) {
         clients_stop(self->clients);
+        shares_free(self->requests);
+        shares_free(self->waits);
+    }
     close(self->socket);
     g_strfreev(self->keys);
+    g_free(self->public_url);
     g_free(self);
+    curl_global_cleanup();
 }

@@ -4,8 +4,11 @@
 #include <libdeflate.h>
 #include <unistd.h>
 
+#include "api/fetch.h"
+#include "api/fields.h"
 #include "api/headers.h"
 #include "api/multipart.h"
+#include "api/urls.h"
 #include "server/jobs/submit.h"
 #include "server/support/files.h"
 
@@ -16,7 +19,7 @@ typedef struct upload {
     submission job;
     char *folder;
     GStringChunk *file_names; /* holds those of job.request */
-    stemd_options options;
+    fields fields;
     multipart *form; /* NULL for a raw body */
     int64_t received, checked;
     bool has_nameless_file;
@@ -26,38 +29,6 @@ typedef struct upload {
     int fd; /* opens with a file's first byte */
     GString *text;
 } upload;
-
-/* Generated clients send every default, even those of options that the method does not take. */
-static bool is_method_specific_default(stemd_option option, const char *text)
-{
-    const stemd_option_info *info = stemd_option_describe(option);
-    return info->methods && g_strcmp0(info->default_text, text) == 0;
-}
-
-static bool set_option(upload *self, const char *name, const char *value, size_t length,
-                       failure *why)
-{
-    if (strlen(value) != length || !g_utf8_validate(value, -1, NULL))
-        return fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is not text", name);
-    stemd_options alone = {0};
-    stemd_error error;
-    if (stemd_options_set(&alone, name, value, &error) != STEMD_OK)
-        return fail_from_core(why, &error);
-    for (int option = 0; option < STEMD_OPTION_COUNT; option++) {
-        const stemd_option_value *given = &alone.values[option],
-                                 *known = &self->options.values[option];
-        if (!given->set)
-            continue;
-        if (known->set && strcmp(known->text, given->text) != 0)
-            return fail_as(why, FAIL_INVALID_OPTION, "%s is given twice, as '%.64s' and '%.64s'",
-                           name, known->text, given->text);
-        self->options.values[option] = *given;
-        if (!is_method_specific_default(option, given->text))
-            json_object_set_new(self->job.request.options, stemd_option_describe(option)->name,
-                                json_string(given->text));
-    }
-    return true;
-}
 
 static bool part_is(const upload *self, const char *name)
 {
@@ -102,7 +73,7 @@ static bool begin_part(void *context, const char *name, const char *file_name, f
     self->file_name = g_strdup(file_name);
     g_string_truncate(self->text, 0);
     /* Some clients give every field a file name, so that alone does not make one a file. */
-    if (part_is_file(self) || set_option(self, name, "", 0, why))
+    if (part_is_file(self) || fields_set(&self->fields, name, "", 0, why))
         return true;
     return file_name && fail_as(why, FAIL_INVALID_OPTION,
                                 "unknown field '%.64s'; audio goes in a field named 'file'", name);
@@ -113,8 +84,7 @@ static bool take_bytes(void *context, const char *bytes, size_t size, failure *w
     upload *self = context;
     if (!part_is_file(self)) {
         g_string_append_len(self->text, bytes, (gssize)size);
-        return self->text->len < sizeof self->options.values[0].text ||
-               fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is too long", self->name);
+        return fields_check_length(self->name, self->text->len, why);
     }
     if (self->fd < 0 && !open_file(self, why))
         return false;
@@ -127,7 +97,7 @@ static bool end_part(void *context, failure *why)
 {
     upload *self = context;
     if (!part_is_file(self))
-        return set_option(self, self->name, self->text->str, self->text->len, why);
+        return fields_set(&self->fields, self->name, self->text->str, self->text->len, why);
     /* A browser sends a part with no name and no bytes for a file input that was left alone. */
     if (self->fd < 0 && !(self->file_name && *self->file_name))
         return true;
@@ -144,7 +114,8 @@ static enum MHD_Result take_query_option(void *context, enum MHD_ValueKind kind,
     (void)kind;
     request *self = context;
     if (name_length && strcmp(name, "filename") != 0)
-        self->failed = !set_option(self->upload, name, value ? value : "", length, &self->problem);
+        self->failed =
+            !fields_set(&self->upload->fields, name, value ? value : "", length, &self->problem);
     return self->failed ? MHD_NO : MHD_YES;
 }
 
@@ -192,9 +163,10 @@ bool upload_begin(request *self)
     body->fd = -1;
     body->text = g_string_new(NULL);
     body->file_names = g_string_chunk_new(MAX_NAME_CHARACTERS);
+    fields_init(&body->fields, self->api);
     body->job = (submission){.owner = self->owner.text,
                              .idempotency_key = request_header(self, "Idempotency-Key"),
-                             .request.options = json_object()};
+                             .request.options = body->fields.given};
     MHD_get_connection_values_n(self->connection, MHD_GET_ARGUMENT_KIND, take_query_option, self);
     if (self->failed || !check_headers(self) || !begin_body(self))
         return false;
@@ -202,7 +174,8 @@ bool upload_begin(request *self)
     return body->folder != NULL;
 }
 
-bool upload_feed(request *self, const char *bytes, size_t size)
+/* The limits hold for the body and what is fetched together. */
+static bool count_bytes(request *self, size_t size)
 {
     upload *body = self->upload;
     body->received += (int64_t)size;
@@ -212,24 +185,65 @@ bool upload_feed(request *self, const char *bytes, size_t size)
         body->checked = body->received;
         if (body->fd >= 0 && body->jobs->store->syncs_in_place)
             start_sync(body->fd);
-        if (!submit_check_disk(body->jobs, 0, &self->problem))
-            return false;
+        return submit_check_disk(body->jobs, 0, &self->problem);
     }
+    return true;
+}
+
+bool upload_feed(request *self, const char *bytes, size_t size)
+{
+    upload *body = self->upload;
+    if (!count_bytes(self, size))
+        return false;
     return body->form ? multipart_feed(body->form, bytes, size, &self->problem)
                       : take_bytes(body, bytes, size, &self->problem);
+}
+
+static bool take_fetched(request *self, const char *bytes, size_t size)
+{
+    return count_bytes(self, size) && take_bytes(self->upload, bytes, size, &self->problem);
+}
+
+static bool fetch_inputs(void *context, failure *why)
+{
+    request *self = context;
+    upload *body = self->upload;
+    bool done = request_may_wait(self);
+    for (guint i = 0; done && i < body->fields.urls->len; i++) {
+        const char *url = body->fields.urls->pdata[i];
+        g_autofree char *name = url_file_name(url);
+        done = begin_part(body, "file", *name ? name : "download", why) &&
+               fetch_url(self, url, take_fetched) && end_part(body, why);
+    }
+    return done;
+}
+
+static bool end_body(request *self)
+{
+    upload *body = self->upload;
+    submission *job = &body->job;
+    bool has_urls = body->fields.urls->len > 0;
+    if (body->form ? !multipart_finish(body->form, &self->problem)
+                   : (body->received || !has_urls) && !end_part(body, &self->problem))
+        return false;
+    job->request.webhook = body->fields.webhook;
+    job->request.metadata = body->fields.metadata;
+    if (has_urls)
+        job->remote =
+            (remote_audio){.urls = body->fields.urls, .fetch = fetch_inputs, .context = self};
+    if (job->request.file_count > 0)
+        return !has_urls ||
+               fail_as(&self->problem, FAIL_INVALID_OPTION, "give file or url, not both");
+    return has_urls || fail_as(&self->problem, FAIL_MISSING_FILE,
+                               "no audio; send it as the form field 'file' (curl -F "
+                               "file=@song.wav) or as the whole body, or name it in 'url'");
 }
 
 bool upload_submit(request *self, bool *repeated)
 {
     upload *body = self->upload;
-    if (!(body->form ? multipart_finish(body->form, &self->problem)
-                     : end_part(body, &self->problem)))
+    if (!end_body(self))
         return false;
-    if (body->job.request.file_count == 0)
-        return fail_as(
-            &self->problem, FAIL_MISSING_FILE,
-            "no audio; send it as the form field 'file' (curl -F file=@song.wav) or as the "
-            "whole body");
     self->job = submit_job(self->api->jobs, &body->job, repeated, &self->problem);
     if (!self->job && body->has_nameless_file && self->problem.code == FAIL_INVALID_INPUT)
         g_strlcat(self->problem.message, "; with curl, a file's name needs an @: file=@song.wav",
@@ -251,7 +265,7 @@ void upload_end(request *self)
         remove_tree(body->folder);
     if (body->form)
         multipart_close(body->form);
-    json_decref(body->job.request.options);
+    fields_clear(&body->fields);
     g_string_chunk_free(body->file_names);
     g_string_free(body->text, TRUE);
     g_free(body->name);

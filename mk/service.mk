@@ -7,8 +7,15 @@ PYTEST = STEMD_BINARY=$(abspath $(BUILD)/stemd) $(PYTHON) -m pytest -q -s
 # The end-to-end tests run these two again, on PostgreSQL and S3.
 test-e2e test-cluster: | $(BUILD)/tests/test_queue $(BUILD)/tests/test_store
 
+build/webhook-tools/installed: scripts/packages/webhooks.pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+test-e2e test-soak: | build/webhook-tools/installed
+
 test-soak: $(BUILD)/stemd
-	$(PYTEST) tests/e2e/test_soak.py
+	$(PYTEST) -m slow $(patsubst %,tests/e2e/test_%.py,soak health memory webhooks)
 
 test-cluster: $(BUILD)/stemd
 	$(PYTEST) tests/e2e/test_jobs.py tests/e2e/test_replicas.py tests/e2e/test_chaos.py

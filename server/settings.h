@@ -5,11 +5,12 @@
 #include "stemd.h"
 
 typedef struct {
-    const char *listen;
+    const char *listen, *public_url;
     const char *api_keys, *cors_origins, *allowed_hosts; /* comma-separated, or NULL */
+    const char *allowed_urls, *webhook_secrets;          /* likewise */
     bool open;
     int max_connections;
-    double client_timeout, url_seconds;
+    double client_timeout, idle_seconds, keepalive_seconds, url_seconds;
 
     const char *data_dir, *models_dir;
     const char *database, *storage, *s3_endpoint, *s3_region;
@@ -18,6 +19,7 @@ typedef struct {
     int workers, threads, max_queue;
     double memory_mb, min_free_mb, max_upload_mb;
     stemd_limits limits;
+    double max_job_seconds; /* 0 for a limit that grows with the recording */
     double lease_seconds, drain_seconds, grace_seconds;
 } settings;
 

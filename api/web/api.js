@@ -91,10 +91,11 @@ const credentials = () =>
   hasKey() ? { Authorization: `Bearer ${sessionStorage.getItem(KEY_ITEM)}` } : {};
 
 /**
- * Relative to the page, so that it works below a proxy's path prefix too.
- * @param {string} path
+ * Relative to the page, so that it works below a proxy's path prefix, and at any of its addresses.
+ * @param {string} path or a job's URL that begins with the server's public one
  */
-export const urlOf = (path) => new URL(`.${path}`, document.baseURI).href;
+export const urlOf = (path) =>
+  new URL(`.${path.replace(/^https?:.*(?=\/v1\/jobs\/)/i, "")}`, document.baseURI).href;
 
 /**
  * @param {string} path
@@ -206,7 +207,8 @@ export async function followJob(job, { onProgress, onCost, onLost }, signal) {
     });
     events.close();
     signal.throwIfAborted();
-    if (ended) return ended;
+    // The URLs in that event expire with the stream's own.
+    if (ended) return hasKey() ? getJob(job.id, signal).catch(() => ended) : ended;
 
     // EventSource would reconnect by itself, but not after an error, and not with a fresh signature.
     onLost();

@@ -42,7 +42,10 @@ static void report_crash(const channel *link, int status)
                               strsignal(WTERMSIG(status)), hint)
             : g_strdup_printf("the job's process exited with status %d", WEXITSTATUS(status));
     write_all(link->fd, "\n", 1); /* it may have died in the middle of a line */
-    job_send_failure(link, FAIL_WORKER_CRASHED, message);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_OVER_MEMORY)
+        job_send_failure(link, FAIL_OUT_OF_MEMORY, "the job outgrew its memory estimate");
+    else
+        job_send_failure(link, FAIL_WORKER_CRASHED, message);
 }
 
 static void monitor(channel *link)

@@ -12,29 +12,29 @@
 #include "server/jobs/workers.h"
 #include "server/support/files.h"
 #include "server/support/log.h"
+#include "server/support/metrics.h"
 #include "server/support/system.h"
 
 #define MEMORY_SHARE_FOR_JOBS 0.8
 #define LAST_REPLIES_SECONDS 0.5
 #define DRAIN_CHECK_NANOSECONDS 20000000
 
-static const char *environment_or(const char *name, const char *fallback)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : fallback;
-}
-
 static settings default_settings(void)
 {
     return (settings){
         .listen = "127.0.0.1:8080",
         .api_keys = environment_or("STEMD_API_KEYS", NULL),
+        .webhook_secrets = environment_or("STEMD_WEBHOOK_SECRET", NULL),
         .max_connections = 1000,
         .client_timeout = 30,
+        .idle_seconds = 620, /* load balancers reuse a connection for up to 600 s */
+        .keepalive_seconds = 20,
         .url_seconds = 4 * 3600,
         .data_dir = "stemd-data",
-        .s3_endpoint = environment_or("AWS_ENDPOINT_URL", NULL),
-        .s3_region = environment_or("AWS_REGION", "us-east-1"),
+        .s3_endpoint =
+            environment_or("AWS_ENDPOINT_URL_S3", environment_or("AWS_ENDPOINT_URL", NULL)),
+        .s3_region =
+            environment_or("AWS_REGION", environment_or("AWS_DEFAULT_REGION", "us-east-1")),
         .retention_seconds = 24 * 3600,
         .workers = system_cores(),
         .max_queue = 1000,
@@ -53,6 +53,8 @@ static void read_settings(settings *s, int argc, char **argv)
     const flag flags[] = {
         {.name = "listen", .value_name = "HOST:PORT", .text = &s->listen,
          .help = "Where to listen; port 0 takes a free one"},
+        {.name = "public-url", .value_name = "URL", .text = &s->public_url,
+         .help = "Where clients reach the server; the base of the URLs that it hands out"},
         {.name = "data-dir", .value_name = "DIR", .text = &s->data_dir,
          .help = "This server's own folder"},
         {.name = "workers", .value_name = "N", .integer = &s->workers, .max = 1024,
@@ -74,6 +76,8 @@ static void read_settings(settings *s, int argc, char **argv)
          .help = "Origins of web pages that may use the API"},
         {.name = "allowed-hosts", .value_name = "LIST", .text = &s->allowed_hosts,
          .help = "Further names by which a server without keys may be reached"},
+        {.name = "allowed-urls", .value_name = "LIST", .text = &s->allowed_urls,
+         .help = "The only URL prefixes that the fields url and webhook may use"},
         {.name = "url-seconds", .value_name = "S", .number = &s->url_seconds, .min = 1, .max = 1e8,
          .help = "How long signed URLs last"},
         {.name = "retention-seconds", .value_name = "S", .number = &s->retention_seconds, .min = 1,
@@ -86,6 +90,9 @@ static void read_settings(settings *s, int argc, char **argv)
          .max = 1e9, .help = "Refuse longer audio"},
         {.name = "max-channels", .value_name = "N", .integer = &s->limits.max_channels, .min = 1,
          .max = STEMD_MAX_CHANNELS, .help = "Refuse audio with more channels"},
+        {.name = "max-job-seconds", .value_name = "S", .number = &s->max_job_seconds, .min = 0.1,
+         .max = 1e9,
+         .help = "Fail a job that runs longer (default: an hour, and ten times its audio's length)"},
         {.name = "memory-mb", .value_name = "MB", .number = &s->memory_mb, .min = 1, .max = 1e9,
          .help = "Memory for all running jobs together"},
         {.name = "min-free-mb", .value_name = "MB", .number = &s->min_free_mb, .max = 1e9,
@@ -94,6 +101,11 @@ static void read_settings(settings *s, int argc, char **argv)
          .max = 20000, .help = "Client connections at a time"},
         {.name = "client-timeout", .value_name = "S", .number = &s->client_timeout, .min = 1,
          .max = 86400, .help = "Drop a client that stalls for this long"},
+        {.name = "idle-seconds", .value_name = "S", .number = &s->idle_seconds, .min = 1,
+         .max = 86400, .help = "Keep a connection open this long between requests"},
+        {.name = "keepalive-seconds", .value_name = "S", .number = &s->keepalive_seconds,
+         .min = 0.1, .max = 1e9,
+         .help = "Begin a reply that has waited this long for its job, so that proxies hold on"},
         {.name = "lease-seconds", .value_name = "S", .number = &s->lease_seconds, .min = 1,
          .max = 86400, .help = "How long until a dead replica's jobs run elsewhere"},
         {.name = "drain-seconds", .value_name = "S", .number = &s->drain_seconds, .max = 86400,
@@ -107,7 +119,9 @@ static void read_settings(settings *s, int argc, char **argv)
         .usage = "stemd serve [options]",
         .summary =
             "Runs the HTTP service. Every option is also an environment variable: STEMD_LISTEN,\n"
-            "STEMD_DATA_DIR and so on. API keys come from STEMD_API_KEYS, comma-separated.",
+            "STEMD_DATA_DIR and so on. API keys come from STEMD_API_KEYS, comma-separated, and "
+            "the\n"
+            "key that signs webhooks from STEMD_WEBHOOK_SECRET.",
         .flags = flags,
         .from_environment = true};
     arguments_parse(&line, argc, argv, NULL);
@@ -132,6 +146,22 @@ static void prepare_process(sigset_t *stop_signals)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE,
                   &(struct rlimit){.rlim_cur = files.rlim_max, .rlim_max = files.rlim_max});
+}
+
+/* So that slow clients are evicted before descriptors run out, when nobody could be accepted. A
+ * connection may also hold a file, or three descriptors for a transfer by libcurl, or both. */
+static void fit_connections(settings *config)
+{
+    enum { PER_CONNECTION = 5, PER_WORKER = 6, OTHERS = 320 };
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) != 0)
+        return;
+    double room = ((double)files.rlim_cur - OTHERS - PER_WORKER * config->workers) / PER_CONNECTION;
+    if (room >= config->max_connections)
+        return;
+    config->max_connections = (int)MAX(room, 4);
+    log_event("warning", "connections_limited", "{s:i, s:s}", "max_connections",
+              config->max_connections, "detail", "raise the limit on open files (ulimit -n)");
 }
 
 /* Serves on until the jobs here are done, the grace is up, or a second signal comes. Returns what
@@ -165,6 +195,8 @@ int command_serve(int argc, char **argv)
     read_settings(&config, argc, argv);
     sigset_t stop_signals;
     prepare_process(&stop_signals);
+    fit_connections(&config);
+    metrics_start();
 
     failure why;
     api *http = api_open(&config, &why);

@@ -2,6 +2,8 @@
 
 #include <glib.h>
 
+#include "server/jobs/cost_log.h"
+#include "server/jobs/health.h"
 #include "server/support/changes.h"
 #include "server/support/system.h"
 
@@ -25,28 +27,33 @@ void heartbeat_report(void *context, json_t *report)
     if (!json_object_get(report, "cost"))
         return;
     pthread_mutex_lock(&self->mutex);
-    json_array_append_new(self->unsent_costs, json_deep_copy(json_object_get(report, "cost")));
+    json_t *batch = json_array_get(self->unsent_costs, json_array_size(self->unsent_costs) - 1);
+    if (!batch || json_array_size(batch) >= COST_BATCH)
+        json_array_append_new(self->unsent_costs, batch = json_array());
+    json_array_append_new(batch, json_deep_copy(json_object_get(report, "cost")));
     pthread_mutex_unlock(&self->mutex);
 }
 
-static void send_costs(heartbeat *self)
+bool heartbeat_send_costs(heartbeat *self, failure *why)
 {
     pthread_mutex_lock(&self->mutex);
-    json_auto_t *batch = self->unsent_costs;
+    json_auto_t *batches = self->unsent_costs;
     self->unsent_costs = json_array();
     pthread_mutex_unlock(&self->mutex);
-    json_int_t total = self->sent_costs + (json_int_t)json_array_size(batch);
-    failure why;
-    if (total == self->sent_costs ||
-        queue_add_costs(&self->owner->queue, self->held, batch, total, &why)) {
+    for (json_t *batch; (batch = json_array_get(batches, 0)); json_array_remove(batches, 0)) {
+        json_int_t total = self->sent_costs + (json_int_t)json_array_size(batch);
+        if (!cost_log_add(&self->owner->queue, self->held, batch, total, why))
+            break;
         self->sent_costs = total;
-        return;
     }
+    if (json_array_size(batches) == 0)
+        return true;
     pthread_mutex_lock(&self->mutex);
-    json_array_extend(batch, self->unsent_costs);
+    json_array_extend(batches, self->unsent_costs);
     json_decref(self->unsent_costs);
-    self->unsent_costs = json_incref(batch);
+    self->unsent_costs = json_incref(batches);
     pthread_mutex_unlock(&self->mutex);
+    return false;
 }
 
 /* Without the database the job runs on: if another worker takes it over, the attempt number keeps
@@ -63,6 +70,17 @@ static bool still_held(heartbeat *self)
                        seconds_left(monotonic_seconds() - self->started, fraction), &why) != 0;
 }
 
+static bool may_go_on(heartbeat *self, failure *why)
+{
+    bool held = still_held(self);
+    if (service_spare_disk(self->owner) < 0)
+        return fail_as(why, FAIL_DISK_FULL, "the server's disk filled up");
+    if (health_needs_relief(self->owner->health))
+        return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "the server's disk or store has failed");
+    return (held && !*self->shutting_down) ||
+           fail_as(why, FAIL_SHUTTING_DOWN, "the server is shutting down");
+}
+
 static void *beat(void *context)
 {
     heartbeat *self = context;
@@ -70,14 +88,14 @@ static void *beat(void *context)
         unsigned version = changes_version(self->topic.text);
         if (!self->finished)
             changes_wait(self->topic.text, version, BEAT_SECONDS);
-        bool last = self->finished;
-        send_costs(self);
-        if (last)
+        if (self->finished)
             return NULL;
-        if (service_spare_disk(self->owner) < 0)
-            self->disk_is_full = true;
-        if (self->disk_is_full || *self->shutting_down || !still_held(self))
+        failure why;
+        heartbeat_send_costs(self, &why);
+        if (!may_go_on(self, &why) && !self->stop) {
+            self->stop_reason = why;
             self->stop = true;
+        }
     }
 }
 
@@ -96,6 +114,10 @@ void heartbeat_finish(heartbeat *self)
     self->finished = true;
     changes_announce(self->topic.text);
     pthread_join(self->thread, NULL);
+}
+
+void heartbeat_clear(heartbeat *self)
+{
     pthread_mutex_destroy(&self->mutex);
     json_decref(self->unsent_costs);
 }

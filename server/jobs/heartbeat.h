@@ -11,9 +11,9 @@ typedef struct {
     lease held;
     const atomic_bool *shutting_down;
     /* Becomes true when the attempt should end: the job was cancelled or given to another worker,
-     * the server is shutting down, or the disk is nearly full. */
+     * the server is shutting down or sick, or the disk is nearly full. */
     atomic_bool stop;
-    atomic_bool disk_is_full;
+    failure stop_reason; /* set before `stop` */
 
     pthread_t thread;
     token topic;
@@ -23,7 +23,7 @@ typedef struct {
     pthread_mutex_t mutex; /* guards the rest */
     char stage[STEMD_NAME_SIZE];
     double fraction;
-    json_t *unsent_costs;
+    json_t *unsent_costs; /* batches */
 } heartbeat;
 
 /* Set the first three members and zero the rest. */
@@ -31,7 +31,10 @@ void heartbeat_start(heartbeat *self);
 /* Takes a report from the job's process; `context` is the heartbeat. */
 void heartbeat_report(void *context, json_t *report);
 void heartbeat_set_stage(heartbeat *self, const char *stage, double fraction);
-/* Publishes the last costs and ends the thread. */
+/* Ends the thread. */
 void heartbeat_finish(heartbeat *self);
+/* After that, publishes the costs that are left. */
+bool heartbeat_send_costs(heartbeat *self, failure *why);
+void heartbeat_clear(heartbeat *self);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <glib.h>
 
+#include "server/jobs/health.h"
 #include "server/support/changes.h"
 #include "server/support/log.h"
 #include "server/support/metrics.h"
@@ -45,16 +46,16 @@ static void *rescue_loop(void *context)
         standby_expire(owner->standby, ROUND_SECONDS);
         failure why;
         double asked = monotonic_seconds();
-        bool is_up = queue_count(&owner->queue, JOB_RUNNING, &why) >= 0;
-        if (atomic_exchange(&owner->database_is_up, is_up) && !is_up)
-            log_failure("database_lost", NULL, &why);
+        bool is_up = health_passes(owner->health, CHECK_DATABASE, &why) &&
+                     queue_count(&owner->queue, JOB_RUNNING, &why) >= 0;
         /* While the database was away nobody could renew a lease, so give live workers time to. */
         double now = monotonic_seconds();
         if (!is_up || now - asked > SLOW_ANSWER_SECONDS)
             resume_at = now + owner->config->lease_seconds / 2;
         else if (now >= resume_at && !rescue(owner, &why))
             log_failure("rescue_failed", NULL, &why);
-        changes_wait(TOPIC_RESCUE, version, ROUND_SECONDS);
+        holds_renew(owner->holds);
+        changes_wait(TOPIC_RESCUE, version, MIN(ROUND_SECONDS, owner->config->lease_seconds / 4));
     }
 }
 
@@ -79,7 +80,7 @@ static void *tidy_loop(void *context)
 {
     janitor *self = context;
     for (;;) {
-        unsigned version = changes_version(TOPIC_TIDY);
+        unsigned version = changes_version(TOPIC_ENDED);
         if (self->stopping)
             return NULL;
         failure why;
@@ -93,7 +94,7 @@ static void *tidy_loop(void *context)
             }
         }
         if (done == 0)
-            changes_wait(TOPIC_TIDY, version, ROUND_SECONDS);
+            changes_wait(TOPIC_ENDED, version, ROUND_SECONDS);
     }
 }
 
@@ -110,7 +111,7 @@ void janitor_stop(janitor *self)
 {
     self->stopping = true;
     changes_announce(TOPIC_RESCUE);
-    changes_announce(TOPIC_TIDY);
+    changes_announce(TOPIC_ENDED);
     pthread_join(self->rescuer, NULL);
     pthread_join(self->tidier, NULL);
     g_free(self);

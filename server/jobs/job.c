@@ -5,8 +5,9 @@
 json_t *job_request_to_json(const job_request *request)
 {
     json_t *files = json_from_strings(request->files, request->file_count);
-    return json_pack("{s:o, s:b, s:O*}", "files", files, "melody", request->has_melody, "options",
-                     request->options);
+    return json_pack("{s:o, s:b, s:O*, s:s*, s:s*}", "files", files, "melody", request->has_melody,
+                     "options", request->options, "webhook", request->webhook, "metadata",
+                     request->metadata);
 }
 
 job_request job_request_from_json(const json_t *json)
@@ -14,7 +15,9 @@ job_request job_request_from_json(const json_t *json)
     const json_t *files = json_object_get(json, "files");
     job_request request = {.file_count = MIN(json_array_size(files), STEMD_MAX_CHANNELS),
                            .has_melody = json_is_true(json_object_get(json, "melody")),
-                           .options = json_object_get(json, "options")};
+                           .options = json_object_get(json, "options"),
+                           .webhook = json_text_at(json, "webhook"),
+                           .metadata = json_text_at(json, "metadata")};
     for (size_t i = 0; i < request.file_count; i++)
         request.files[i] = json_string_value(json_array_get(files, i));
     return request;
@@ -65,6 +68,15 @@ bool job_has_ended(job_status status)
     return status == JOB_SUCCEEDED || status == JOB_FAILED || status == JOB_CANCELLED;
 }
 
+/* Each further thread has its own activations for the networks, and scratch rows that grow with
+ * the job. */
+json_int_t job_memory_bytes(const resources *needs, int threads)
+{
+    enum { THREAD_BYTES = 20 << 20, THREAD_SHARE = 64 };
+    return needs->memory_bytes +
+           (threads - 1) * (THREAD_BYTES + needs->memory_bytes / THREAD_SHARE);
+}
+
 job_record *job_from_row(json_t *row)
 {
     json_t *files = json_object_get(row, "files_json"), *eta = json_object_get(row, "eta_seconds");
@@ -81,7 +93,8 @@ job_record *job_from_row(json_t *row)
         .status = job_status_named(json_text_at(row, "status")),
         .attempt = (int)json_integer_at(row, "attempt"),
         .crashes = (int)json_integer_at(row, "crashes"),
-        .queue_position = (int)json_integer_at(row, "queue_position"),
+        .setbacks = (int)json_integer_at(row, "setbacks"),
+        .webhook_failures = (int)json_integer_at(row, "webhook_failures"),
         .stage = json_text_at(row, "stage"),
         .fraction = json_number_at(row, "fraction"),
         .eta_seconds = json_is_number(eta) ? json_number_value(eta) : NAN,
@@ -93,7 +106,6 @@ job_record *job_from_row(json_t *row)
         .error_code = failure_named(json_text_at(row, "error_code")),
         .error_message = json_text_at(row, "error_message"),
         .result = json_object_get(row, "result_json"),
-        .costs = json_object_get(row, "costs_json"),
         .files = g_new(stored_file, json_object_size(files)),
         .row = json_incref(row),
     };

@@ -11,8 +11,9 @@
 typedef struct {
     const char *files[STEMD_MAX_CHANNELS]; /* the user's names for the audio */
     size_t file_count;
-    bool has_melody; /* a pitch track that steers `imm` */
-    json_t *options; /* {name: text} */
+    bool has_melody;                /* a pitch track that steers `imm` */
+    json_t *options;                /* {name: text} */
+    const char *webhook, *metadata; /* may be NULL */
 } job_request;
 
 /* The form that is stored, fingerprinted and sent to a job's process. */
@@ -46,6 +47,9 @@ typedef struct {
     json_int_t memory_bytes, disk_bytes;
 } resources;
 
+/* What a job may use on `threads` threads; `needs` counts one. */
+json_int_t job_memory_bytes(const resources *needs, int threads);
+
 typedef struct {
     const char *name;
     int64_t size;
@@ -59,7 +63,8 @@ typedef struct {
     resources needs;
 
     job_status status;
-    int attempt, crashes;
+    int attempt, crashes, setbacks;
+    int webhook_failures;
     int queue_position; /* from 1; 0 unless queued */
     const char *stage;  /* while running */
     double fraction;
@@ -70,8 +75,8 @@ typedef struct {
     /* Once it has failed. */
     failure_code error_code;
     const char *error_message;
-    /* Once it has succeeded. `result` is without its costs, which are NULL in lists. */
-    json_t *result, *costs;
+    /* Once it has succeeded. `result` is without its costs; see cost_log.h. */
+    json_t *result;
     stored_file *files;
     size_t file_count;
 

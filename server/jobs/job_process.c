@@ -1,7 +1,9 @@
 #include "server/jobs/job_process.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "server/jobs/manifest.h"
 #include "server/jobs/result.h"
@@ -9,6 +11,14 @@
 #include "server/support/system.h"
 
 #define REPORT_SECONDS 0.05
+#define MEMORY_CHECK_SECONDS 0.01
+
+/* A sanitizer's own memory is several times the job's. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+enum { MEMORY_FACTOR = 16 };
+#else
+enum { MEMORY_FACTOR = 1 };
+#endif
 
 /* Paths may be any bytes, and JSON may not. */
 static json_t *escape_path(const char *path)
@@ -24,16 +34,18 @@ static char *unescape_path(const json_t *command, const char *key)
 
 json_t *job_open_command(const settings *config, const job_request *request, const char *folder)
 {
-    return json_pack("{s:o, s:o, s:o, s:f, s:i}", "request", job_request_to_json(request), "folder",
+    job_request needed = *request;
+    needed.webhook = needed.metadata = NULL;
+    return json_pack("{s:o, s:o, s:o, s:f, s:i}", "request", job_request_to_json(&needed), "folder",
                      escape_path(folder), "models_dir", escape_path(config->models_dir),
                      "max_seconds", config->limits.max_seconds, "max_channels",
                      config->limits.max_channels);
 }
 
-json_t *job_separate_command(const char *folder, int threads, bool will_sync)
+json_t *job_separate_command(const char *folder, allowance allowed, bool will_sync)
 {
-    return json_pack("{s:o, s:i, s:b}", "folder", escape_path(folder), "threads", threads,
-                     "will_sync", will_sync);
+    return json_pack("{s:o, s:i, s:I, s:b}", "folder", escape_path(folder), "threads",
+                     allowed.threads, "memory_bytes", allowed.memory_bytes, "will_sync", will_sync);
 }
 
 typedef struct {
@@ -80,6 +92,22 @@ static bool send_answer(const channel *link, json_t *answer, const stemd_error *
     return false;
 }
 
+static json_int_t peak_bytes(void)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_SELF, &usage);
+    return (json_int_t)usage.ru_maxrss * 1024;
+}
+
+/* RLIMIT_AS and RLIMIT_DATA will not do: they count address space, of which threads and OpenBLAS
+ * reserve far more than they touch. */
+static void *guard_memory(void *limit_bytes)
+{
+    while (peak_bytes() / MEMORY_FACTOR <= *(const json_int_t *)limit_bytes)
+        sleep_seconds(MEMORY_CHECK_SECONDS);
+    _exit(EXIT_OVER_MEMORY);
+}
+
 static json_t *separate(separation *job, stemd_error *error)
 {
     json_auto_t *result = NULL;
@@ -91,7 +119,10 @@ static json_t *separate(separation *job, stemd_error *error)
     if (separation_run(job, &result, error) != STEMD_OK)
         return NULL;
     json_t *files = manifest_make(job->folder, result, error);
-    return files ? json_pack("{s:O, s:o}", "result", result, "files", files) : NULL;
+    json_object_del(result, "costs"); /* they have been reported one by one */
+    return files ? json_pack("{s:O, s:o, s:I}", "result", result, "files", files, "peak_bytes",
+                             peak_bytes())
+                 : NULL;
 }
 
 static void await_separation(channel *link, separation job)
@@ -103,6 +134,10 @@ static void await_separation(channel *link, separation job)
     g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, NULL);
     job.folder = output;
     g_setenv("TMPDIR", folder, TRUE); /* the one place known to have room, and to be writable */
+    static json_int_t limit_bytes;
+    limit_bytes = json_integer_at(command, "memory_bytes");
+    pthread_t guard;
+    start_thread(&guard, guard_memory, &limit_bytes);
     job.will_sync = json_is_true(json_object_get(command, "will_sync"));
     job.runtime.threads = (int)json_integer_at(command, "threads");
     job.runtime.context = &(reporter){.link = link};

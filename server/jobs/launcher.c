@@ -20,7 +20,8 @@ struct launcher {
 
 static char **environment_without_secrets(void)
 {
-    static const char *const secret_prefixes[] = {"STEMD_API_KEYS", "STEMD_DATABASE", "AWS_", "PG"};
+    static const char *const secret_prefixes[] = {"STEMD_API_KEYS", "STEMD_WEBHOOK_SECRET",
+                                                  "STEMD_DATABASE", "AWS_", "PG"};
     GPtrArray *kept = g_ptr_array_new();
     for (char **entry = environ; *entry; entry++) {
         bool secret = false;
@@ -116,7 +117,14 @@ static bool send_descriptor(launcher *self, int fd)
 static json_t *await_answer(channel *link, const job_call *call, failure *why)
 {
     failure_set(why, FAIL_WORKER_CRASHED, "the job's process ended without an answer");
-    for (double last_message = monotonic_seconds(); !link->ended;) {
+    double began = monotonic_seconds();
+    for (double last_message = began; !link->ended;) {
+        if (call->limit_seconds && monotonic_seconds() - began > call->limit_seconds) {
+            failure_set(why, FAIL_LIMIT_EXCEEDED,
+                        "the job ran for longer than this server's limit of %.6g s",
+                        call->limit_seconds);
+            break;
+        }
         if (call->stop && *call->stop) {
             failure_set(why, FAIL_CANCELLED, "stopped");
             break;

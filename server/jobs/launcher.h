@@ -25,6 +25,7 @@ void launcher_close(launcher *self);
 typedef struct {
     json_t *command;         /* see job_process.h */
     double timeout_seconds;  /* a process that is silent for longer counts as crashed */
+    double limit_seconds;    /* for the whole command; 0 for none */
     const atomic_bool *stop; /* may be NULL */
     void (*on_report)(void *context, json_t *report); /* may be NULL */
     void *context;
@@ -33,7 +34,7 @@ typedef struct {
 /* Sends a command to *process, which it first starts if that is closed. Returns the answer once
  * the process has stopped writing files; closing the channel then ends it. On failure the process
  * is gone and the channel closed; besides the process's own codes, that is FAIL_WORKER_CRASHED,
- * FAIL_CANCELLED or FAIL_LAUNCH_FAILED. Safe to call from many threads. */
+ * FAIL_LIMIT_EXCEEDED, FAIL_CANCELLED or FAIL_LAUNCH_FAILED. Safe to call from many threads. */
 json_t *launcher_run(launcher *self, channel *process, const job_call *call, failure *why);
 
 /* A message that carries one descriptor; shared with the launcher's side. */

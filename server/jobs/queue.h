@@ -18,17 +18,19 @@
 
 /* Topics for changes.h, besides each job's id. */
 #define TOPIC_WORK "work"
-#define TOPIC_TIDY "tidy"
+#define TOPIC_ENDED "ended"
 
 enum {
     QUEUE_MAX_CRASHES = 3,      /* of the job's own process */
+    QUEUE_MAX_SETBACKS = 4,     /* faults of a disk or store that then seemed well */
     QUEUE_MAX_LOST_LEASES = 10, /* of the whole server, which is seldom the job's fault */
 };
 
 typedef struct {
     database *db;
     token replica; /* the same after a restart, and held by one process at a time */
-    json_int_t lease_ms, retention_ms, max_queued;
+    json_int_t lease_ms, retention_ms;
+    int max_queued, owner_count; /* shared out as shares.h says */
 } job_queue;
 
 /* Brings the schema up to date, and fetches the secret that all replicas sign with. */
@@ -38,7 +40,9 @@ bool queue_prepare(const job_queue *queue, token *secret, failure *why);
 
 /* Records a job, invisibly, before its inputs go to the store. Reads the members up to `needs`. */
 bool queue_reserve(const job_queue *queue, const job_record *job, failure *why);
-/* Does not apply if the queue is full or the idempotency key is taken. */
+/* 1 if the owner's share of the queue has room for a job, 0 if not, and -1 on failure. */
+int queue_has_room(const job_queue *queue, const char *owner, failure *why);
+/* Does not apply without such room, or if the idempotency key is taken. */
 int queue_enqueue(const job_queue *queue, const job_record *job, failure *why);
 
 /* ---- Reading and stopping ---- */
@@ -47,17 +51,14 @@ int queue_enqueue(const job_queue *queue, const job_record *job, failure *why);
 bool queue_get(const job_queue *queue, const char *id, job_record **job, failure *why);
 bool queue_find_key(const job_queue *queue, const char *owner, const char *key, job_record **job,
                     failure *why);
-/* Newest first and without cost logs. JOB_NO_STATUS lists all; `before_id` may be NULL. */
+/* Newest first. JOB_NO_STATUS lists all; `before_id` may be NULL. */
 GPtrArray *queue_list(const job_queue *queue, const char *owner, job_status status,
                       const char *before_id, int limit, failure *why);
-/* An attempt's costs so far, from the entry numbered `skip` on, as a flat array or NULL. */
-json_t *queue_read_costs(const job_queue *queue, const char *id, int attempt, json_int_t skip,
-                         failure *why);
 /* Negative on failure. */
 json_int_t queue_count(const job_queue *queue, job_status status, failure *why);
 
 int queue_cancel(const job_queue *queue, const char *id, failure *why);
-/* Stops the job and makes it expire now. */
+/* Stops the job and makes it expire now, with no webhook. */
 bool queue_delete(const job_queue *queue, const char *id, failure *why);
 
 /* ---- Working ---- */
@@ -67,34 +68,55 @@ typedef struct {
     int attempt;
 } lease;
 
-/* Takes the first job of at most room.seconds. If that one needs more memory or disk than there is
- * room for, takes none, so that small jobs cannot starve a large one. NULL for none or a failure.
- */
-job_record *queue_claim(const job_queue *queue, resources room, failure *why);
+/* The first job in line that is within `room`, or NULL for none or a failure. Owners take turns:
+ * first the one with the fewest jobs running, then the one whose last start is longest ago. */
+job_record *queue_next(const job_queue *queue, resources room, failure *why);
+/* NULL if another worker was quicker, or on failure. */
+job_record *queue_claim(const job_queue *queue, const char *id, failure *why);
 /* Renews the lease and records progress; `eta_seconds` is negative when unknown. */
 int queue_renew(const job_queue *queue, lease held, const char *stage, double fraction,
                 double eta_seconds, failure *why);
-/* `total` counts the attempt's costs up to and including these. */
-bool queue_add_costs(const job_queue *queue, lease held, json_t *costs, json_int_t total,
-                     failure *why);
 /* `files` lists what the attempt put in the store. */
-int queue_succeed(const job_queue *queue, lease held, const json_t *result, json_t *files,
-                  failure *why);
+int queue_succeed(const job_queue *queue, lease held, json_t *result, json_t *files, failure *why);
 int queue_fail(const job_queue *queue, lease held, const failure *cause, failure *why);
-/* Back to the queue, at no cost to the job, to run again after `delay_ms`. */
-int queue_release(const job_queue *queue, lease held, int delay_ms, failure *why);
+
+typedef struct {
+    double delay_seconds;    /* until it may run again */
+    bool is_setback;         /* counts against the job */
+    json_int_t memory_bytes; /* raises its estimate to this */
+} release_terms;
+
+/* Back to its place in the queue. */
+int queue_release(const job_queue *queue, lease held, release_terms terms, failure *why);
 /* To the back of the queue, with the crash counted. */
 int queue_record_crash(const job_queue *queue, lease held, failure *why);
 
+/* ---- Webhooks ---- */
+
+/* An ended job, even an expired one, whose webhook is due and whose owner is not in the text
+ * `busy_owners`; NULL for none or a failure. It comes up again after `lease_seconds`. */
+job_record *queue_claim_webhook(const job_queue *queue, const char *busy_owners,
+                                double lease_seconds, failure *why);
+/* It is tried again after `retry_seconds`, or never if that is negative. */
+bool queue_end_webhook(const job_queue *queue, const char *id, double retry_seconds, failure *why);
+
 /* ---- Upkeep ---- */
 
-/* At start-up: ends at once the leases and uploads that this replica's last run left. */
+/* Records this replica's spare disk, negative if it takes no jobs, and gives the most that another
+ * live replica has, likewise. */
+bool queue_check_in(const job_queue *queue, json_int_t spare_disk, json_int_t *most_elsewhere,
+                    failure *why);
+/* Keeps the job's files and costs for the length of a lease, even if it expires. */
+bool queue_hold(const job_queue *queue, const char *id, failure *why);
+
+/* At start-up: ends at once the leases, uploads and deliveries that this replica's last run left.
+ */
 bool queue_abandon_own(const job_queue *queue, failure *why);
 /* Requeues jobs whose lease ran out, and fails those to which that keeps happening. */
 GPtrArray *queue_rescue(const job_queue *queue, failure *why);
 /* Jobs with files to remove. They come up again a little later unless queue_tidied is called. */
 GPtrArray *queue_claim_untidy(const job_queue *queue, failure *why);
-/* Erases the job if it has expired. */
+/* Erases the job if it has expired and owes no webhook. */
 bool queue_tidied(const job_queue *queue, const job_record *job, failure *why);
 
 #endif

@@ -46,17 +46,40 @@ static const char version_1[] =
     "  costs_json TEXT NOT NULL,"
     "  PRIMARY KEY (job_id, attempt, total))";
 
+/* Only adds, so that replicas of the version before can run on during a rolling upgrade. */
+static const char version_2[] =
+    "ALTER TABLE stemd_jobs ADD COLUMN setbacks BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE stemd_jobs ADD COLUMN held_ms BIGINT NOT NULL DEFAULT 0;" /* being read till then
+                                                                            */
+    "ALTER TABLE stemd_jobs ADD COLUMN webhook_ms BIGINT;" /* when it is due; NULL if none is owed
+                                                            */
+    "ALTER TABLE stemd_jobs ADD COLUMN webhook_lease_ms BIGINT NOT NULL DEFAULT 0;"
+    "ALTER TABLE stemd_jobs ADD COLUMN webhook_failures BIGINT NOT NULL DEFAULT 0;"
+    "CREATE INDEX stemd_jobs_by_webhook ON stemd_jobs (webhook_ms) WHERE webhook_ms IS NOT NULL;"
+    "CREATE TABLE stemd_turns (owner TEXT PRIMARY KEY, turn BIGINT NOT NULL);"
+    "CREATE TABLE stemd_replicas ("
+    "  id TEXT PRIMARY KEY,"
+    "  seen_ms BIGINT NOT NULL,"
+    "  spare_disk BIGINT NOT NULL);" /* negative if it takes no jobs */
+    /* The batches are now the only cost log. Where the last of them was never written, the whole
+     * log becomes one; its entries are counted by their braces. */
+    "INSERT INTO stemd_live_costs SELECT id, attempt,"
+    "  length(costs_json) - length(replace(costs_json, '{', '')), costs_json"
+    " FROM stemd_jobs WHERE costs_json <> '[]' ON CONFLICT DO NOTHING";
+
 bool queue_prepare(const job_queue *queue, token *secret, failure *why)
 {
-    static const char *const migrations[] = {version_1, NULL};
+    static const char *const migrations[] = {version_1, version_2, NULL};
     if (!sql_migrate(queue->db, migrations, why))
         return false;
     token fresh = token_random();
+    json_auto_t *added = sql_query(
+        queue->db, why, "INSERT INTO stemd_settings VALUES ('secret', $1) ON CONFLICT DO NOTHING",
+        "[s]", fresh.text);
+    if (!added)
+        return false;
     json_auto_t *rows =
-        sql_query(queue->db, why,
-                  "INSERT INTO stemd_settings VALUES ('secret', $1)"
-                  " ON CONFLICT (name) DO UPDATE SET name = excluded.name RETURNING value",
-                  "[s]", fresh.text);
+        sql_query(queue->db, why, "SELECT value FROM stemd_settings WHERE name = 'secret'", "[]");
     if (rows)
         g_strlcpy(secret->text, json_text_at(json_array_get(rows, 0), "value"),
                   sizeof secret->text);

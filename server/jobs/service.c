@@ -7,9 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "server/jobs/health.h"
 #include "server/jobs/janitor.h"
 #include "server/jobs/workers.h"
 #include "server/support/files.h"
+#include "server/support/lists.h"
+
+enum { MAX_PROBES = 4 };
 
 store_key job_key(const char *id, int attempt, const char *file)
 {
@@ -35,7 +39,8 @@ char *service_scratch_folder(const service *self, failure *why)
 
 int64_t service_spare_disk(const service *self)
 {
-    return free_disk_bytes(self->scratch) - (int64_t)(self->config->min_free_mb * MEGABYTE);
+    return free_disk_bytes(self->config->data_dir) -
+           (int64_t)(self->config->min_free_mb * MEGABYTE);
 }
 
 bool service_check_memory(const service *self, int64_t bytes, failure *why)
@@ -66,8 +71,7 @@ static bool lock_data_folder(service *self, failure *why)
     g_autofree char *absolute = g_canonicalize_filename(folder, NULL);
     self->scratch = g_build_filename(absolute, "stemd-scratch", NULL);
     remove_tree(self->scratch);
-    return g_mkdir_with_parents(self->scratch, 0700) == 0 ||
-           fail_errno(why, "create the scratch folder");
+    return true;
 }
 
 static bool open_queue(service *self, failure *why)
@@ -79,6 +83,8 @@ static bool open_queue(service *self, failure *why)
     self->queue.lease_ms = (json_int_t)(config->lease_seconds * 1000);
     self->queue.retention_ms = (json_int_t)(config->retention_seconds * 1000);
     self->queue.max_queued = config->max_queue;
+    g_auto(GStrv) keys = split_list(config->api_keys);
+    self->queue.owner_count = (int)MAX(g_strv_length(keys), 1);
     return self->queue.db && queue_prepare(&self->queue, &self->secret, why) &&
            queue_abandon_own(&self->queue, why);
 }
@@ -90,10 +96,7 @@ static store *open_named_store(const settings *config, failure *why)
     if (g_str_has_prefix(url, "s3://"))
         return s3_store_open(&(s3_settings){.url = url,
                                             .endpoint = config->s3_endpoint,
-                                            .region = config->s3_region,
-                                            .access_key = getenv("AWS_ACCESS_KEY_ID"),
-                                            .secret_key = getenv("AWS_SECRET_ACCESS_KEY"),
-                                            .session_token = getenv("AWS_SESSION_TOKEN")},
+                                            .region = config->s3_region},
                              why);
     g_autofree char *from_url = g_filename_from_uri(url, NULL, NULL);
     if (from_url || !strstr(url, "://"))
@@ -101,20 +104,6 @@ static store *open_named_store(const settings *config, failure *why)
     failure_set(why, FAIL_INVALID_SETTING,
                 "--storage takes s3://BUCKET, file:///FOLDER or a folder");
     return NULL;
-}
-
-/* Writes a file, so that wrong credentials show at start-up and not at the first job. */
-static bool check_store(const service *self, failure *why)
-{
-    g_autofree char *path = g_build_filename(self->scratch, "trial", NULL);
-    store_key key = job_key(self->queue.replica.text, ATTEMPT_ALL, "trial");
-    store_key folder = job_key(self->queue.replica.text, ATTEMPT_ALL, NULL);
-    bool works =
-        (g_file_set_contents(path, "", 0, NULL) || fail_errno(why, "write a scratch file")) &&
-        self->store->put(self->store, key.text, path, NULL, why) &&
-        self->store->remove(self->store, folder.text, why);
-    unlink(path);
-    return works;
 }
 
 /* Replicas that share a queue and not their files would each fail the others' jobs. */
@@ -126,7 +115,15 @@ static bool open_store(service *self, failure *why)
             "--database needs --storage too: an S3 bucket, or a folder that every replica "
             "sees");
     self->store = open_named_store(self->config, why);
-    return self->store && check_store(self, why);
+    return self->store != NULL;
+}
+
+/* A store that has never worked is most likely set wrongly. A full one is not, and its jobs can be
+ * deleted only by a server that runs. */
+static bool start_checks(service *self, failure *why)
+{
+    self->health = health_start(self);
+    return health_passes(self->health, CHECK_STORE, why) || why->code == FAIL_DISK_FULL;
 }
 
 service *service_open(const settings *config, failure *why)
@@ -135,9 +132,11 @@ service *service_open(const settings *config, failure *why)
     self->config = config;
     self->standby = g_new0(standby, 1);
     self->lock_fd = -1;
-    self->database_is_up = true;
+    self->probes = turnstile_new(MAX_PROBES);
+    self->holds = holds_new(&self->queue);
+    self->models.folder = config->models_dir;
     if (!lock_data_folder(self, why) || !(self->launcher = launcher_open(why)) ||
-        !open_queue(self, why) || !open_store(self, why)) {
+        !open_queue(self, why) || !open_store(self, why) || !start_checks(self, why)) {
         service_close(self);
         return NULL;
     }
@@ -153,6 +152,11 @@ void service_close(service *self)
         workers_stop(self->workers);
     if (self->janitor)
         janitor_stop(self->janitor);
+    if (self->health)
+        health_stop(self->health);
+    models_clear(&self->models);
+    holds_free(self->holds);
+    turnstile_free(self->probes);
     standby_expire(self->standby, 0);
     g_free(self->standby);
     if (self->launcher)

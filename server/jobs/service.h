@@ -6,9 +6,12 @@
 #ifndef SERVICE_H
 #define SERVICE_H
 
+#include "server/jobs/holds.h"
 #include "server/jobs/launcher.h"
+#include "server/jobs/models.h"
 #include "server/jobs/queue.h"
 #include "server/jobs/standby.h"
+#include "server/jobs/turnstile.h"
 #include "server/settings.h"
 #include "server/store/store.h"
 
@@ -19,13 +22,15 @@ typedef struct {
     store *store;
     launcher *launcher;
     standby *standby;
+    turnstile *probes; /* of uploads */
+    holds *holds;
+    model_cache models;
+    struct health *health;
     struct workers *workers;
     struct janitor *janitor;
     char *scratch;
     int lock_fd;
     atomic_bool draining; /* no longer ready, and claiming no jobs */
-    atomic_bool database_is_up;
-    atomic_ulong probes_requested, probes_done; /* of uploads; see submit.c */
 } service;
 
 /* `config` must outlive the service. Jobs start to run at once. */

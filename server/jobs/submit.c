@@ -5,19 +5,16 @@
 
 #include "server/jobs/job_process.h"
 #include "server/jobs/workers.h"
-#include "server/support/changes.h"
 #include "server/support/files.h"
 
-#define TOPIC_PROBED "probed"
 #define PROBE_SECONDS 120.0
 /* For audio that does not state its length: 64 kbit/s, which errs towards long. */
 #define GUESSED_BYTES_PER_SECOND 8000.0
 
-enum { MAX_PROBES = 4 };
-
 static bool fail_queue_full(const service *self, failure *why)
 {
-    return fail_as(why, FAIL_QUEUE_FULL, "the queue is full (%d jobs); try again later",
+    return fail_as(why, FAIL_QUEUE_FULL,
+                   "the queue of %d jobs, or your share of it, is full; try again later",
                    self->config->max_queue);
 }
 
@@ -41,33 +38,20 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
     if (!submit_check_disk(self, bytes, why))
         return false;
     /* In this order, to find a concurrent duplicate of this request that fills the queue. */
-    json_int_t queued = queue_count(&self->queue, JOB_QUEUED, why);
+    int room = queue_has_room(&self->queue, owner, why);
     g_autoptr(job_record) earlier = NULL;
-    return queued >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
-           (earlier || queued < self->queue.max_queued || fail_queue_full(self, why));
-}
-
-/* A ticket lock with MAX_PROBES holders, so that a busy server starves no upload. */
-static void wait_for_probe_slot(service *self)
-{
-    unsigned long ticket = self->probes_requested++;
-    for (;;) {
-        unsigned version = changes_version(TOPIC_PROBED);
-        if (ticket < self->probes_done + MAX_PROBES)
-            return;
-        changes_wait(TOPIC_PROBED, version, 1);
-    }
+    return room >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
+           (earlier || room || fail_queue_full(self, why));
 }
 
 static json_t *probe(service *self, const submission *upload, channel *process, failure *why)
 {
     json_auto_t *command = job_open_command(self->config, &upload->request, upload->folder);
-    wait_for_probe_slot(self);
+    turnstile_enter(self->probes, upload->owner);
     json_t *audio =
         launcher_run(self->launcher, process,
                      &(job_call){.command = command, .timeout_seconds = PROBE_SECONDS}, why);
-    self->probes_done++;
-    changes_announce(TOPIC_PROBED);
+    turnstile_leave(self->probes, upload->owner);
     return audio;
 }
 
@@ -81,6 +65,20 @@ static json_int_t disk_estimate(const stemd_options *options, const submission *
     double stems = 1 + (sources->set ? sources->number : MAX(channels, MAX_NAMED_STEMS));
     double copies = strcmp(stemd_options_text(options, STEMD_OPT_FORMAT), "wav") == 0 ? 1 : 2;
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
+}
+
+/* Core's estimate counts only the shipped models. Loading another holds its weights twice. */
+static json_int_t model_bytes(service *self, const stemd_options *options)
+{
+    const char *name = stemd_options_text(options, STEMD_OPT_MODEL);
+    failure ignored;
+    size_t count = 0;
+    g_autofree stemd_model_info *models =
+        name ? models_list(&self->models, &count, &ignored) : NULL;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(models[i].name, name) == 0)
+            return (json_int_t)(2 * models[i].weights * sizeof(float));
+    return 0;
 }
 
 static bool estimate_needs(service *self, const submission *upload, channel *process,
@@ -98,7 +96,8 @@ static bool estimate_needs(service *self, const submission *upload, channel *pro
     needs->seconds =
         frames ? (double)frames / rate : (double)upload->bytes / GUESSED_BYTES_PER_SECOND;
     needs->seconds = MIN(needs->seconds, self->config->limits.max_seconds);
-    needs->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames);
+    needs->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames) +
+                          model_bytes(self, &options);
     needs->disk_bytes = disk_estimate(&options, upload, channels, needs->seconds * rate);
     int64_t min_output = frames * channels * (int64_t)sizeof(float);
     return self->config->workers == 0 || (service_check_memory(self, needs->memory_bytes, why) &&
@@ -131,6 +130,8 @@ static job_record *enqueue(const service *self, const job_record *job, failure *
 static job_record *create(service *self, const submission *upload, const char *fingerprint,
                           failure *why)
 {
+    if (upload->remote.urls && !upload->remote.fetch(upload->remote.context, why))
+        return NULL;
     token id = token_ordered();
     job_record job = {.id = id.text,
                       .owner = upload->owner,
@@ -156,6 +157,10 @@ static job_record *create(service *self, const submission *upload, const char *f
 job_record *submit_job(service *self, const submission *upload, bool *repeated, failure *why)
 {
     json_auto_t *document = job_request_to_json(&upload->request);
+    const GPtrArray *urls = upload->remote.urls;
+    if (urls)
+        json_object_set_new(document, "urls",
+                            json_from_strings((const char *const *)urls->pdata, urls->len));
     g_autofree char *request = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
     token fingerprint = token_sign(self->secret.text, "%s %" PRId64 " %" PRIu32, request,
                                    upload->bytes, upload->crc);

@@ -4,10 +4,19 @@
 
 #include "server/jobs/service.h"
 
+/* Audio that has yet to be fetched, which is not done for a repeated request. */
+typedef struct {
+    const GPtrArray *urls; /* NULL if there is none */
+    /* Adds the files to the submission. */
+    bool (*fetch)(void *context, failure *why);
+    void *context;
+} remote_audio;
+
 typedef struct {
     const char *owner;
     const char *idempotency_key; /* may be NULL */
     job_request request;
+    remote_audio remote;
     const char *folder;
     int64_t bytes; /* of all its files */
     uint32_t crc;  /* likewise */

@@ -5,11 +5,11 @@
 #include <math.h>
 
 #include "server/jobs/attempt.h"
+#include "server/jobs/health.h"
 #include "server/support/changes.h"
 #include "server/support/files.h"
 #include "server/support/system.h"
 
-#define POLL_SECONDS 1.0
 #define LONG_RECORDING_SECONDS 60.0
 #define SHORT_JOB_RATIO 0.1
 
@@ -18,6 +18,8 @@ typedef struct {
     pthread_t thread;
     bool busy;
     resources used;
+    int threads;
+    token passed; /* the waiting job that it went ahead of, if any */
 } worker;
 
 struct workers {
@@ -29,47 +31,102 @@ struct workers {
     worker members[];
 };
 
-/* What the running jobs leave; its `seconds` are those of the shortest of them. */
-static resources remaining_room(const workers *self)
+static const resources anything = {
+    .seconds = DBL_MAX, .memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
+
+/* What the running jobs leave, not counting those that went ahead of the job `unless_passed`, which
+ * may be NULL. Its `seconds` are those of the shortest of them. */
+static resources remaining_room(const workers *self, const char *unless_passed)
 {
-    /* An idle server takes anything, so that a job too large for it fails and does not wait. */
-    if (self->busy == 0)
-        return (resources){.memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
+    const service *owner = self->owner;
     resources room = {.seconds = DBL_MAX,
-                      .memory_bytes = (json_int_t)(self->owner->config->memory_mb * MEGABYTE),
-                      .disk_bytes = service_spare_disk(self->owner)};
+                      .memory_bytes = (json_int_t)(owner->config->memory_mb * MEGABYTE),
+                      .disk_bytes = service_spare_disk(owner)};
+    bool idle = true;
     for (const worker *other = self->members; other < self->members + self->count; other++)
-        if (other->busy) {
+        if (other->busy && g_strcmp0(other->passed.text, unless_passed) != 0) {
+            idle = false;
             room.memory_bytes -= other->used.memory_bytes;
             room.disk_bytes -= other->used.disk_bytes;
             room.seconds = fmin(room.seconds, other->used.seconds);
         }
+    /* An idle server tries a job that seems too large, so that it fails and does not wait; unless
+     * another replica has far more room for it. */
+    if (idle)
+        room.memory_bytes = INT64_MAX;
+    if (idle && health_disk_elsewhere(owner->health) / 2 <= room.disk_bytes)
+        room.disk_bytes = INT64_MAX;
     return room;
 }
 
-static job_record *claim_what_fits(const workers *self)
+static bool fits(const job_record *job, resources room)
 {
-    const job_queue *queue = &self->owner->queue;
-    resources room = remaining_room(self);
-    double shortest_running = room.seconds;
-    failure why; /* the janitor reports a database that is down */
-    room.seconds = DBL_MAX;
-    job_record *next =
-        self->busy < self->owner->config->workers ? queue_claim(queue, room, &why) : NULL;
-    if (next || shortest_running < LONG_RECORDING_SECONDS)
-        return next;
-    room.seconds = shortest_running * SHORT_JOB_RATIO;
-    return queue_claim(queue, room, &why);
+    return job->needs.memory_bytes <= room.memory_bytes && job->needs.disk_bytes <= room.disk_bytes;
+}
+
+static job_record *choose_job(worker *self)
+{
+    const workers *pool = self->pool;
+    const job_queue *queue = &pool->owner->queue;
+    resources room = remaining_room(pool, NULL);
+    bool has_worker = pool->busy < pool->owner->config->workers;
+    bool all_long = room.seconds >= LONG_RECORDING_SECONDS;
+    failure why; /* the health checks report a database that is down */
+    g_autoptr(job_record) first = has_worker || all_long ? queue_next(queue, anything, &why) : NULL;
+    self->passed = (token){0};
+    if (!first || (has_worker && fits(first, room)))
+        return g_steal_pointer(&first);
+    /* Backfilling: jobs pass it only until those that it first had to wait for have ended. */
+    bool waits_anyway = has_worker && !fits(first, remaining_room(pool, first->id));
+    if (!waits_anyway && !all_long)
+        return NULL;
+    g_strlcpy(self->passed.text, first->id, sizeof self->passed.text);
+    room.seconds = waits_anyway ? DBL_MAX : room.seconds * SHORT_JOB_RATIO;
+    return queue_next(queue, room, &why);
+}
+
+/* Shares out the threads, and the memory that they take, among the jobs that are running or about
+ * to. `job` is not yet counted as either. */
+static int threads_for_job(const workers *self, const job_record *job)
+{
+    const settings *config = self->owner->config;
+    failure why;
+    json_int_t waiting = queue_count(&self->owner->queue, JOB_QUEUED, &why);
+    int jobs = (int)MIN(self->busy + 1 + MAX(waiting, 0), config->workers);
+    json_int_t memory_bytes = MIN(remaining_room(self, NULL).memory_bytes,
+                                  (json_int_t)(config->memory_mb * MEGABYTE / jobs));
+    memory_bytes = (memory_bytes + job->needs.memory_bytes) / 2; /* the rest is for later jobs */
+    int threads = MAX(1, config->threads / jobs);
+    while (threads > 1 && job_memory_bytes(&job->needs, threads) > memory_bytes)
+        threads--;
+    return threads;
+}
+
+static job_record *claim_chosen(worker *self)
+{
+    const service *owner = self->pool->owner;
+    for (failure why = {0}; !*why.message;) { /* again if another replica was quicker */
+        if (owner->draining || service_spare_disk(owner) < 0 ||
+            !health_is_good(owner->health, &why))
+            break;
+        g_autoptr(job_record) chosen = choose_job(self);
+        job_record *job = chosen ? queue_claim(&owner->queue, chosen->id, &why) : NULL;
+        if (job || !chosen)
+            return job;
+    }
+    return NULL;
 }
 
 static job_record *claim(worker *self)
 {
     workers *pool = self->pool;
     pthread_mutex_lock(&pool->claiming);
-    job_record *job = pool->owner->draining ? NULL : claim_what_fits(pool);
+    job_record *job = claim_chosen(self);
     if (job) {
-        self->busy = true;
+        self->threads = threads_for_job(pool, job);
         self->used = job->needs;
+        self->used.memory_bytes = job_memory_bytes(&job->needs, self->threads);
+        self->busy = true;
         pool->busy++;
     }
     pthread_mutex_unlock(&pool->claiming);
@@ -85,15 +142,6 @@ static void become_idle(worker *self)
     changes_announce(TOPIC_WORK); /* the room that it frees may fit several jobs */
 }
 
-/* The threads, shared among the jobs that are running or about to. */
-static int threads_for_job(const workers *self)
-{
-    failure why;
-    json_int_t waiting = queue_count(&self->owner->queue, JOB_QUEUED, &why);
-    int jobs = (int)MIN(self->busy + MAX(waiting, 0), self->owner->config->workers);
-    return MAX(1, self->owner->config->threads / jobs);
-}
-
 static void *work(void *context)
 {
     worker *self = context;
@@ -104,10 +152,11 @@ static void *work(void *context)
             return NULL;
         g_autoptr(job_record) job = claim(self);
         if (job) {
-            attempt_run(pool->owner, job, threads_for_job(pool), &pool->stopping);
+            allowance allowed = {.threads = self->threads, .memory_bytes = self->used.memory_bytes};
+            attempt_run(pool->owner, job, allowed, &pool->stopping);
             become_idle(self);
         } else {
-            changes_wait(TOPIC_WORK, version, POLL_SECONDS);
+            changes_wait(TOPIC_WORK, version, sql_poll_seconds(pool->owner->queue.db));
         }
     }
 }

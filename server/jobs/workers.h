@@ -1,7 +1,8 @@
 /* The worker threads, and the decision of which job may start now.
  *
  * The next job in line starts when a worker is free and its memory and disk fit beside the running
- * jobs'. While it cannot, and only long recordings are running, a much shorter one may go ahead. */
+ * jobs'. Others may pass it for as long as that does not delay it. Beside long recordings, a much
+ * shorter one may always start. */
 #ifndef WORKERS_H
 #define WORKERS_H
 

@@ -3,17 +3,17 @@
 #include <libpq-fe.h>
 #include <poll.h>
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "server/sql/sql.h"
 #include "server/support/changes.h"
+#include "server/support/log.h"
 #include "server/support/system.h"
 
 #define CHANNEL "stemd"
 #define NOW_MS "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
 #define SCRIPT_LOCK "SELECT pg_advisory_xact_lock(hashtext('stemd schema'))"
-#define RECONNECT_SECONDS 5.0 /* long enough to hide a restart from clients */
 #define PAUSE_SECONDS 0.1
+#define READ_ONLY_STATE "25006"
 
 enum { POOL_SIZE = 6, MAX_PARAMETERS = 12 };
 enum { INT8_OID = 20, INT4_OID = 23, TEXT_OID = 25, FLOAT8_OID = 701 };
@@ -23,15 +23,16 @@ typedef struct {
     char *url;
     pthread_mutex_t mutex;
     pthread_cond_t returned;
-    PGconn *idle[POOL_SIZE]; /* NULL until first used */
+    PGconn *idle[POOL_SIZE]; /* NULL while not connected */
     int idle_count;
     pthread_t listener;
     atomic_bool closing;
 } postgres_database;
 
 typedef struct {
-    const char *sql;
-    int count; /* negative for a script */
+    const char *const *sql; /* one transaction; ends with NULL */
+    double seconds;
+    int count;
     Oid types[MAX_PARAMETERS];
     const char *values[MAX_PARAMETERS];
     char numbers[MAX_PARAMETERS][32];
@@ -45,30 +46,33 @@ static void ignore_notice(void *context, const char *message)
 static PGconn *connect_to(const char *url)
 {
     /* The URL comes last, so that what it says wins. */
-    const char *const keys[] = {"connect_timeout",
-                                "tcp_user_timeout",
-                                "keepalives_idle",
-                                "application_name",
-                                "client_encoding",
-                                "dbname",
-                                NULL};
-    const char *const values[] = {"3", "10000", "10", "stemd", "UTF8", url, NULL};
+    const char *const keys[] = {
+        "connect_timeout", "tcp_user_timeout",     "keepalives_idle", "application_name",
+        "client_encoding", "target_session_attrs", "dbname",          NULL};
+    const char *const values[] = {"3", "10000", "10", "stemd", "UTF8", "read-write", url, NULL};
     PGconn *link = PQconnectdbParams(keys, values, 1);
     PQsetNoticeProcessor(link, ignore_notice, NULL);
+    if (PQstatus(link) == CONNECTION_OK) {
+        PQsetnonblocking(link, 1);
+        PQenterPipelineMode(link);
+    }
     return link;
 }
 
-static PGconn *acquire_connection(postgres_database *self)
+/* False if none came free in time. *link may not be connected. */
+static bool acquire_connection(postgres_database *self, PGconn **link)
 {
+    struct timespec deadline = deadline_in(SQL_SECONDS);
     pthread_mutex_lock(&self->mutex);
-    while (self->idle_count == 0)
-        pthread_cond_wait(&self->returned, &self->mutex);
-    PGconn *link = self->idle[--self->idle_count];
+    while (self->idle_count == 0 &&
+           pthread_cond_clockwait(&self->returned, &self->mutex, CLOCK_MONOTONIC, &deadline) == 0) {
+    }
+    bool acquired = self->idle_count > 0;
+    *link = acquired ? self->idle[--self->idle_count] : NULL;
     pthread_mutex_unlock(&self->mutex);
-    if (PQstatus(link) == CONNECTION_OK)
-        return link;
-    PQfinish(link);
-    return connect_to(self->url);
+    if (acquired && !*link)
+        *link = connect_to(self->url);
+    return acquired;
 }
 
 static void release_connection(postgres_database *self, PGconn *link)
@@ -79,35 +83,83 @@ static void release_connection(postgres_database *self, PGconn *link)
     pthread_mutex_unlock(&self->mutex);
 }
 
-static PGresult *send_statement(PGconn *link, const statement *what)
+/* The server's own time limit is set for each transaction, as a pooler keeps no session. Without
+ * it, statements that we gave up on would pile up behind a lock. */
+static bool send_statement(PGconn *link, const statement *what)
 {
-    if (PQstatus(link) != CONNECTION_OK)
-        return NULL;
-    if (what->count < 0)
-        return PQexec(link, what->sql);
-    return PQexecParams(link, what->sql, what->count, what->types, what->values, NULL, NULL, 0);
+    char limit[80];
+    g_snprintf(limit, sizeof limit, "SELECT set_config('statement_timeout', '%.0fs', true)",
+               what->seconds);
+    bool sent = PQstatus(link) == CONNECTION_OK &&
+                PQsendQueryParams(link, limit, 0, NULL, NULL, NULL, NULL, 0);
+    for (const char *const *sql = what->sql; sent && *sql; sql++)
+        sent = PQsendQueryParams(link, *sql, what->count, what->types, what->values, NULL, NULL, 0);
+    return sent && PQpipelineSync(link);
+}
+
+static bool await_result(PGconn *link, double deadline)
+{
+    for (int unsent; (unsent = PQflush(link)) >= 0 && PQstatus(link) == CONNECTION_OK;) {
+        if (!PQisBusy(link))
+            return true;
+        struct pollfd socket = {.fd = PQsocket(link), .events = POLLIN | (unsent ? POLLOUT : 0)};
+        double left = deadline - monotonic_seconds();
+        if (left <= 0 || poll(&socket, 1, (int)(left * 1000)) == 0 || !PQconsumeInput(link))
+            break;
+    }
+    return false;
+}
+
+/* The first error, or else the last statement's rows. NULL if the connection is lost or silent. */
+static PGresult *transact(PGconn *link, const statement *what)
+{
+    double deadline = monotonic_seconds() + what->seconds + 1;
+    PGresult *kept = NULL;
+    for (bool sent = send_statement(link, what); sent && await_result(link, deadline);) {
+        PGresult *next = PQgetResult(link); /* NULL between statements */
+        if (PQresultStatus(next) == PGRES_PIPELINE_SYNC) {
+            PQclear(next);
+            return kept;
+        }
+        bool has_failed = kept && PQresultStatus(kept) == PGRES_FATAL_ERROR;
+        PQclear(has_failed || !next ? next : kept);
+        kept = has_failed || !next ? kept : next;
+    }
+    PQclear(kept);
+    return NULL;
+}
+
+static bool check_result(PGconn *link, const PGresult *result, failure *why)
+{
+    const char *message = result ? PQresultErrorMessage(result) : PQerrorMessage(link);
+    message = *message ? message : "no answer in time";
+    return PQresultStatus(result) != PGRES_FATAL_ERROR ||
+           fail_as(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: %.*s", (int)strcspn(message, "\n"),
+                   message);
 }
 
 static PGresult *execute(postgres_database *self, const statement *what, failure *why)
 {
-    double deadline = monotonic_seconds() + RECONNECT_SECONDS;
-    for (;;) {
-        PGconn *link = acquire_connection(self);
-        PGresult *result = send_statement(link, what);
-        ExecStatusType status = PQresultStatus(result);
-        bool done = status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK;
-        bool disconnected = PQstatus(link) != CONNECTION_OK;
-        if (!done)
-            failure_set(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: %.*s",
-                        (int)strcspn(PQerrorMessage(link), "\n"), PQerrorMessage(link));
+    double deadline = monotonic_seconds() + SQL_SECONDS;
+    PGconn *link;
+    for (int failures = 0; acquire_connection(self, &link); failures++) {
+        PGresult *result = transact(link, what);
+        bool done = check_result(link, result, why);
+        /* After a failover, a connection may still lead to the server that is now a standby. */
+        bool unusable = !result || g_strcmp0(PQresultErrorField(result, PG_DIAG_SQLSTATE),
+                                             READ_ONLY_STATE) == 0;
+        if (unusable)
+            g_clear_pointer(&link, PQfinish);
         release_connection(self, link);
         if (done)
             return result;
         PQclear(result);
-        if (!disconnected || monotonic_seconds() > deadline)
+        if (!unusable || monotonic_seconds() > deadline)
             return NULL;
-        sleep_seconds(PAUSE_SECONDS);
+        sleep_seconds(backoff_seconds(0.01, failures, 0.25));
     }
+    failure_set(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: no answer in time");
+    return NULL;
 }
 
 static void bind_parameters(statement *what, const json_t *parameters)
@@ -140,7 +192,7 @@ static json_t *query(database *db, const char *sql, const json_t *parameters, fa
 {
     g_autoptr(GString) text = g_string_new(sql);
     g_string_replace(text, "now_ms()", NOW_MS, 0);
-    statement what = {.sql = text->str};
+    statement what = {.sql = (const char *[]){text->str, NULL}, .seconds = SQL_SECONDS};
     bind_parameters(&what, parameters);
     PGresult *result = execute((postgres_database *)db, &what, why);
     if (!result)
@@ -159,8 +211,9 @@ static json_t *query(database *db, const char *sql, const json_t *parameters, fa
 static bool script(database *db, const char *sql, failure *why)
 {
     g_autofree char *text = g_strdup_printf(SCRIPT_LOCK "; %s", sql);
-    PGresult *result =
-        execute((postgres_database *)db, &(statement){.sql = text, .count = -1}, why);
+    g_auto(GStrv) parts = g_strsplit(text, ";", -1);
+    statement what = {.sql = (const char *const *)parts, .seconds = SQL_SCRIPT_SECONDS};
+    PGresult *result = execute((postgres_database *)db, &what, why);
     bool done = result != NULL;
     PQclear(result);
     return done;
@@ -168,22 +221,52 @@ static bool script(database *db, const char *sql, failure *why)
 
 static void announce(database *db, const char *topic)
 {
+    changes_announce(topic);
     failure ignored;
     json_decref(sql_query(db, &ignored, "SELECT pg_notify('" CHANNEL "', $1)", "[s]", topic));
+}
+
+static PGresult *ask(PGconn *link, const char *sql)
+{
+    return transact(link, &(statement){.sql = (const char *[]){sql, NULL}, .seconds = SQL_SECONDS});
+}
+
+/* A pooler such as pgbouncer accepts LISTEN, but then gives the session to others. It shows by
+ * naming a process of its own invention. */
+static bool is_pooled(PGconn *link)
+{
+    PGresult *result = ask(link, "SELECT pg_backend_pid()");
+    bool pooled =
+        PQntuples(result) == 1 && strtol(PQgetvalue(result, 0, 0), NULL, 10) != PQbackendPID(link);
+    PQclear(result);
+    return pooled;
+}
+
+static void relay_from(postgres_database *self, PGconn *link)
+{
+    PGresult *result = ask(link, "LISTEN " CHANNEL);
+    self->base.deaf = PQresultStatus(result) != PGRES_COMMAND_OK;
+    PQclear(result);
+    while (!self->base.deaf && !self->closing && PQconsumeInput(link)) {
+        for (PGnotify *note; (note = PQnotifies(link)); PQfreemem(note))
+            changes_announce(note->extra);
+        poll(&(struct pollfd){.fd = PQsocket(link), .events = POLLIN}, 1,
+             (int)(PAUSE_SECONDS * 1000));
+    }
+    self->base.deaf = true;
 }
 
 static void *relay_notifications(void *context)
 {
     postgres_database *self = context;
-    while (!self->closing) {
+    for (bool pooled = false; !pooled && !self->closing;) {
         PGconn *link = connect_to(self->url);
-        PQclear(PQexec(link, "LISTEN " CHANNEL));
-        while (!self->closing && PQstatus(link) == CONNECTION_OK && PQconsumeInput(link)) {
-            for (PGnotify *note; (note = PQnotifies(link)); PQfreemem(note))
-                changes_announce(note->extra);
-            poll(&(struct pollfd){.fd = PQsocket(link), .events = POLLIN}, 1,
-                 (int)(PAUSE_SECONDS * 1000));
-        }
+        pooled = is_pooled(link);
+        if (pooled)
+            log_event("info", "database_pooled", "{s:s}", "detail",
+                      "LISTEN does not work through a connection pooler, so this replica polls");
+        else
+            relay_from(self, link);
         PQfinish(link);
         if (!self->closing)
             sleep_seconds(PAUSE_SECONDS);
@@ -215,6 +298,7 @@ database *postgres_open(const char *url, failure *why)
     PQconninfoFree(parsed);
     postgres_database *self = g_new0(postgres_database, 1);
     self->base = (database){.shared = true,
+                            .deaf = true,
                             .query = query,
                             .script = script,
                             .announce = announce,

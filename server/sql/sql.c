@@ -40,6 +40,11 @@ json_t *sql_query(database *db, failure *why, const char *sql, const char *types
     return rows;
 }
 
+double sql_poll_seconds(const database *db)
+{
+    return db->deaf ? 0.2 : 1;
+}
+
 /* Negative on failure. */
 static int schema_version(database *db, failure *why)
 {
@@ -50,10 +55,12 @@ static int schema_version(database *db, failure *why)
 
 bool sql_migrate(database *db, const char *const *migrations, failure *why)
 {
-    if (!db->script(db, "CREATE TABLE IF NOT EXISTS stemd_versions (version BIGINT PRIMARY KEY)",
-                    why))
-        return false;
     int newest = (int)g_strv_length((char **)migrations), version = schema_version(db, why);
+    /* Only when it is missing, because even IF NOT EXISTS needs the right to create tables. */
+    if (version < 0 &&
+        db->script(db, "CREATE TABLE IF NOT EXISTS stemd_versions (version BIGINT PRIMARY KEY)",
+                   why))
+        version = schema_version(db, why);
     while (version >= 0 && version < newest) {
         /* When replicas start together, the insert fails for all but one of them. */
         g_autofree char *script = g_strdup_printf("INSERT INTO stemd_versions VALUES (%d); %s",

@@ -3,8 +3,9 @@
 #include <unistd.h>
 
 #include "server/store/s3_client.h"
+#include "server/store/s3_credentials.h"
 
-enum { READ_SIZE = 1 << 20, DEFAULT_PART_BYTES = 64 << 20, MAX_PARTS = 10000 };
+enum { DEFAULT_PART_BYTES = 64 << 20, MAX_PARTS = 10000 };
 
 typedef struct {
     store base;
@@ -34,10 +35,14 @@ static bool send_parts(s3_store *self, const s3_request *whole, const char *uplo
                                number, part.etag);
     }
     g_string_append(list, "</CompleteMultipartUpload>");
-    return s3_send(
-        self->client,
-        &(s3_request){.method = "POST", .key = whole->key, .query = upload, .body = list->str},
-        why);
+    return s3_send(self->client,
+                   &(s3_request){.method = "POST",
+                                 .key = whole->key,
+                                 .query = upload,
+                                 .body = list->str,
+                                 .stop = whole->stop,
+                                 .is_slow = true},
+                   why);
 }
 
 static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
@@ -93,20 +98,11 @@ static bool fetch(store *base, const char *key, const char *path, const atomic_b
     return done;
 }
 
-static bool read_range(store *base, const char *key, int64_t offset, void *buffer, size_t size,
-                       failure *why)
+static store_reader *open_reader(store *base, const char *key, int64_t offset, int64_t size)
 {
     s3_store *self = (s3_store *)base;
     g_autofree char *name = object_name(self, key);
-    g_autoptr(GString) reply = g_string_new(NULL);
-    s3_request range = {
-        .method = "GET", .key = name, .offset = offset, .size = (int64_t)size, .reply = reply};
-    if (!s3_send(self->client, &range, why))
-        return false;
-    if (reply->len != size)
-        return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "S3 sent %zu bytes of %zu", reply->len, size);
-    memcpy(buffer, reply->str, size);
-    return true;
+    return s3_open_range(self->client, name, offset, size);
 }
 
 /* Removes what one listing names, which is a thousand objects at most. */
@@ -154,19 +150,18 @@ store *s3_store_open(const s3_settings *settings, failure *why)
                     "digits and ._- only");
         return NULL;
     }
-    if (!settings->access_key || !settings->secret_key) {
-        failure_set(why, FAIL_INVALID_SETTING,
-                    "S3 storage needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    g_auto(s3_credentials) keys = {0};
+    if (!s3_credentials_read(&keys, why)) {
+        why->code = FAIL_INVALID_SETTING;
         return NULL;
     }
     g_auto(GStrv) parts = g_strsplit(settings->url + strlen("s3://"), "/", 2);
     s3_store *self = g_new0(s3_store, 1);
     self->base = (store){.put = put,
                          .fetch = fetch,
-                         .read = read_range,
+                         .open = open_reader,
                          .remove = remove_folder,
-                         .close = close_store,
-                         .read_size = READ_SIZE};
+                         .close = close_store};
     self->client = s3_client_open(settings, parts[0]);
     self->prefix = g_strdup(parts[1] ? parts[1] : "");
     self->part_bytes = settings->part_bytes ? settings->part_bytes : DEFAULT_PART_BYTES;

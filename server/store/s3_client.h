@@ -17,6 +17,7 @@ typedef struct {
     int64_t offset, size;
     int fd;           /* for a PUT, the source; for a GET, the target if positive */
     const char *body; /* for a POST */
+    bool is_slow;     /* the service may be silent for minutes while it works */
     GString *reply;   /* filled, if set */
     char etag[128];   /* filled */
 } s3_request;
@@ -24,8 +25,10 @@ typedef struct {
 s3_client *s3_client_open(const s3_settings *settings, const char *bucket);
 void s3_client_close(s3_client *client);
 
-/* Retries a transient failure, twice at most. */
+/* These two retry a passing failure for a few seconds, with backoff. */
 bool s3_send(s3_client *client, s3_request *request, failure *why);
+/* One GET, which advances as it is read, and resumes where it broke off. */
+store_reader *s3_open_range(s3_client *client, const char *key, int64_t offset, int64_t size);
 
 /* The text of the next <tag> from *xml on, stepping past it; NULL if none. The caller frees it. */
 char *s3_next_element(const char **xml, const char *tag);

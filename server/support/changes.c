@@ -36,9 +36,7 @@ void changes_announce(const char *topic)
 
 bool changes_wait(const char *topic, unsigned seen, double seconds)
 {
-    double until = monotonic_seconds() + seconds;
-    struct timespec deadline = {.tv_sec = (time_t)until,
-                                .tv_nsec = (long)((until - (double)(time_t)until) * 1e9)};
+    struct timespec deadline = deadline_in(seconds);
     struct slot *slot = lock_slot(topic);
     while (slot->version == seen &&
            pthread_cond_clockwait(&slot->changed, &mutex, CLOCK_MONOTONIC, &deadline) == 0) {

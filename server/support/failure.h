@@ -13,19 +13,24 @@ typedef enum {
     FAIL_UNAUTHORIZED,
     FAIL_FORBIDDEN_ORIGIN,
     FAIL_FORBIDDEN_HOST,
+    FAIL_FORBIDDEN_URL,
     FAIL_INVALID_SIGNATURE,
     FAIL_NOT_FOUND,
     FAIL_METHOD_NOT_ALLOWED,
     FAIL_NO_RESULT,
     FAIL_CANCELLED,
+    FAIL_RESULT_LOST,
+    FAIL_PRECONDITION_FAILED,
     FAIL_LIMIT_EXCEEDED,
     FAIL_RANGE_NOT_SATISFIABLE,
     FAIL_INVALID_INPUT,
     FAIL_UNSUITABLE_AUDIO,
     FAIL_INVALID_MODEL,
     FAIL_IDEMPOTENCY_KEY_REUSED,
+    FAIL_FETCH_FAILED,
     FAIL_QUEUE_FULL,
     FAIL_TOO_MANY_WAITING,
+    FAIL_TOO_MANY_REQUESTS,
     FAIL_WORKER_CRASHED,
     FAIL_WORKER_LOST,
     FAIL_OUT_OF_MEMORY,
@@ -34,6 +39,7 @@ typedef enum {
     FAIL_SHUTTING_DOWN,
     FAIL_DATABASE_UNAVAILABLE,
     FAIL_STORAGE_UNAVAILABLE,
+    FAIL_STORAGE_REFUSED,
     FAIL_LAUNCH_FAILED,
     FAIL_DISK_FULL,
     FAIL_CODE_COUNT
@@ -55,7 +61,8 @@ __attribute__((format(printf, 3, 4))) void failure_set(failure *why, failure_cod
 
 /* Each of these fills `why` and is false, to be used as `return fail_as(...)`. */
 #define fail_as(why, ...) (failure_set(why, __VA_ARGS__), false)
-/* From errno: FAIL_DISK_FULL or FAIL_IO_ERROR, as "cannot <action>: <reason>". */
+/* From errno, as "cannot <action>: <reason>": FAIL_DISK_FULL, FAIL_STORAGE_REFUSED for a lack of
+ * permission, and otherwise FAIL_STORAGE_UNAVAILABLE. */
 bool fail_errno(failure *why, const char *action);
 bool fail_from_core(failure *why, const stemd_error *error);
 

@@ -48,3 +48,13 @@ double json_number_at(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
 }
+
+json_int_t json_count(json_t *object, const char *key, int change)
+{
+    json_int_t count = json_integer_at(object, key) + change;
+    if (count)
+        json_object_set_new(object, key, json_integer(count));
+    else
+        json_object_del(object, key);
+    return count;
+}

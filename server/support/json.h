@@ -21,4 +21,7 @@ const char *json_text_at(const json_t *object, const char *key);
 json_int_t json_integer_at(const json_t *object, const char *key);
 double json_number_at(const json_t *object, const char *key);
 
+/* Adds to a member that counts something, and removes it at zero. Returns the new count. */
+json_int_t json_count(json_t *object, const char *key, int change);
+
 #endif

@@ -4,6 +4,9 @@
 #include <math.h>
 #include <pthread.h>
 
+#include "server/support/failure.h"
+#include "server/support/lists.h"
+
 typedef enum { GAUGE, COUNTER, HISTOGRAM } metric_type;
 
 // clang-format off
@@ -11,6 +14,7 @@ static const struct {
     const char *name;
     metric_type type;
     const char *label, *help;
+    const char *values; /* of a counter's label, beyond those that the failure codes give */
 } families[METRIC_COUNT] = {
     [METRIC_QUEUE_DEPTH] = {.name = "queue_depth", .type = GAUGE,
         .help = "Jobs waiting, over all replicas."},
@@ -21,12 +25,15 @@ static const struct {
         .help = "Jobs running on this replica."},
     [METRIC_CONNECTIONS] = {.name = "http_connections", .type = GAUGE,
         .help = "Open client connections."},
+    [METRIC_READY] = {.name = "ready", .type = GAUGE, .help = "1 if every health check passes."},
     [METRIC_JOBS_FINISHED] = {.name = "jobs_finished_total", .type = COUNTER, .label = "status",
-        .help = "Jobs ended here."},
+        .values = "succeeded,failed,cancelled", .help = "Jobs ended here."},
     [METRIC_JOB_FAILURES] = {.name = "job_failures_total", .type = COUNTER, .label = "code",
         .help = "Jobs failed here."},
     [METRIC_JOB_RETRIES] = {.name = "job_retries_total", .type = COUNTER, .label = "code",
         .help = "Jobs put back in the queue."},
+    [METRIC_WEBHOOKS] = {.name = "webhooks_total", .type = COUNTER, .label = "outcome",
+        .values = "delivered,retried,dropped", .help = "Tries at delivering a webhook."},
     [METRIC_JOB_SECONDS] = {.name = "job_duration_seconds", .type = HISTOGRAM, .label = "method",
         .help = "From claim to result."},
     [METRIC_QUEUE_SECONDS] = {.name = "queue_wait_seconds", .type = HISTOGRAM,
@@ -34,7 +41,7 @@ static const struct {
     [METRIC_STAGE_SECONDS] = {.name = "stage_duration_seconds", .type = HISTOGRAM, .label = "stage",
         .help = "A job's stages."},
     [METRIC_REQUESTS] = {.name = "http_requests_total", .type = COUNTER, .label = "status",
-        .help = "Requests answered."},
+        .values = "200,202,204,206,304,499", .help = "Requests answered."},
     [METRIC_REQUEST_SECONDS] = {.name = "http_request_duration_seconds", .type = HISTOGRAM,
         .label = "route", .help = "From a request's headers to its reply's last byte."},
 };
@@ -74,6 +81,22 @@ void metrics_record(metric which, const char *label, double value)
             found->buckets[i] += value <= bounds[i];
     }
     pthread_mutex_unlock(&mutex);
+}
+
+void metrics_start(void)
+{
+    for (metric which = 0; which < METRIC_COUNT; which++) {
+        g_auto(GStrv) values = split_list(families[which].values);
+        for (char **value = values; *value; value++)
+            metrics_record(which, *value, 0);
+    }
+    for (failure_code code = 0; code < FAIL_CODE_COUNT; code++) {
+        char status[8];
+        g_snprintf(status, sizeof status, "%u", failure_http_status(code));
+        metrics_record(METRIC_REQUESTS, status, 0);
+        metrics_record(METRIC_JOB_FAILURES, failure_name(code), 0);
+        metrics_record(METRIC_JOB_RETRIES, failure_name(code), 0);
+    }
 }
 
 static void render_sample(GString *out, metric which, const char *suffix, const char *labels,

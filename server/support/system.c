@@ -10,6 +10,12 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
+const char *environment_or(const char *name, const char *fallback)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : fallback;
+}
+
 double monotonic_seconds(void)
 {
     return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
@@ -18,6 +24,17 @@ double monotonic_seconds(void)
 void sleep_seconds(double seconds)
 {
     g_usleep((gulong)(seconds * G_USEC_PER_SEC));
+}
+
+struct timespec deadline_in(double seconds)
+{
+    double whole, part = modf(monotonic_seconds() + seconds, &whole);
+    return (struct timespec){.tv_sec = (time_t)whole, .tv_nsec = (long)(part * 1e9)};
+}
+
+double backoff_seconds(double first, int failures, double most)
+{
+    return fmin(ldexp(first, failures), most) * g_random_double_range(1, 1.25);
 }
 
 void start_thread(pthread_t *thread, void *(*run)(void *), void *context)

@@ -4,9 +4,18 @@
 
 #include <pthread.h>
 #include <stdint.h>
+#include <time.h>
+
+/* An empty variable counts as unset. */
+const char *environment_or(const char *name, const char *fallback);
 
 double monotonic_seconds(void);
 void sleep_seconds(double seconds);
+/* `seconds` from now on CLOCK_MONOTONIC, for pthread's timed waits. */
+struct timespec deadline_in(double seconds);
+/* Exponential backoff: the pause after `failures` earlier ones, with up to a quarter more as jitter
+ * so that replicas do not retry in step. */
+double backoff_seconds(double first, int failures, double most);
 
 /* Like a small allocation, this ends the process if it fails. */
 void start_thread(pthread_t *thread, void *(*run)(void *), void *context);

@@ -3,9 +3,9 @@ import secrets
 import shutil
 
 import pytest
-from dependencies import Postgres, SeaweedFS
+from dependencies import Postgres, SeaweedFS, SmallDisk
 from fake_s3 import FakeS3
-from harness import Server
+from harness import TRIAL, Server
 
 
 @pytest.fixture
@@ -43,6 +43,21 @@ def bucket(tmp_path_factory):
         yield started
 
 
+@pytest.fixture
+def own_bucket():
+    """For a test that makes the store misbehave."""
+    with contextlib.closing(FakeS3()) as started:
+        yield started
+
+
+@pytest.fixture
+def disk(tmp_path_factory):
+    if not SmallDisk.is_possible():
+        pytest.skip("cannot mount a small file system here")
+    with contextlib.closing(SmallDisk(tmp_path_factory.mktemp("disk"))) as mounted:
+        yield mounted
+
+
 class Standalone:
     """SQLite and the data folder."""
 
@@ -70,7 +85,7 @@ class Cluster:
 
     def files(self, server):
         stored = [key.rpartition("/")[2] for key in self.bucket.keys(self.prefix)]
-        return sorted(server.files() + stored)
+        return sorted(server.files() + [name for name in stored if name != TRIAL])
 
 
 @pytest.fixture

@@ -1,10 +1,12 @@
 """Enough of S3 for machines without SeaweedFS. It checks signatures as Amazon documents."""
 
+import contextlib
 import hashlib
 import hmac
 import re
 import secrets
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote, urlsplit
 
@@ -17,6 +19,10 @@ class FakeS3(Bucket):
     def __init__(self):
         super().__init__()
         self.objects, self.uploads, self.is_down = {}, {}, False
+        self.latency, self.session_token = 0, None
+        self.regions = set()  # that requests were signed for
+        self.cut_after = None  # bytes of a reply, at which its connection breaks
+        self.interfere = lambda method, key, query: None  # may give a status and an error code
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
         self.server.bucket = self
         threading.Thread(target=self.server.serve_forever).start()
@@ -39,6 +45,7 @@ class Handler(BaseHTTPRequestHandler):
     def is_signed(self, path, query):
         pattern = r"Credential=\w+/(.+?), ?SignedHeaders=(.+?), ?Signature=(\w+)"
         scope, names, signature = re.search(pattern, self.headers["Authorization"]).groups()
+        self.server.bucket.regions.add(scope.split("/")[1])
         lines = [
             self.command,
             path,
@@ -76,6 +83,10 @@ class Handler(BaseHTTPRequestHandler):
             return 503, b"<Code>SlowDown</Code>"
         if not self.is_signed(path, query):
             return 403, b"<Code>SignatureDoesNotMatch</Code>"
+        if self.headers["x-amz-security-token"] != bucket.session_token:
+            return 400, b"<Code>ExpiredToken</Code>"
+        if error := bucket.interfere(self.command, key, query):
+            return error[0], f"<Code>{error[1]}</Code>".encode()
         if "prefix" in query:
             keys = bucket.keys(query["prefix"])
             more = f"<IsTruncated>{str(len(keys) > PAGE).lower()}</IsTruncated>"
@@ -93,16 +104,23 @@ class Handler(BaseHTTPRequestHandler):
         if not self.headers["Range"]:
             return 200, content
         first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
-        return 206, content[first : last + 1]
+        return 206, memoryview(content)[first : last + 1]
 
     def do_GET(self):
         url = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         status, reply = self.answer(url.path, dict(parse_qsl(url.query, True)), body)
+        time.sleep(self.server.bucket.latency)
         self.send_response(status)
         self.send_header("Content-Length", str(len(reply)))
         self.send_header("ETag", f'"{hashlib.md5(body).hexdigest()}"')
         self.end_headers()
-        self.wfile.write(reply)
+        sent = reply[: self.server.bucket.cut_after]
+        self.close_connection = len(sent) < len(reply)
+        self.wfile.write(sent)
+
+    def handle(self):
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     do_PUT = do_POST = do_DELETE = do_GET

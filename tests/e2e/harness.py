@@ -18,6 +18,7 @@ import soundfile
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("STEMD_BINARY", str(ROOT / "build" / "stemd"))
 PATIENCE = 60
+TRIAL = "trial"  # the file that the health checks write now and then
 QUICK = {"method": "auxiva", "iterations": 2, "window_ms": 32}
 # On a clip of 20 s, minutes of work: tests always end such a job themselves.
 SLOW = {"method": "ilrma", "iterations": 10000, "bases": 128, "window_ms": 32}
@@ -114,9 +115,8 @@ class Client:
         with requests.Session() as session:
             session.trust_env = False
             headers = {**self.headers, **(headers or {})}
-            return session.request(
-                method, self.url + path, headers=headers, timeout=timeout, **options
-            )
+            url = path if path.startswith(self.url) else self.url + path
+            return session.request(method, url, headers=headers, timeout=timeout, **options)
 
     def get(self, path, **options):
         return self.request("GET", path, **options)
@@ -200,7 +200,19 @@ class Server(Client):
     def files(self):
         """Uploads, stems and scratch files in the data folder."""
         walk = (os.walk(self.data / name) for name in ("stemd-store", "stemd-scratch"))
-        return sorted(name for tree in walk for _, _, names in tree for name in names)
+        found = (name for tree in walk for _, _, names in tree for name in names)
+        return sorted(name for name in found if name != TRIAL)
+
+    def is_ready(self):
+        return self.get("/readyz").ok
+
+    def await_unready(self):
+        """Returns the reason."""
+        return until(lambda: self.get("/readyz").json().get("detail"))
+
+    def memory_mb(self, kind="VmRSS"):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{kind}:")[2].split()[0]) * 1024 / 1e6
 
     def kill(self):
         self.process.kill()

@@ -1,6 +1,7 @@
 """Keys, signed URLs, other sites' pages, and clients that stall."""
 
 import contextlib
+import re
 import select
 import time
 
@@ -36,10 +37,12 @@ def test_a_key_sees_only_its_own_jobs_and_never_reaches_the_log(serve):
 
 
 def test_a_jobs_process_has_no_secrets_and_stored_files_are_private(serve):
-    server = serve(keys=KEYS, env={"AWS_SECRET_ACCESS_KEY": KEYS[1]})
+    server = serve(
+        keys=KEYS, env={"AWS_SECRET_ACCESS_KEY": KEYS[1], "STEMD_WEBHOOK_SECRET": "A" * 32}
+    )
     server.start_slow_job()
     with open(f"/proc/{server.job_process()}/environ") as environ:
-        assert "-key-" not in environ.read()
+        assert not re.search("-key-|WEBHOOK", environ.read())
     assert not any(path.stat().st_mode & 0o077 for path in [server.data, *server.data.rglob("*")])
 
 
@@ -66,6 +69,15 @@ def test_a_signed_url_opens_one_thing_for_a_while(serve):
     until(lambda: "expired" in nobody.get(brief).text)
 
 
+def test_a_signed_url_leads_to_none_that_outlasts_it(serve):
+    server = serve(keys=KEYS, url_seconds=1000)
+    events = server.finish(server.submit())["links"]["events"]
+    server.stop()
+    server.start(url_seconds=5000)
+    expiries = re.findall(r"expires=(\d+)", Client(server.url).get(events).text)
+    assert len(expiries) == 5 and set(expiries) == set(re.findall(r"expires=(\d+)", events))
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
@@ -73,6 +85,8 @@ def test_a_signed_url_opens_one_thing_for_a_while(serve):
         (["--listen", ":0"], "--open"),
         (["--listen", "127.0.0.1:99999"], "HOST:PORT"),
         (["--cors-origins", "app.example"], "https://"),
+        (["--public-url", "example.com/stemd"], "https://"),
+        (["--allowed-urls", "https://u:hunter2@example.com/"], "no user"),
         (["--storage", "ftp://x"], "s3://"),
         (["--database", "postgresql://u:hunter2%zz@127.0.0.1/x"], "percent-encoded"),
     ],
@@ -83,6 +97,12 @@ def test_unsafe_or_mistaken_settings_refuse_to_start(tmp_path, flags, message):
     assert done.returncode == 2
     assert message in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_a_webhook_secret_that_is_not_base64_refuses_to_start(tmp_path):
+    settings = {"STEMD_WEBHOOK_SECRET": "hunter2 is a word", "STEMD_LISTEN": "127.0.0.1:0"}
+    done = run("serve", "--data-dir", tmp_path, env=settings)
+    assert done.returncode == 2 and "base64" in done.stderr and "hunter2" not in done.stderr
 
 
 def test_two_servers_cannot_share_a_data_folder(server):
@@ -130,7 +150,7 @@ def is_dropped(connection):
 
 @pytest.mark.threaded
 def test_stalling_and_dripping_clients_time_out_but_waiting_ones_do_not(serve):
-    server = serve(client_timeout=1, workers=0)
+    server = serve(client_timeout=1, keepalive_seconds=0.5, workers=0)
     job_id = server.submit()
     with server.connect() as silent, server.connect() as headers, server.connect() as body:
         headers.sendall(b"GET /healthz HTTP/1.1\r\nX-Slow: ")
@@ -163,3 +183,41 @@ def test_idle_and_waiting_clients_cannot_starve_others(serve):
             held.enter_context(server.connect()).sendall(b"GET /")
             time.sleep(0.002)
         assert server.upload(timeout=10).status_code == 202
+
+
+def test_a_key_has_only_its_share_of_the_waits_and_the_connections(serve):
+    server = serve(keys=KEYS, max_connections=16, workers=0)
+    other = Client(server.url, KEYS[1])
+    signed, others = (client.job(client.submit())["links"]["events"] for client in (server, other))
+    with contextlib.ExitStack() as held:
+        streams = [
+            held.enter_context(Client(server.url).get(signed, stream=True)) for _ in range(5)
+        ]
+        assert [stream.status_code for stream in streams] == [200] * 4 + [429]
+        assert held.enter_context(other.get(others, stream=True)).ok
+        for count in range(1, 5):
+            held.enter_context(server.connect()).sendall(stalled_upload(KEYS[0]))
+            until(lambda count=count: len(server.files()) == 2 + count)
+        assert server.get("/v1/jobs").json()["code"] == "too_many_requests"
+        other.submit()
+
+
+def stalled_upload(key):
+    head = f"POST /v1/jobs HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {key}\r\n"
+    return f"{head}Content-Length: 999999\r\n\r\nRIFF".encode()
+
+
+@pytest.mark.release_only
+def test_stalled_uploads_cannot_use_up_the_descriptors(serve):
+    server = serve(keys=KEYS[:1], prefix=["prlimit", "--nofile=1024"])
+    with contextlib.ExitStack() as held:
+        for _ in range(990):
+            with contextlib.suppress(ConnectionError):
+                held.enter_context(server.connect()).sendall(stalled_upload(KEYS[0]))
+
+        def is_served():
+            with contextlib.suppress(OSError):
+                return server.is_ready() and server.upload().status_code == 202
+
+        until(is_served, 20)  # sooner than they time out
+    assert not server.logged("check_failed")

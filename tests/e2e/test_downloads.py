@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sqlite3
+import time
 import zipfile
 
 import numpy as np
@@ -73,6 +74,9 @@ def test_ranges_head_and_etags(server, job, part):
     assert stale.content == whole.content
     cached = server.get(url, headers={"If-None-Match": f'"other", W/{etag}'})
     assert (cached.status_code, cached.content) == (304, b"")
+    expected = ('"other"', f"W/{etag}", f'"other", {etag}', "*")
+    statuses = [server.get(url, headers={"If-Match": tags}).status_code for tags in expected]
+    assert statuses == [412, 412, 200, 200]
 
 
 def test_what_is_missing_is_named(server, job):
@@ -103,6 +107,44 @@ def test_a_melody_steers_imm_and_comes_back_as_json_and_csv(server):
     until(lambda: 'route="GET /v1/jobs/{id}/melody.csv"' in server.get("/metrics").text)
 
 
+def test_a_job_whose_stems_are_gone_says_so(serve):
+    server = serve()
+    job = server.finish(server.submit())
+    folder = next(server.data.rglob("source1.wav")).parent
+    folder.rename(server.data / "elsewhere")
+    assert server.finish(job["id"], "failed")["error"]["code"] == "result_lost"
+    assert server.get(job["links"]["archive"]).status_code == 410
+    (server.data / "elsewhere").rename(folder)
+    assert server.job(job["id"]) == job
+
+
+def set_first_stems_size(server, size):
+    """It grows as a sparse file."""
+    os.truncate(next(server.data.rglob("source1.wav")), size)
+    change(
+        server,
+        f"""files_json = json_set(files_json, '$."source1.wav".size', {size})""",
+    )
+
+
+def change(server, assignments):
+    with contextlib.closing(sqlite3.connect(server.data / "stemd.db")) as database, database:
+        database.execute(f"UPDATE stemd_jobs SET {assignments}")
+
+
+@pytest.mark.threaded
+def test_a_download_outlasts_its_jobs_expiry(serve):
+    server = serve(lease_seconds=2, retention_seconds=200)
+    job = server.finish(server.submit())
+    set_first_stems_size(server, 50_000_000)  # more than the sockets hold
+    with server.get(job["links"]["archive"], stream=True) as download:
+        change(server, "expires_ms = 1, tidy_ms = 1")
+        assert server.get(job["links"]["self"]).status_code == 404
+        time.sleep(3)
+        assert len(download.content) == int(download.headers["Content-Length"])
+    until(lambda: not server.files())
+
+
 class RemoteFile(io.RawIOBase):
     def __init__(self, server, url):
         self.server, self.url, self.position = server, url, 0
@@ -127,13 +169,7 @@ def test_an_archive_over_4_gb_is_valid(serve):
     server = serve()
     job = server.finish(server.submit())
     second = server.get(job["result"]["stems"][1]["url"]).content
-    # Stands in for an hour of eight channels: the first stem grows, as a sparse file.
-    os.truncate(next(server.data.rglob("source1.wav")), size := 5 * 2**30)
-    with contextlib.closing(sqlite3.connect(server.data / "stemd.db")) as database, database:
-        grow = (
-            """UPDATE stemd_jobs SET files_json = json_set(files_json, '$."source1.wav".size', ?)"""
-        )
-        database.execute(grow, [size])
+    set_first_stems_size(server, size := 5 * 2**30)  # stands in for an hour of eight channels
     archive = zipfile.ZipFile(RemoteFile(server, job["links"]["archive"]))
     assert archive.getinfo("source1.wav").file_size == size
     assert archive.open("source1.wav").read(4) == b"RIFF"

@@ -82,3 +82,16 @@ def test_files_are_served_from_the_binary(server, file):
     response = server.get("/" + file.replace("demo/", "web/"))
     assert response.content == (ROOT / file).read_bytes()
     assert "default-src 'none'" in response.headers["Content-Security-Policy"]
+
+
+def test_the_list_of_models_follows_their_folder(serve, tmp_path):
+    server = serve(models_dir=tmp_path)
+
+    def names():
+        return {model["name"] for model in server.get("/v1/models").json()["models"]}
+
+    shipped = names()
+    (tmp_path / "own.safetensors").write_bytes((ROOT / "models/music.safetensors").read_bytes())
+    assert names() == shipped | {"own"}
+    (tmp_path / "own.safetensors").write_bytes(b"damaged")
+    assert names() == shipped

@@ -1,8 +1,10 @@
 """A data folder, a model and a recipe from an earlier release still work."""
 
+import contextlib
 import io
 import json
 import shutil
+import sqlite3
 import zipfile
 
 import numpy as np
@@ -29,11 +31,27 @@ def without_additions(now, then):
     return now
 
 
-@pytest.fixture
-def upgraded(serve, tmp_path):
-    """The current server on a copy of the data folder, with no workers yet."""
+def copy_to_postgres(database, postgres, url):
+    """The release wrote the same SQL to both."""
+    schema = "SELECT sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY rowid"
+    statements = [sql for (sql,) in database.execute(schema)]
+    statements += [line.rstrip(";") for line in database.iterdump() if line.startswith("INSERT")]
+    postgres.query(url, ";".join(statements))
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def upgraded(request, serve, tmp_path):
+    """The current server on a copy of the jobs, with no workers yet."""
     data = shutil.copytree(RELEASE / "data", tmp_path / "data")
-    return serve(data_dir=data, keys=[KEY, "another-key"], workers=0)
+    settings = {"data_dir": data, "keys": [KEY, "another-key"], "workers": 0}
+    with contextlib.closing(sqlite3.connect(data / "stemd.db")) as database:
+        with database:  # as if the database had been away when this job's last costs came
+            database.execute("DELETE FROM stemd_live_costs WHERE job_id = ?", [IDS["tracks"]])
+        if request.param == "postgres":
+            postgres = request.getfixturevalue("postgres")
+            settings |= {"database": postgres.new_database(), "storage": data / "stemd-store"}
+            copy_to_postgres(database, postgres, settings["database"])
+    return serve(**settings)
 
 
 def test_every_job_and_file_reads_as_it_did(upgraded):

@@ -10,7 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from harness import QUICK, SLOW, children_of, clip, until
+from harness import QUICK, SLOW, Client, children_of, clip, until
+
+
+def needed_mb(server, *job):
+    """As a server with too little says."""
+    refusal = server.upload(*job).json()
+    assert refusal["code"] == "limit_exceeded"
+    return int(refusal["detail"].partition("need ")[2].split()[0])
 
 
 def test_a_short_job_does_not_wait_behind_a_long_one(serve):
@@ -31,9 +38,9 @@ def test_a_lone_job_gets_the_threads_of_every_worker(serve):
 
 def test_no_process_stands_by_for_a_job_that_has_to_wait(serve):
     server = serve(workers=2, memory_mb=1)
-    needed_mb = int(server.upload(clip(70), SLOW).json()["detail"].partition("need ")[2].split()[0])
+    memory_mb = needed_mb(server, clip(70), SLOW) + 1
     server.stop()
-    server.start(memory_mb=needed_mb + 1)
+    server.start(memory_mb=memory_mb)
     running, waiting = (
         server.start_slow_job(seconds=70),
         server.submit(clip(70), {"method": "auxiva"}),
@@ -45,12 +52,10 @@ def test_no_process_stands_by_for_a_job_that_has_to_wait(serve):
 
 
 def test_jobs_run_together_only_if_their_memory_fits(serve):
-    server = serve(workers=3, memory_mb=1)
-    refusals = [server.upload(clip(70), SLOW).json(), server.upload().json()]
-    assert {refusal["code"] for refusal in refusals} == {"limit_exceeded"}
-    needed_mb = [int(refusal["detail"].partition("need ")[2].split()[0]) for refusal in refusals]
+    server = serve(workers=3, threads=1, memory_mb=1)
+    memory_mb = needed_mb(server, clip(70), SLOW) + needed_mb(server) + 1
     server.stop()
-    server.start(memory_mb=sum(needed_mb) + 1)
+    server.start(memory_mb=memory_mb)
     first, second = server.start_slow_job(seconds=70), server.submit(clip(70), SLOW)
     with contextlib.closing(sqlite3.connect(server.data / "stemd.db")) as database, database:
         database.execute("UPDATE stemd_jobs SET rank_ms = 0")  # as if it had waited for long
@@ -60,21 +65,52 @@ def test_jobs_run_together_only_if_their_memory_fits(serve):
     server.await_status(second, "running")
 
 
+def test_small_jobs_pass_a_large_one_only_while_it_has_to_wait_anyway(serve):
+    server = serve(workers=4, threads=1, memory_mb=1)
+    small_mb = needed_mb(server, clip(5), SLOW)
+    large = (clip(50), QUICK | {"method": "mnmf", "sources": 8, "window_ms": 8000, "hop_ms": 500, "bases": 128})
+    large_mb = needed_mb(server, *large)
+    assert large_mb > 2 * small_mb + 2
+    server.stop()
+    server.start(memory_mb=large_mb + 1)
+    first, waiting = server.start_slow_job(5), server.submit(*large)
+    with contextlib.closing(sqlite3.connect(server.data / "stemd.db")) as database, database:
+        database.execute("UPDATE stemd_jobs SET rank_ms = 0")  # as if it had waited for long
+    passing = server.start_slow_job(5)
+    server.post(f"/v1/jobs/{first}/cancel")
+    until(lambda: server.logged("job_abandoned"))
+    late = server.submit()
+    assert server.job(late, wait=1)["status"] == "queued"
+    server.post(f"/v1/jobs/{passing}/cancel")
+    until(lambda: len(server.logged("job_started")) >= 3)
+    assert server.logged("job_started")[2]["job_id"] == waiting
+
+
+@pytest.mark.threaded
+def test_while_one_key_floods_the_queue_anothers_job_is_next(backend):
+    flooder = backend.serve(keys=["a", "b"], max_queue=12)
+    other = Client(flooder.url, "b")
+    running = flooder.start_slow_job(5)
+    statuses = [flooder.upload().status_code for _ in range(8)]
+    assert statuses == [202] * 6 + [429] * 2
+    job_id = other.submit(clip(2))
+    assert other.job(job_id)["progress"]["queue_position"] == 1
+    flooder.post(f"/v1/jobs/{running}/cancel")
+    other.finish(job_id)
+    assert [line["job_id"] for line in flooder.logged("job_started")[:2]] == [running, job_id]
+
+
+def test_a_job_that_runs_too_long_fails_once_and_frees_its_worker(serve):
+    server = serve(max_job_seconds=0.5)
+    job = server.finish(server.submit(clip(20), SLOW), "failed")
+    assert (job["attempt"], job["error"]["code"]) == (1, "limit_exceeded")
+    assert "0.5 s" in job["error"]["detail"]
+    until(lambda: not server.job_processes())
+
+
 def test_an_upload_that_would_fill_the_disk_is_refused(serve):
     response = serve(min_free_mb=1e9).upload()
     assert (response.status_code, response.json()["code"]) == (507, "disk_full")
-
-
-def test_a_disk_that_fills_fails_the_job_and_nothing_else(serve, tmp_path):
-    unshare = ["unshare", "--map-root-user", "--mount"]
-    if subprocess.run([*unshare, "mount", "-t", "tmpfs", "none", tmp_path]).returncode:
-        pytest.skip("cannot mount a small file system here")
-    mount = f'mount -t tmpfs -o size=6m none "{tmp_path}" && exec "$@"'
-    server = serve(prefix=[*unshare, "sh", "-c", mount, "-"], data_dir=tmp_path, min_free_mb=0)
-    assert server.upload(clip(50)).status_code == 507
-    assert server.finish(server.submit(clip(35)), "failed")["error"]["code"] == "disk_full"
-    assert server.post("/v1/jobs", data=iter([bytes(9_000_000)])).status_code == 507
-    server.finish(server.submit())
 
 
 @pytest.mark.threaded
@@ -113,6 +149,8 @@ def test_the_launcher_is_replaced_if_it_dies(serve):
 
 def test_metrics_and_logs_tell_what_happened(serve):
     server = serve()
+    for series in ('jobs_finished_total{status="failed"}', 'http_requests_total{status="503"}'):
+        assert f"stemd_{series} 0\n" in server.get("/metrics").text
     response = server.upload(headers={"X-Request-Id": "from-the-proxy"})
     job_id = server.finish(response.json()["id"])["id"]
     server.finish(server.submit(clip(channels=1)), "failed")

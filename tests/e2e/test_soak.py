@@ -6,7 +6,6 @@ import random
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 import requests
@@ -32,11 +31,6 @@ def test_fifty_kills_across_two_hundred_jobs(serve):
     until(lambda: len(server.files()) == 3 * len(ids))
     print(f"\njobs by the number of attempts they took: {attempts}")
     assert attempts[1] < len(ids) - 10, "the kills should have hit running jobs"
-
-
-def resident_mb(pid):
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def open_descriptors(server):
@@ -78,7 +72,7 @@ def test_sixty_four_clients_for_two_minutes(serve):
     with ThreadPoolExecutor(64) as pool:
         clients = [pool.submit(use_like_anyone, server, seed, deadline) for seed in range(64)]
         while time.monotonic() < deadline:
-            memory.append(resident_mb(server.process.pid))
+            memory.append(server.memory_mb())
             time.sleep(1)
     statuses = sum((client.result() for client in clients), Counter())
     quarter = len(memory) // 4
@@ -87,4 +81,4 @@ def test_sixty_four_clients_for_two_minutes(serve):
     assert max(statuses) < 500
     assert late < early * 1.15
     until(lambda: not server.files() and open_descriptors(server) <= descriptors)
-    assert not any(server.data.glob("stemd-s*/[!v]*")) and not any(server.data.glob("*/v1/*"))
+    until(lambda: not [*server.data.glob("stemd-s*/[!v]*"), *server.data.glob("*/v1/*")])

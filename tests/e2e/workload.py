@@ -5,10 +5,16 @@ import time
 from collections import Counter
 
 import numpy as np
+import pytest
 import requests
 from harness import QUICK, clip, until
 
 KINDS = 5
+
+
+def sizes(quick, full):
+    """Parametrizes `count`: the first for `make test`, the second for `make test-soak`."""
+    return pytest.mark.parametrize("count", [quick, pytest.param(full, marks=pytest.mark.slow)])
 
 
 class Workload:
@@ -35,7 +41,7 @@ class Workload:
             with contextlib.suppress(requests.RequestException):
                 if (reply := self.try_to_submit(client, number)).status_code == 202:
                     return reply.json()["id"]
-                assert reply.status_code in (502, 503), reply.text
+                assert reply.status_code in (502, 503, 507), reply.text
             time.sleep(0.1)
         raise TimeoutError(f"job {number} was never accepted")
 

@@ -1,4 +1,5 @@
 #include "api/headers.h"
+#include "api/urls.h"
 #include "tests/support/audio_files.h"
 #include "tests/support/form_transcript.h"
 
@@ -112,6 +113,73 @@ static void endless_part_headers_are_refused(void **state)
     assert_non_null(strstr(heard->str, "too long"));
 }
 
+static void urls_are_allowed_by_their_parsed_parts(void **state)
+{
+    (void)state;
+    static const char list[] = "https://app.example/hooks, http://[::1]:9000/, http://b.example/a/";
+    static const char *const allowed[] = {
+        "https://app.example/hooks",         "HTTPS://App.Example:443/hooks/1?x=/../#y",
+        "https://app.example/x/../hooks/a",  "http://[::1]:9000",
+        "http://b.example:80/a/so...on.wav", "http://b.example/a/x%2Fy",
+    };
+    static const char *const refused[] = {
+        "http://app.example/hooks",
+        "https://app.example:444/hooks",
+        "https://app.example.other.example/hooks",
+        "https://app.example@other.example/hooks",
+        "https://user@app.example/hooks",
+        "https://other.example#@app.example/hooks",
+        "https://other.example\\@app.example/hooks",
+        "https://app.example/hooks2",
+        "https://app.example/Hooks",
+        "https://app.example/?/hooks",
+        "https://app.example/hooks/../admin",
+        "https://app.example/hooks/%2e%2E/admin",
+        "https://app.example/hooks/.%252e/admin",
+        "https://app.example/hooks/..%2fadmin",
+        "https://app.example/hooks/a%2f..%2f..",
+        "https://app.example/hooks/..\\admin",
+        "https://app.example/hooks/..;/admin",
+        "https://app.example/hooks/\r\nHost: other",
+        "http://b.example/a",
+        "app.example/hooks",
+        "ftp://app.example/hooks",
+        "file:///hooks",
+        "",
+    };
+    failure why;
+    for (size_t i = 0; i < SD_COUNT(allowed); i++)
+        if (!url_check(list, allowed[i], &why) || url_check(NULL, allowed[i], &why))
+            fail_msg("%s", allowed[i]);
+    for (size_t i = 0; i < SD_COUNT(refused); i++)
+        if (url_check(list, refused[i], &why))
+            fail_msg("%s", refused[i]);
+}
+
+/* The oracle decodes the path and then resolves it, as a lax server would. */
+static void no_allowed_path_resolves_outside_its_prefix(void **state)
+{
+    (void)state;
+    static const char *const parts[] = {"/", "/", ".", "..", "%2e", "%2F", "%5c", "a", "in"};
+    sd_random random = {1};
+    int passed = 0;
+    for (int trial = 0; trial < 3000; trial++) {
+        g_autoptr(GString) url = g_string_new("http://h/in/");
+        for (int i = 0; i < 6; i++)
+            g_string_append(url, parts[sd_random_bits(&random) % SD_COUNT(parts)]);
+        failure why;
+        if (!url_check("http://h/in", url->str, &why))
+            continue;
+        passed++;
+        g_autofree char *sent = url_resolve(url->str, url->str);
+        g_autofree char *decoded = g_uri_unescape_string(sent + strlen("http://h"), NULL);
+        g_autofree char *path = g_canonicalize_filename(g_strdelimit(decoded, "\\", '/'), "/");
+        if (strcmp(path, "/in") != 0 && !g_str_has_prefix(path, "/in/"))
+            fail_msg("%s", url->str);
+    }
+    assert_in_range(passed, 1000, 2900);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -121,6 +189,8 @@ int main(void)
         cmocka_unit_test(ranges_follow_rfc_9110),
         cmocka_unit_test(a_form_reads_the_same_in_chunks_of_any_size),
         cmocka_unit_test(endless_part_headers_are_refused),
+        cmocka_unit_test(urls_are_allowed_by_their_parsed_parts),
+        cmocka_unit_test(no_allowed_path_resolves_outside_its_prefix),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

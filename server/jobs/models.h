@@ -1,0 +1,23 @@
+/* The list of models. Making it loads every one, so it is kept until the folder changes. */
+#ifndef MODELS_H
+#define MODELS_H
+
+#include <glib.h>
+#include <pthread.h>
+
+#include "server/support/failure.h"
+
+/* Set `folder`, which may be NULL, and zero the rest. Safe to use from any thread. */
+typedef struct {
+    const char *folder;
+    pthread_mutex_t mutex; /* guards the rest */
+    char *listing;         /* of the folder, when `list` was made */
+    stemd_model_info *list;
+    size_t count;
+} model_cache;
+
+/* A copy, for g_free; NULL on failure. */
+stemd_model_info *models_list(model_cache *self, size_t *count, failure *why);
+void models_clear(model_cache *self);
+
+#endif

@@ -1,0 +1,37 @@
+#include "server/store/s3_credentials.h"
+
+#include "server/support/system.h"
+
+/* The file's keys are the variables' names in lower case. NULL for an empty value too. */
+static char *read_value(GKeyFile *file, const char *variable)
+{
+    g_autofree char *key = g_ascii_strdown(variable, -1);
+    g_autofree char *value =
+        file ? g_key_file_get_value(file, environment_or("AWS_PROFILE", "default"), key, NULL)
+             : g_strdup(getenv(variable));
+    return value && *g_strstrip(value) ? g_steal_pointer(&value) : NULL;
+}
+
+bool s3_credentials_read(s3_credentials *keys, failure *why)
+{
+    const char *path = environment_or("AWS_SHARED_CREDENTIALS_FILE", NULL);
+    g_autoptr(GKeyFile) file = NULL;
+    if (path && !environment_or("AWS_ACCESS_KEY_ID", NULL)) {
+        file = g_key_file_new();
+        g_key_file_load_from_file(file, path, G_KEY_FILE_NONE, NULL);
+    }
+    *keys = (s3_credentials){.access_key = read_value(file, "AWS_ACCESS_KEY_ID"),
+                             .secret_key = read_value(file, "AWS_SECRET_ACCESS_KEY"),
+                             .session_token = read_value(file, "AWS_SESSION_TOKEN")};
+    return (keys->access_key && keys->secret_key) ||
+           fail_as(why, FAIL_STORAGE_UNAVAILABLE,
+                   "S3 storage needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile in "
+                   "AWS_SHARED_CREDENTIALS_FILE");
+}
+
+void s3_credentials_clear(s3_credentials *keys)
+{
+    g_free(keys->access_key);
+    g_free(keys->secret_key);
+    g_free(keys->session_token);
+}
