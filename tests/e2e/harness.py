@@ -142,6 +142,11 @@ class Client:
         assert job["status"] == status, job
         return job
 
+    def outwait(self, job_id):
+        """As `finish`, for a job that may take minutes."""
+        until(lambda: self.job(job_id, wait=10)["status"] not in ("queued", "running"), 600)
+        return self.finish(job_id)
+
     def await_status(self, job_id, status):
         until(lambda: self.job(job_id)["status"] == status)
 
@@ -164,7 +169,7 @@ class Server(Client):
         self.data = folder / "data"
         self.log_path = folder / "log"
         self.log_path.touch()
-        self.env = environment(STEMD_API_KEYS=",".join(keys), **env or {})
+        self.env = environment(**{"STEMD_API_KEYS": ",".join(keys), "no_proxy": "*"} | (env or {}))
         self.prefix = prefix
         self.settings = {"listen": "127.0.0.1:0", "data_dir": self.data, "workers": 1, **settings}
         self.start()

@@ -23,7 +23,7 @@ def test_no_job_exceeds_its_estimate(count, serve):
         server = servers[(seed + seed // 20) % len(THREADS)]
         shape, options, as_tracks = draw(seed, size)
         files = [("file", ("a.wav", content)) for content in files_of(shape, as_tracks)]
-        job = server.finish(server.post("/v1/jobs", files=files, data=options).json()["id"])
+        job = server.outwait(server.post("/v1/jobs", files=files, data=options).json()["id"])
         assert job["attempt"] == 1, (shape, options)
         server.request("DELETE", job["links"]["self"])
         started = server.logged("job_started")[-1]

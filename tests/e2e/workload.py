@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import pytest
 import requests
-from harness import QUICK, clip, until
+from harness import QUICK, clip
 
 KINDS = 5
 
@@ -26,8 +26,7 @@ class Workload:
         undisturbed.stop()
 
     def outcome(self, client, job_id):
-        until(lambda: client.job(job_id, wait=10)["status"] not in ("queued", "running"), 300)
-        job = client.finish(job_id)
+        job = client.outwait(job_id)
         return job["attempt"], client.stems(job), job["result"]["costs"]
 
     def try_to_submit(self, client, number):
