@@ -186,7 +186,7 @@ bool health_passes(health *self, health_check which, failure *why)
 bool health_is_good(health *self, failure *why)
 {
     for (health_check which = 0; which < CHECK_COUNT; which++) {
-        failure found;
+        failure found = {0};
         if (!health_passes(self, which, &found))
             return fail_as(why, checks[which].code, "%s%s", checks[which].reason,
                            found.code == FAIL_DISK_FULL ? ": its disk is full" : "");

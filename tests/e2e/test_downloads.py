@@ -110,6 +110,7 @@ def test_a_melody_steers_imm_and_comes_back_as_json_and_csv(server):
 def test_a_job_whose_stems_are_gone_says_so(serve):
     server = serve()
     job = server.finish(server.submit())
+    until(lambda: "1" not in server.files())  # the janitor has been
     folder = next(server.data.rglob("source1.wav")).parent
     folder.rename(server.data / "elsewhere")
     assert server.finish(job["id"], "failed")["error"]["code"] == "result_lost"
@@ -132,7 +133,6 @@ def change(server, assignments):
         database.execute(f"UPDATE stemd_jobs SET {assignments}")
 
 
-@pytest.mark.threaded
 def test_a_download_outlasts_its_jobs_expiry(serve):
     server = serve(lease_seconds=2, retention_seconds=200)
     job = server.finish(server.submit())

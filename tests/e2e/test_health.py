@@ -84,6 +84,7 @@ def test_no_job_is_accepted_into_a_folder_that_was_removed(serve):
     assert "database" in server.await_unready()
 
 
+@pytest.mark.release_only
 def test_a_replica_that_lost_the_shared_folder_fails_no_job(cluster, tmp_path):
     (tmp_path / "shared").mkdir()
     (mount := tmp_path / "mount").symlink_to("shared")
@@ -98,6 +99,7 @@ def test_a_replica_that_lost_the_shared_folder_fails_no_job(cluster, tmp_path):
     front.finish(job_id)
 
 
+@pytest.mark.release_only
 def test_a_damaged_database_is_not_ready(serve):
     server = serve(workers=0)
     server.submit()
@@ -110,6 +112,7 @@ def test_a_damaged_database_is_not_ready(serve):
     assert server.upload().status_code == 503
 
 
+@pytest.mark.release_only
 def test_a_server_without_ffmpeg_takes_no_job_until_it_has_one(serve, tmp_path):
     (tmp_path / "prlimit").symlink_to(shutil.which("prlimit"))
     server = serve(env={"PATH": str(tmp_path)})
@@ -130,6 +133,7 @@ def test_a_frozen_database_holds_up_no_request_for_long(cluster, postgres):
     server.finish(server.submit())
 
 
+@pytest.mark.release_only
 def test_a_role_that_cannot_create_tables_runs_on_a_current_schema(cluster, postgres):
     cluster.serve().stop()
     url, role = cluster.settings["database"], f"user_{secrets.token_hex(4)}"
@@ -228,3 +232,26 @@ def test_a_slow_multipart_completion_is_awaited(serve, own_bucket):
     )
     server = serve(workers=0, **on_bucket(own_bucket))
     assert server.upload(clip(1100)).status_code == 202
+
+
+@pytest.mark.slow
+def test_a_store_folder_that_hangs_holds_up_no_request_for_long(serve):
+    server = serve()
+    job = server.finish(server.submit())
+    (stem := next(server.data.rglob("source2.wav"))).unlink()
+    os.mkfifo(stem)  # opening it blocks, as on a mount that has hung
+    assert server.get(job["result"]["stems"][1]["url"]).json()["code"] == "storage_unavailable"
+
+
+@pytest.mark.slow
+def test_statements_do_not_pile_up_behind_a_lock(cluster, postgres):
+    server, url = cluster.serve(), cluster.settings["database"]
+    waiting = "SELECT count(*) FROM pg_stat_activity WHERE wait_event_type = 'Lock'"
+    with ThreadPoolExecutor() as pool:
+        locker = pool.submit(postgres.query, url, "BEGIN; LOCK stemd_jobs; SELECT pg_sleep(20)")
+        until(lambda: postgres.query(url, waiting) != ["0"])
+        assert server.get("/v1/jobs").status_code == 503
+        while not locker.done():
+            assert int(postgres.query(url, waiting)[0]) <= 6
+            time.sleep(0.5)
+    server.finish(server.submit())

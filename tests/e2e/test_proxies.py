@@ -36,7 +36,7 @@ def queued_job(server):
 
 
 @pytest.mark.threaded
-@pytest.mark.parametrize("shipped", [True, False])
+@pytest.mark.parametrize("shipped", [pytest.param(True, marks=pytest.mark.release_only), False])
 def test_a_job_longer_than_the_read_timeout_returns_its_zip(behind_nginx, shipped):
     server, proxy = behind_nginx(shipped, READ_TIMEOUT, keys=["k"], keepalive_seconds=0.2)
     blocker = server.start_slow_job(5)
@@ -124,6 +124,7 @@ def test_the_page_works_under_a_prefix(behind_nginx, tmp_path):
     assert log.count("/events") == 1 and "signature" not in log
 
 
+@pytest.mark.release_only
 def test_a_connection_stays_open_between_requests_for_longer_than_a_stall(serve):
     server = serve(client_timeout=1, idle_seconds=30)
     with server.connect() as connection:

@@ -65,10 +65,14 @@ def test_jobs_run_together_only_if_their_memory_fits(serve):
     server.await_status(second, "running")
 
 
+@pytest.mark.release_only
 def test_small_jobs_pass_a_large_one_only_while_it_has_to_wait_anyway(serve):
     server = serve(workers=4, threads=1, memory_mb=1)
     small_mb = needed_mb(server, clip(5), SLOW)
-    large = (clip(50), QUICK | {"method": "mnmf", "sources": 8, "window_ms": 8000, "hop_ms": 500, "bases": 128})
+    large = (
+        clip(50),
+        QUICK | {"method": "mnmf", "sources": 8, "window_ms": 8000, "hop_ms": 500, "bases": 128},
+    )
     large_mb = needed_mb(server, *large)
     assert large_mb > 2 * small_mb + 2
     server.stop()
