@@ -176,7 +176,7 @@ static double drain(service *jobs, const api *http, const sigset_t *stop_signals
     do {
         double elapsed = monotonic_seconds() - started;
         bool awaiting_other_replicas = jobs->queue.db->shared && api_synchronous_callers(http) > 0;
-        bool idle = workers_busy(jobs->workers) == 0 && !awaiting_other_replicas;
+        bool idle = workers_are_idle(jobs->workers) && !awaiting_other_replicas;
         if (elapsed >= config->drain_seconds && (idle || elapsed >= config->grace_seconds))
             return config->grace_seconds - elapsed;
     } while (sigtimedwait(stop_signals, NULL, &interval) < 0);

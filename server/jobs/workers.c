@@ -180,6 +180,15 @@ int workers_busy(const workers *self)
     return self->busy;
 }
 
+bool workers_are_idle(workers *self)
+{
+    if (pthread_mutex_trylock(&self->claiming) != 0)
+        return false;
+    bool idle = self->busy == 0;
+    pthread_mutex_unlock(&self->claiming);
+    return idle;
+}
+
 void workers_stop(workers *self)
 {
     self->stopping = true;

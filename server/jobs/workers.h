@@ -12,6 +12,8 @@ typedef struct workers workers;
 
 workers *workers_start(service *owner);
 int workers_busy(const workers *self);
+/* False also while a job is being claimed. */
+bool workers_are_idle(workers *self);
 /* Kills the running jobs and puts them back in the queue. */
 void workers_stop(workers *self);
 

@@ -5,6 +5,7 @@ The replica benchmarks need two cores and SeaweedFS's `weed` on the PATH.
 
 import http.client
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,7 +17,8 @@ from typing import Any
 import numpy as np
 import soundfile
 from dependencies import Postgres, SeaweedFS
-from harness import ROOT, Server, children_of
+from fake_s3 import FakeS3
+from harness import ROOT, Server, children_of, clip
 from scipy.signal import resample_poly
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -118,7 +120,22 @@ def replicas_on_folder(stack: ExitStack, folder: Path) -> None:
     replicas(stack, folder, str(folder / "store"))
 
 
-BENCHMARKS = {run.__name__: run for run in (polls, replicas, replicas_on_folder)}
+def downloads(stack: ExitStack, folder: Path) -> None:
+    """One client gets five minutes of stems from a store that takes 30 ms to begin each reply."""
+    store = stack.enter_context(closing(FakeS3()))
+    server = serve(stack, folder, storage="s3://stems", env=store.env)
+    job = server.finish(server.submit(clip(300, rate=44100)))
+    store.latency = 0.03
+    paths = {"a stem": job["result"]["stems"][0]["url"], "the ZIP": job["links"]["archive"]}
+    for name, path in paths.items():
+        command = ["curl", "-fs", "--noproxy", "*", "-o", os.devnull, server.url + path]
+        command += ["-w", "%{size_download} %{speed_download}"]
+        runs = [subprocess.check_output(command).split() for _ in range(5)]
+        size, speed = np.median(np.array(runs, dtype=float), axis=0) / 1e6
+        print(f"{name}, {size:.0f} MB: {speed:.0f} MB/s, the median of {len(runs)}")
+
+
+BENCHMARKS = {run.__name__: run for run in (polls, downloads, replicas, replicas_on_folder)}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:

@@ -51,10 +51,13 @@ def own_bucket():
 
 
 @pytest.fixture
-def disk(tmp_path_factory):
+def disk(request, tmp_path_factory):
+    """Of 64 MB, unless the test's parameter says otherwise."""
     if not SmallDisk.is_possible():
         pytest.skip("cannot mount a small file system here")
-    with contextlib.closing(SmallDisk(tmp_path_factory.mktemp("disk"))) as mounted:
+    with contextlib.closing(
+        SmallDisk(tmp_path_factory.mktemp("disk"), getattr(request, "param", 64))
+    ) as mounted:
         yield mounted
 
 

@@ -116,14 +116,15 @@ class SmallDisk:
             subprocess.run([*cls.UNSHARE, "mount", "-t", "tmpfs", "none", "/tmp"]).returncode == 0
         )
 
-    def __init__(self, folder, megabytes=16):
+    def __init__(self, folder, megabytes):
         self.folder = folder
         hold = f'mount -t tmpfs -o size={megabytes}m none "{folder}" && echo && exec cat'
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self.holder = subprocess.Popen([*self.UNSHARE, "sh", "-c", hold], **pipes)
         assert self.holder.stdout.readline()
         self.enter = ["nsenter", f"-t{self.holder.pid}", "-U", "-m", "--preserve-credentials"]
-        self.settings = {"prefix": self.enter, "data_dir": folder, "min_free_mb": 1}
+        # More than a server can free by stopping its work, so that a full disk stays too full.
+        self.settings = {"prefix": self.enter, "data_dir": folder, "min_free_mb": 16}
 
     @contextlib.contextmanager
     def full(self):

@@ -47,7 +47,7 @@ def test_all_jobs_succeed_through_a_bad_disk_and_a_failover(
 
 @pytest.mark.threaded
 def test_on_a_full_disk_jobs_wait_and_the_server_can_delete_and_restart(serve, disk):
-    server = serve(**disk.settings | {"min_free_mb": 4})
+    server = serve(**disk.settings)
     done = server.finish(server.submit())
     running, queued = server.start_slow_job(5), [server.submit() for _ in range(3)]
     with disk.full():
@@ -65,6 +65,7 @@ def test_on_a_full_disk_jobs_wait_and_the_server_can_delete_and_restart(serve, d
 
 
 @pytest.mark.release_only
+@pytest.mark.parametrize("disk", [16], indirect=True)
 def test_a_job_that_fills_the_disk_by_itself_backs_off_and_then_fails(cluster, postgres, disk):
     server = cluster.serve(**disk.settings | {"min_free_mb": 0})
     assert server.upload(clip(150)).status_code == 507
