@@ -479,9 +479,8 @@ components:
     JobId: { type: string, pattern: "^[0-9a-f]{32}$" }
     Url:
       type: string
-      maxLength: 16384
-      description: Must lie under one of the server's --allowed-urls.
-    Metadata: { type: string, maxLength: 16384, description: "Your own text, handed back in the job." }
+      description: Up to 16 kB. Must lie under one of the server's --allowed-urls.
+    Metadata: { type: string, description: "Up to 16 kB of your own text, handed back in the job." }
     Status: { type: string, enum: [queued, running, succeeded, failed, cancelled] }
 
     Options:
