@@ -218,7 +218,7 @@ paths:
     get:
       operationId: getArchive
       tags: [results]
-      summary: A ZIP of the stems, result.json and any melody.csv
+      summary: A ZIP of the stems, result.json, and any melody.csv or turns.rttm
       description: Honours Range, If-Range, If-Match and If-None-Match.
       security: *key-or-signature
       responses:
@@ -265,6 +265,44 @@ paths:
           description: A file that can be corrected and uploaded as `melody`.
           content:
             text/csv:
+              schema: { type: string }
+        "404": { $ref: "#/components/responses/Problem" }
+        "409": { $ref: "#/components/responses/Problem" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/jobs/{id}/turns:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getTurns
+      tags: [results]
+      summary: Who spoke when, for a job whose stems are talkers
+      security: *key-or-signature
+      responses:
+        "200":
+          description: JSON, or RTTM for `Accept text/plain`.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Turns" }
+            text/plain:
+              schema: { type: string }
+        "404": { $ref: "#/components/responses/Problem" }
+        "409": { $ref: "#/components/responses/Problem" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /v1/jobs/{id}/turns.rttm:
+    parameters:
+      - $ref: "#/components/parameters/Id"
+    get:
+      operationId: getTurnsRttm
+      tags: [results]
+      summary: Who spoke when, as RTTM
+      security: *key-or-signature
+      responses:
+        "200":
+          description: One SPEAKER line for each turn.
+          content:
+            text/plain:
               schema: { type: string }
         "404": { $ref: "#/components/responses/Problem" }
         "409": { $ref: "#/components/responses/Problem" }
@@ -495,13 +533,15 @@ components:
         stems:
           type: string
           description: >-
-            Named sources, comma-separated: vocals, bass, drums, other, accompaniment, or those of
-            your own model.
+            Named sources, comma-separated: vocals, bass, drums, other, accompaniment (or
+            instrumental); speech, background; or those of your own model.
         sources:
           type: integer
           minimum: 1
           maximum: 8
-          description: How many unnamed sources, such as talkers, to find.
+          description: >-
+            How many unnamed sources, such as talkers, to find. By default, as many talkers as are
+            heard.
         preset:
           type: string
           enum: [best, paper]
@@ -511,10 +551,10 @@ components:
             start.
         output:
           type: string
-          enum: [images, tracks]
+          enum: [images, tracks, mono]
           description: >-
             images: each stem has all the input's channels (default for one file). tracks: stem k at
-            microphone k (default for several).
+            microphone k (default for several). mono: each stem at its best microphone.
         format:
           type: string
           enum: [wav, wav16, wav24, flac, mp3, opus]
@@ -610,6 +650,14 @@ components:
           description: >-
             auto: find separate files' offsets, drift and dropped samples. none: they are known to
             be in step.
+        channels:
+          type: string
+          description: Which of one file's channels to use, counted from 1, such as 1,2,5-8.
+        audio_track:
+          type: string
+          description: >-
+            Which sound track of a file to use, counted from 1; or all, for one microphone each. By
+            default, the one that a player would.
         bypass:
           type: string
           description: Tracks to hand back untouched, comma-separated and counted from 1.
@@ -704,9 +752,13 @@ components:
             seconds: { type: number }
         scene:
           type: object
-          required: [capture]
+          required: [content, capture, sources]
           description: What the recording was found to be. Results from 0.1.0 lack it.
           properties:
+            content: { type: string, enum: [speech, music] }
+            sources:
+              type: [integer, "null"]
+              description: How many can be told apart by where they are; null if not counted.
             capture: { type: string, enum: [mono, studio, microphones, close_microphones] }
             roles:
               type: array
@@ -719,6 +771,16 @@ components:
           properties:
             url: { type: string }
             csv_url: { type: string }
+        turns:
+          type: object
+          required: [url, rttm_url]
+          properties:
+            url: { type: string }
+            rttm_url: { type: string }
+        models:
+          type: array
+          description: The networks that ran. Results from 0.1.0 lack it.
+          items: { $ref: "#/components/schemas/ModelTerms" }
         gain: { type: number, description: The factor applied to all stems so that none clips. }
         warnings: { type: array, items: { $ref: "#/components/schemas/Notice" } }
         stages:
@@ -739,6 +801,7 @@ components:
         url: { type: string }
         channels: { type: integer }
         bytes: { type: integer }
+        level_db: { type: number, description: "Its RMS level, relative to full scale." }
         microphone: { type: integer, minimum: 1, description: For `tracks`. }
         rate: { type: integer, description: "For `tracks`: its own file's." }
         seconds: { type: number, description: "For `tracks`: its own file's." }
@@ -785,6 +848,21 @@ components:
               seconds: { type: number }
               hz: { type: number, description: Negative for the best guess in a silent frame. }
 
+    Turns:
+      type: object
+      required: [turns]
+      properties:
+        turns:
+          type: array
+          description: In order of their start. Different talkers' turns may overlap.
+          items:
+            type: object
+            required: [speaker, start, end]
+            properties:
+              speaker: { type: string, description: The name of that talker's stem. }
+              start: { type: number, description: In seconds. }
+              end: { type: number }
+
     MethodList:
       type: object
       required: [methods, options, limits]
@@ -822,6 +900,14 @@ components:
         exclusiveMinimum: { type: number }
         maximum: { type: number }
 
+    ModelTerms:
+      type: object
+      required: [name, terms, commercial_use]
+      properties:
+        name: { type: string }
+        terms: &terms { type: [string, "null"], description: Null if its file states none. }
+        commercial_use: &commercial-use { type: boolean, description: False unless stated. }
+
     ModelList:
       type: object
       required: [models]
@@ -830,9 +916,11 @@ components:
           type: array
           items:
             type: object
-            required: [name, architecture, stems, weights, shipped]
+            required: [name, terms, commercial_use, architecture, stems, weights, shipped]
             properties:
               name: { type: string }
+              terms: *terms
+              commercial_use: *commercial-use
               architecture: { type: string }
               stems: { type: array, items: { type: string } }
               weights: { type: integer }

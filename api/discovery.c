@@ -77,9 +77,12 @@ static json_t *model_to_json(const stemd_model_info *model)
     json_t *stems = json_array();
     for (int i = 0; i < model->stem_count; i++)
         json_array_append_new(stems, json_from_bytes(model->stems[i]));
-    return json_pack("{s:o, s:o, s:o, s:I, s:b}", "name", json_from_bytes(model->name),
-                     "architecture", json_from_bytes(model->architecture), "stems", stems,
-                     "weights", (json_int_t)model->weights, "shipped", model->shipped);
+    json_t *view = model_terms_to_json(model);
+    json_object_update_new(view, json_pack("{s:o, s:o, s:I, s:b}", "architecture",
+                                           json_from_bytes(model->architecture), "stems", stems,
+                                           "weights", (json_int_t)model->weights, "shipped",
+                                           model->shipped));
+    return view;
 }
 
 bool get_models(request *self)

@@ -5,10 +5,10 @@ FROM ${BASE} AS build
 COPY scripts/packages/build.apt /tmp/
 RUN sed -i 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/*.sources \
     && apt-get update \
-    && apt-get install -y --no-install-recommends $(grep -vx ffmpeg /tmp/build.apt) \
+    && apt-get install -y --no-install-recommends $(grep -Ev '^lib(av|sw)' /tmp/build.apt) \
         libmp3lame-dev libopus-dev zlib1g-dev
-COPY docker/build-ffmpeg core/audio/decode_ffmpeg.c /tmp/
-RUN /tmp/build-ffmpeg /tmp/decode_ffmpeg.c /staged/usr/local
+COPY docker/build-ffmpeg codec/decode.c /tmp/
+RUN /tmp/build-ffmpeg /tmp/decode.c /staged/usr/local
 WORKDIR /source
 COPY . .
 RUN make -s -j"$(nproc)" install-program DESTDIR=/staged
@@ -17,10 +17,11 @@ FROM ${BASE}
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates curl libdeflate0 \
         libfftw3-double3 libfftw3-single3 libglib2.0-0 libjansson4 liblapacke libmicrohttpd12 \
-        libmp3lame0 libopenblas0-pthread libopus0 libpq5 libsndfile1 libsoxr0 libsqlite3-0 \
+        libmp3lame0 libopenblas0-pthread libopus0 libpq5 libsoxr0 libsqlite3-0 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
     && useradd --uid 10001 --home-dir /data --create-home --skel /dev/null stemd
 COPY --from=build /staged/ /
+RUN ldconfig
 USER 10001
 WORKDIR /data
 VOLUME /data

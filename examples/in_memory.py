@@ -1,6 +1,6 @@
 """Separates a NumPy array with libstemd, through ctypes.
 
-    python3 in_memory.py recording.wav
+python3 in_memory.py recording.wav
 """
 
 import ctypes

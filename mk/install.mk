@@ -33,4 +33,4 @@ install: install-program $(BUILD)/libstemd.a $(BUILD)/$(SHARED)
 deb: $(BUILD)/stemd
 	rm -rf $(BUILD)/deb
 	$(MAKE) install PREFIX=/usr DESTDIR=$(BUILD)/deb
-	packaging/make-deb $(BUILD)/deb $(VERSION)
+	packaging/make-deb $(BUILD)/deb $(VERSION) $(CODEC)

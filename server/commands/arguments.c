@@ -1,12 +1,12 @@
 #include "server/commands/arguments.h"
 
-#include <glib.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "server/commands/commands.h"
+#include "server/commands/terminal.h"
 
 enum { NAME_SIZE = 64, HELP_INDENT = 28, HELP_WIDTH = 100 };
 
@@ -16,8 +16,8 @@ void arguments_fail(const command_line *line, const char *format, ...)
     va_start(values, format);
     char *message = g_strdup_vprintf(format, values);
     va_end(values);
-    fprintf(stderr, "stemd: %s\nUsage: %s\nAdd --help to list the options.\n", message,
-            line->usage);
+    terminal_say(stderr, "stemd: %s", message);
+    fprintf(stderr, "Usage: %s\nAdd --help to list the options.\n", line->usage);
     g_free(message);
     exit(EXIT_USAGE);
 }
@@ -83,11 +83,15 @@ static void print_help(const command_line *line)
         print_entry(stemd_method_describe(i)->name, stemd_method_describe(i)->summary);
 }
 
-static void append(const command_line *line, argument_list *list, const char *value)
+void argument_list_append(argument_list *list, const char *value)
 {
-    if (list->count == ARGUMENT_LIST_SIZE)
-        arguments_fail(line, "too many arguments: at most %d", ARGUMENT_LIST_SIZE);
+    list->items = g_renew(const char *, list->items, list->count + 1);
     list->items[list->count++] = value;
+}
+
+void argument_list_clear(argument_list *list)
+{
+    g_free((void *)list->items);
 }
 
 static double parse_number(const command_line *line, const flag *entry, const char *value)
@@ -122,7 +126,7 @@ static void set_flag(const command_line *line, const flag *entry, const char *va
     else if (entry->on)
         *entry->on = parse_switch(line, entry, value);
     else
-        append(line, entry->list, value);
+        argument_list_append(entry->list, value);
 }
 
 static void read_environment(const command_line *line)
@@ -219,7 +223,7 @@ void arguments_parse(const command_line *line, int argc, char **argv, argument_l
         else if (!flags_ended && argv[i][0] == '-' && argv[i][1])
             i += parse_flag(line, argv[i], argv[i + 1]);
         else if (operands)
-            append(line, operands, argv[i]);
+            argument_list_append(operands, argv[i]);
         else
             arguments_fail(line, "unexpected argument '%s'", argv[i]);
     }

@@ -2,14 +2,18 @@
 #ifndef ARGUMENTS_H
 #define ARGUMENTS_H
 
+#include <glib.h>
+
 #include "stemd.h"
 
-enum { ARGUMENT_LIST_SIZE = 64 };
-
 typedef struct {
-    const char *items[ARGUMENT_LIST_SIZE]; /* point into argv */
+    const char **items; /* point into argv */
     size_t count;
 } argument_list;
+
+void argument_list_append(argument_list *list, const char *value);
+void argument_list_clear(argument_list *list);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(argument_list, argument_list_clear)
 
 /* Set exactly one target. What it holds beforehand is the default, which --help shows. */
 typedef struct {

@@ -200,7 +200,7 @@ static void print_table(const report *r)
 int command_eval(int argc, char **argv)
 {
     report r = {.pairing = "auto"};
-    argument_list references = {0}, estimates = {0}, operands = {0};
+    g_auto(argument_list) references = {0}, estimates = {0}, operands = {0};
     const char *mixture = NULL;
     bool json = false;
     // clang-format off
@@ -225,8 +225,8 @@ int command_eval(int argc, char **argv)
         .flags = flags};
     arguments_parse(&line, argc, argv, &operands);
     if (operands.count == 2 && references.count + estimates.count == 0) {
-        references.items[references.count++] = operands.items[0];
-        estimates.items[estimates.count++] = operands.items[1];
+        argument_list_append(&references, operands.items[0]);
+        argument_list_append(&estimates, operands.items[1]);
     } else if (operands.count || !references.count || !estimates.count) {
         arguments_fail(&line, "give two folders or files, or put -r or -e before every file");
     }

@@ -51,7 +51,7 @@ static void report_crash(const channel *link, int status)
 static void monitor(channel *link)
 {
     prctl(PR_SET_NAME, "stemd-monitor");
-    prctl(PR_SET_CHILD_SUBREAPER, 1); /* to collect an ffmpeg that outlives the job */
+    prctl(PR_SET_CHILD_SUBREAPER, 1); /* to collect codec processes that outlive the job */
     signal(SIGCHLD, SIG_DFL);
     int alive[2]; /* hangs up when the job ends */
     pid_t job = pipe2(alive, O_CLOEXEC) == 0 ? fork() : -1;

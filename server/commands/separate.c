@@ -161,7 +161,7 @@ int command_separate(int argc, char **argv)
         .summary = "Separates one recording, or one file per microphone, into DIR/<stem>.wav.",
         .flags = flags,
         .options = &job.options};
-    argument_list files = {0};
+    g_auto(argument_list) files = {0};
     arguments_parse(&line, argc, argv, &files);
     if (files.count == 0)
         arguments_fail(&line, "no input file");

@@ -25,7 +25,7 @@ static void show_progress(void *context, const stemd_train_progress *progress)
 int command_train(int argc, char **argv)
 {
     progress_bar bar = {0};
-    argument_list data = {0}, recipes = {0};
+    g_auto(argument_list) data = {0}, recipes = {0};
     stemd_training training = {
         .context = &bar, .on_progress = show_progress, .is_cancelled = terminal_interrupted};
     // clang-format off

@@ -82,16 +82,12 @@ static bool check_store(health *self, failure *why)
     return works;
 }
 
-static bool check_programs(health *self, failure *why)
+static bool check_codecs(health *self, failure *why)
 {
     (void)self;
-    static const char *const needed[] = {"ffmpeg", "prlimit"};
-    for (size_t i = 0; i < G_N_ELEMENTS(needed); i++) {
-        g_autofree char *path = g_find_program_in_path(needed[i]);
-        if (!path)
-            return fail_as(why, FAIL_LAUNCH_FAILED, "%s is not on the PATH", needed[i]);
-    }
-    return true;
+    stemd_error error;
+    return stemd_codecs_check(&error) == STEMD_OK ||
+           fail_as(why, FAIL_LAUNCH_FAILED, "%s", error.message);
 }
 
 static const struct {
@@ -115,11 +111,11 @@ static const struct {
                      .code = FAIL_STORAGE_UNAVAILABLE,
                      .seconds = 5,
                      .run = check_store},
-    [CHECK_PROGRAMS] = {.name = "programs",
-                        .reason = "ffmpeg or prlimit is not installed",
-                        .code = FAIL_LAUNCH_FAILED,
-                        .seconds = 2,
-                        .run = check_programs},
+    [CHECK_CODECS] = {.name = "codecs",
+                      .reason = "FFmpeg's libraries cannot be loaded",
+                      .code = FAIL_LAUNCH_FAILED,
+                      .seconds = 60, /* loading them takes a twentieth of a second */
+                      .run = check_codecs},
 };
 
 static void report_change(health_check which, bool passes, const failure *why)

@@ -7,7 +7,7 @@
 
 #include "server/jobs/service.h"
 
-typedef enum { CHECK_DISK, CHECK_DATABASE, CHECK_STORE, CHECK_PROGRAMS, CHECK_COUNT } health_check;
+typedef enum { CHECK_DISK, CHECK_DATABASE, CHECK_STORE, CHECK_CODECS, CHECK_COUNT } health_check;
 
 typedef struct health health;
 

@@ -1,7 +1,7 @@
 /* Runs everything that reads users' audio in a process of its own, so that a crash or an
  * out-of-memory kill costs one job, a cancel is a SIGKILL, and the server's memory stays flat.
  *
- *     server --(socket)--> launcher --fork--> monitor --fork--> job process [--> ffmpeg]
+ *     server --(socket)--> launcher --fork--> monitor --fork--> job process [--> codec]
  *
  * The launcher is a second, single-threaded copy of the program, started without the server's
  * secrets; forking it is far cheaper than loading the libraries again. A monitor kills its job when

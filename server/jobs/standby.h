@@ -1,5 +1,5 @@
 /* Briefly keeps the process that probed an upload, so that a worker here can reuse it. It has
- * the audio open already, and opening it with ffmpeg takes longer than many jobs do. */
+ * the audio open already, and loading FFmpeg's libraries takes longer than many jobs do. */
 #ifndef STANDBY_H
 #define STANDBY_H
 

@@ -194,6 +194,15 @@ def test_each_goes_past_a_bad_file_and_skips_what_is_done(tmp_path):
     assert "share a subfolder" in run(*command, takes / "a.bwf").stderr
 
 
+@pytest.mark.release_only
+def test_each_takes_as_many_files_as_a_shell_pattern_gives(tmp_path):
+    names = [f"{number}.wav" for number in range(70)]
+    for name in names:
+        (tmp_path / name).write_bytes(clip())
+    done = run("separate", "--each", *names, "-o", "out", *as_flags(QUICK), cwd=tmp_path)
+    assert done.returncode == 0 and len(list(tmp_path.glob("out/*/result.json"))) == len(names)
+
+
 def test_an_interrupted_batch_leaves_nothing_unfinished(tmp_path):
     for name in "abc":
         (tmp_path / f"{name}.wav").write_bytes(clip(20))

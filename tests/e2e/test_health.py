@@ -4,8 +4,10 @@ import contextlib
 import os
 import secrets
 import shutil
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from dependencies import HAProxy, PgBouncer
@@ -114,13 +116,15 @@ def test_a_damaged_database_is_not_ready(serve):
 
 
 @pytest.mark.release_only
-def test_a_server_without_ffmpeg_takes_no_job_until_it_has_one(serve, tmp_path):
-    (tmp_path / "prlimit").symlink_to(shutil.which("prlimit"))
-    server = serve(env={"PATH": str(tmp_path)})
-    assert "ffmpeg" in server.await_unready()
+def test_a_server_without_ffmpeg_takes_no_job_until_it_has_it(serve, disk):
+    folder = subprocess.check_output(["pkg-config", "--variable=libdir", "libavformat"], text=True)
+    library = Path(folder.strip(), "libavformat.so").resolve()
+    subprocess.run([*disk.enter, "mount", "--bind", "/dev/null", library], check=True)
+    server = serve(**disk.settings)
+    assert "FFmpeg" in server.await_unready()
     job_id = server.submit(options=QUICK | {"format": "mp3"})
     assert server.job(job_id, wait=0.3)["attempt"] == 0
-    (tmp_path / "ffmpeg").symlink_to(shutil.which("ffmpeg"))
+    subprocess.run([*disk.enter, "umount", library], check=True)
     server.finish(job_id)
 
 

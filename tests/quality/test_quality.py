@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 from acoustics import CENTRE, Room, around, taking_turns
 from rooms import sdr, separate
-from scoring import SWAY, band, check, check_images, check_tracks, mixed, on_an_array, on_close_microphones, talkers
+from scoring import (
+    SWAY,
+    band,
+    check,
+    check_images,
+    check_tracks,
+    mixed,
+    on_an_array,
+    on_close_microphones,
+    talkers,
+)
 from sources import full_band_talker, talker
 
 

@@ -108,4 +108,7 @@ def test_a_band_is_music_and_has_no_turns(tmp_path):
     result, stems = separate(tmp_path, [mix], 16000, stems="instrumental,vocals")
     assert result["scene"] == {"content": "music", "capture": "studio", "sources": None}
     assert sdr(mix, stems["instrumental"]) > 15 and "turns" not in result
-    assert {m["name"]: m["commercial_use"] for m in result["models"]} == {"voice": True, "music": False}
+    assert {m["name"]: m["commercial_use"] for m in result["models"]} == {
+        "voice": True,
+        "music": False,
+    }
