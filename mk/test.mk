@@ -20,8 +20,9 @@ $(BUILD)/tests/%.run: $(BUILD)/tests/%
 E2E_SELECT_ := not slow
 E2E_SELECT_asan := not slow and not release_only
 E2E_SELECT_tsan := threaded and not slow and not release_only
+PYTEST_IN_PARALLEL = $(PYTHON) -m pytest --numprocesses=auto --maxprocesses=4
 test-e2e: $(BUILD)/stemd
-	STEMD_BINARY=$(abspath $<) $(PYTHON) -m pytest -q tests/e2e -m "$(E2E_SELECT_$(VARIANT))"
+	STEMD_BINARY=$(abspath $<) $(PYTEST_IN_PARALLEL) -q tests/e2e -m "$(E2E_SELECT_$(VARIANT))"
 
 test-quality: $(BUILD)/stemd
 	OPENBLAS_NUM_THREADS=1 STEMD_BINARY=$(abspath $<) PYTHONPATH=tests/e2e \

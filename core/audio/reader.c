@@ -261,7 +261,7 @@ stemd_status stemd_reader_open_with(const stemd_input *inputs, size_t count,
                                     stemd_reader *reader, stemd_error *error)
 {
     *reader = (stemd_reader){0};
-    selection asked;
+    selection asked = {0};
     SD_TRY(read_selection(options, count, &asked, error));
     stemd_limits all = with_defaults(limits);
     if (count == 0)

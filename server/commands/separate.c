@@ -186,12 +186,14 @@ int command_separate(int argc, char **argv)
                                   .quiet = quiet,
                                   .run = run_task,
                                   .context = &asked});
-    g_autofree stemd_input *inputs = g_new0(stemd_input, files.count);
+    stemd_input *inputs = g_new0(stemd_input, files.count);
     for (size_t i = 0; i < files.count; i++)
         inputs[i].path = files.items[i];
     asked.job.inputs = inputs;
     asked.job.input_count = files.count;
     asked.job.runtime.context = &asked.bar;
     asked.job.runtime.on_progress = quiet ? NULL : progress_bar_draw;
-    return run(&asked);
+    int status = run(&asked);
+    g_free(inputs);
+    return status;
 }

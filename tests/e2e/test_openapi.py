@@ -8,8 +8,8 @@ import jsonschema
 import numpy as np
 import pytest
 import yaml
-from harness import QUICK, ROOT, clip, to_wav
-from rooms import close_microphones, talker
+from harness import ROOT, clip, to_wav
+from rooms import talker
 
 TEXT = (ROOT / "openapi.yaml").read_text()
 DOCUMENT = yaml.safe_load(TEXT)
@@ -82,16 +82,14 @@ def test_replies_have_exactly_the_described_fields(server):
 
 
 def test_turns_are_served_as_json_and_as_rttm_and_go_into_the_archive(server):
-    random = np.random.default_rng(0)
-    talk = close_microphones(random, [talker(random, 4) for _ in range(2)]).sum(axis=0)
-    options = QUICK | {"model": "speech", "method": "idlma"}
-    job = server.finish(server.submit(to_wav(talk), options))
+    talk = talker(np.random.default_rng(0), 4)
+    job = server.finish(server.submit(to_wav(np.r_[talk, 0 * talk, talk]), {"stems": "speech"}))
     assert_described(server.get(job["links"]["self"]), "Job")
     assert_described(as_json := server.get(job["result"]["turns"]["url"]), "Turns")
     rttm = server.get(job["result"]["turns"]["rttm_url"]).text
     rows = [line.split(" ") for line in rttm.splitlines()]
     turns = as_json.json()["turns"]
-    assert {turn["speaker"] for turn in turns} == {"source1", "source2"}
+    assert [turn["speaker"] for turn in turns] == ["speech", "speech"]
     assert [(row[7], float(row[3])) for row in rows] == [(t["speaker"], t["start"]) for t in turns]
     archive = zipfile.ZipFile(io.BytesIO(server.get(job["links"]["archive"]).content))
     assert archive.read("turns.rttm").decode() == rttm

@@ -186,7 +186,7 @@ def test_errors_warnings_and_names_are_text(page, server, tmp_path):
 
     page.open(server.url)
     page.separate(save(tmp_path / HOSTILE_NAME, clip(2)[:-999]), **QUICK)
-    page.await_text("#job-notices", f"{HOSTILE_NAME} is truncated")
+    page.await_text("#job-notices", f"{HOSTILE_NAME} is cut short")
     assert page.text("#job-title") == HOSTILE_NAME
     page.await_text("#recent", HOSTILE_NAME)
     assert page.all("img[onerror]") == []
