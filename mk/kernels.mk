@@ -9,6 +9,14 @@ LEVELS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 
 $(BUILD)/obj/%_kernels.o: FILE_FLAGS := $(KERNEL_FLAGS)
 
+# Sanitizers slow the vector levels up to fortyfold, mostly by keeping their sums out of registers.
+# So ASan checks only their buffers, and TSan leaves out the networks' arithmetic. The plain level,
+# which is the same source, gets every check.
+$(addprefix $(BUILD)/obj/%.,$(LEVELS:=.o)): OPTIMISE_asan := -O3 -fno-trapping-math -fsanitize=address \
+	-fno-sanitize-address-use-after-scope
+$(foreach file,kernels/array nn/nn,$(LEVELS:%=$(BUILD)/obj/core/$(file)_kernels.%.o)): \
+	OPTIMISE_tsan := $(OPTIMISE_)
+
 define level_rules
 $(BUILD)/obj/%.$(1).o: %.c
 	@mkdir -p $$(@D)
