@@ -658,6 +658,12 @@ components:
           description: >-
             Which sound track of a file to use, counted from 1; or all, for one microphone each. By
             default, the one that a player would.
+        naming:
+          type: string
+          enum: [stem, input]
+          default: stem
+          description: >-
+            What to call the files. stem: source1.wav. input: after the file that each comes from.
         bypass:
           type: string
           description: Tracks to hand back untouched, comma-separated and counted from 1.
@@ -672,7 +678,7 @@ components:
               description: One recording, or one file for each microphone.
               type: array
               minItems: 1
-              maxItems: 8
+              maxItems: 32
               items: { type: string, format: binary }
             melody:
               description: Rows of seconds and Hz that steer `imm`.
@@ -682,7 +688,7 @@ components:
               description: In place of `file`, where the server is to fetch it or them.
               type: array
               minItems: 1
-              maxItems: 8
+              maxItems: 32
               items: { $ref: "#/components/schemas/Url" }
             webhook: { $ref: "#/components/schemas/Url", description: Where to POST the ended job. }
             metadata: { $ref: "#/components/schemas/Metadata" }
@@ -801,6 +807,9 @@ components:
         url: { type: string }
         channels: { type: integer }
         bytes: { type: integer }
+        alias:
+          type: string
+          description: For `residual` beside one named stem, what it is. It works in the stem's URL.
         level_db: { type: number, description: "Its RMS level, relative to full scale." }
         microphone: { type: integer, minimum: 1, description: For `tracks`. }
         rate: { type: integer, description: "For `tracks`: its own file's." }

@@ -60,7 +60,7 @@ void content_add_part(content *self, const stored_file *file, int64_t offset, in
     const job_record *job = self->origin->job;
     add_piece(
         self,
-        (piece){.offset = offset, .size = size, .key = job_key(job->id, job->attempt, file->name)});
+        (piece){.offset = offset, .size = size, .key = job_key(job->id, job->attempt, file->key)});
 }
 
 void content_add_file(content *self, const stored_file *file)

@@ -52,7 +52,7 @@ static void notice_lost_result(request *self)
     failure why;
     if (job->file_count == 0 || !health_passes(jobs->health, CHECK_STORE, &why))
         return;
-    store_key key = job_key(job->id, job->attempt, job->files[0].name);
+    store_key key = job_key(job->id, job->attempt, job->files[0].key);
     if (store_has(jobs->store, key.text, &why) || why.code != FAIL_NOT_FOUND)
         return;
     job->status = JOB_FAILED;

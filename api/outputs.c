@@ -31,6 +31,11 @@ static bool send_file(request *self, const char *name, const char *type, const c
     return reply_download(self, body, type, offered_as);
 }
 
+static bool is_named_after_input(const job_record *job)
+{
+    return g_strcmp0(json_text_at(json_object_get(job->result, "options"), "naming"), "input") == 0;
+}
+
 bool get_stem(request *self)
 {
     if (!has_result(self))
@@ -40,8 +45,14 @@ bool get_stem(request *self)
     const json_t *stem;
     json_array_foreach (json_object_get(self->job->result, "stems"), index, stem) {
         const char *name = json_text_at(stem, "name"), *file = json_text_at(stem, "file");
-        if (strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
-            g_autofree char *offered_as = download_name(self, json_text_at(stem, "input"), file);
+        bool by_alias = g_strcmp0(self->name, json_text_at(stem, "alias")) == 0;
+        if (by_alias || strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
+            g_autofree char *plain =
+                g_strconcat(by_alias ? self->name : name, strrchr(file, '.'), NULL);
+            g_autofree char *offered_as =
+                is_named_after_input(self->job)
+                    ? g_strdup(file)
+                    : download_name(self, json_text_at(stem, "input"), plain);
             return send_file(self, file, header_type_of(file), offered_as);
         }
         g_string_append_printf(names, "%s%s", index ? ", " : "", name);

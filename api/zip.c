@@ -2,7 +2,13 @@
 #include "api/zip.h"
 
 enum { PLAIN_VERSION = 10, DEFLATE_VERSION = 20, ZIP64_VERSION = 45 };
-enum { MADE_ON_UNIX = 3 << 8, FILE_MODE = 0100644, HAS_DESCRIPTOR = 8, DEFLATE = 8 };
+enum {
+    MADE_ON_UNIX = 3 << 8,
+    FILE_MODE = 0100644,
+    HAS_DESCRIPTOR = 8,
+    NAME_IS_UTF8 = 1 << 11,
+    DEFLATE = 8
+};
 enum { BLOCK_HEADER_BYTES = 5, DESCRIPTOR_BYTES = 16 };
 
 static void put(GString *out, int bytes, uint64_t value)
@@ -29,7 +35,8 @@ static void put_description(GString *out, const zip_entry *entry, int zip64_fiel
     struct tm utc;
     gmtime_r(&entry->modified, &utc);
     put(out, 2, zip64_fields ? ZIP64_VERSION : entry->in_blocks ? DEFLATE_VERSION : PLAIN_VERSION);
-    put(out, 2, entry->in_blocks ? HAS_DESCRIPTOR : 0);
+    put(out, 2,
+        (entry->in_blocks ? HAS_DESCRIPTOR : 0) | (g_str_is_ascii(entry->name) ? 0 : NAME_IS_UTF8));
     put(out, 2, entry->in_blocks ? DEFLATE : 0);
     put(out, 2, utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec / 2);
     put(out, 2, MAX(utc.tm_year - 80, 0) << 9 | (utc.tm_mon + 1) << 5 | utc.tm_mday);

@@ -152,7 +152,7 @@ static void add_samples(encoding *run, const float *samples, int frames)
 
 void encode(const sd_codec_task *task)
 {
-    static float samples[READ_FRAMES * STEMD_MAX_CHANNELS];
+    static float samples[READ_FRAMES * STEMD_MAX_MICROPHONES];
     encoding run = {
         .task = task, .frame = must_have(av_frame_alloc()), .packet = must_have(av_packet_alloc())};
     open_codec(&run, &FORMATS[task->kind]);

@@ -4,7 +4,7 @@
  * @typedef {{block: number, phase: number, iteration: number, cost: number}} Cost
  * @typedef {{seconds: number, hz: number}} Pitch
  * @typedef {{microphone?: number, input?: string, seconds?: number}} Track
- * @typedef {{name: string, url: string, bytes: number} & Track} Stem
+ * @typedef {{name: string, alias?: string, url: string, bytes: number} & Track} Stem
  *
  * @typedef {object} Result
  * @property {string} method

@@ -30,7 +30,7 @@ export class Lane {
     const heading = find("h3", HTMLElement, this.element);
     heading.textContent = heading.title = stem.name;
     const origin = find(".label .hint", HTMLElement, this.element);
-    say(origin, origin.title = stem.input ?? "");
+    say(origin, origin.title = stem.input ?? stem.alias ?? "");
 
     const canvas = find("canvas", HTMLCanvasElement, this.element);
     canvas.ariaLabel = `Picture of ${stem.name}`;

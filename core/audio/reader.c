@@ -8,7 +8,7 @@ typedef struct {
     sd_input input;
     size_t used; /* frames of the input's current chunk */
     float weights[STEMD_MAX_CHANNELS];
-    sd_numbers chosen; /* of a lone file, the channels to give */
+    sd_numbers chosen; /* the channels to give, where they are not mixed to a microphone */
 } track;
 
 typedef struct {
@@ -82,7 +82,7 @@ static stemd_status read_file(void *state, float *const *channels, size_t frames
                               stemd_warnings *warnings, stemd_error *error)
 {
     track *source = state;
-    SD_TRY(read_track(source, true, channels, frames, got, error));
+    SD_TRY(read_track(source, source->input.decoder.channels != 2, channels, frames, got, error));
     pass_on(source->input.warnings, warnings);
     return STEMD_OK;
 }
@@ -203,7 +203,9 @@ static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
         if (asked->all_tracks)
             reader->count = SD_MAX(input->decoder.tracks, (int)i + 1);
         reader->files[i] = (stemd_reader){.rate = input->decoder.rate,
-                                          .channels = 1,
+                                          .channels = input->decoder.channels == 2 ? 2 : 1,
+                                          .weights = reader->tracks[i].weights,
+                                          .tags = &reader->tags[1 + i],
                                           .expected_frames = input->decoder.expected_frames,
                                           .state = &reader->tracks[i],
                                           .read = read_file,
@@ -212,8 +214,10 @@ static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
     }
     if (reader->count == 1)
         return choose_channels(reader->tracks, &asked->channels, limits->max_channels, error);
-    for (size_t i = 0; i < reader->count; i++)
-        SD_TRY(sd_downmix_weights(&reader->tracks[i].input, reader->tracks[i].weights, error));
+    for (track *source = reader->tracks; source < reader->tracks + reader->count; source++) {
+        source->chosen = (sd_numbers){.count = 2, .items = {0, 1}};
+        SD_TRY(sd_downmix_weights(&source->input, source->weights, error));
+    }
     return STEMD_OK;
 }
 
@@ -231,7 +235,7 @@ static void share_out_tags(file_reader *reader, int channels)
         const char *name = file->track_names[lone ? reader->tracks->chosen.items[c] : 0];
         stemd_tags *own = &reader->own_tags[1 + c];
         *own = *file;
-        own->tracks = 1;
+        own->tracks = lone ? 1 : reader->files[c].channels;
         memcpy(own->track_names[0], name, sizeof own->track_names[0]);
         memcpy(all->track_names[c], name, sizeof all->track_names[c]);
         reader->tags[1 + c] = own;
@@ -292,6 +296,7 @@ stemd_status stemd_reader_open_with(const stemd_input *inputs, size_t count,
         .close = close_files,
         .rewind = rewind_files,
         .files = count > 1 ? files->files : NULL,
+        .name = files->tracks->input.name,
         .tags = files->tags,
     };
     share_out_tags(files, reader->channels);

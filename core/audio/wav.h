@@ -11,7 +11,7 @@ enum { SD_WAV_BEXT, SD_WAV_IXML, SD_WAV_INFO, SD_WAV_TAG_CHUNKS };
 /* With all the tags that a stem may have. */
 enum {
     SD_WAV_HEADER_MAX =
-        1024 + SD_IXML_SIZE + 200 * STEMD_MAX_CHANNELS + (SD_TAG_SIZE + 10) * SD_TAG_COUNT
+        1024 + SD_IXML_SIZE + 200 * STEMD_MAX_MICROPHONES + (SD_TAG_SIZE + 10) * SD_TAG_COUNT
 };
 
 typedef struct {

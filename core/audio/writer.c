@@ -14,7 +14,7 @@
 enum { POLL_MILLISECONDS = 10 };
 
 typedef struct {
-    char file[STEMD_NAME_SIZE + 8];
+    char file[STEMD_TITLE_SIZE + 8];
     char hidden_file[STEMD_NAME_SIZE + 16]; /* its name until finished; then empty */
     sd_wav_format audio;
     const stemd_tags *tags;
@@ -59,6 +59,7 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
                              const stemd_stem *wanted, stemd_error *error)
 {
     const sd_format *format = writer->format;
+    assert(!strchr(wanted->title, '/'));
     if (wanted->channels > format->max_channels)
         return stemd_fail(error, STEMD_ERR_OPTION,
                           "format %s holds at most %d channels, and the stems have %d; choose "
@@ -76,7 +77,8 @@ static stemd_status add_stem(folder_writer *writer, const stemd_layout *layout,
         .tags = wanted->tags,
         .encoded = -1,
     };
-    snprintf(stem->file, sizeof stem->file, "%s.%s", wanted->name, format->extension);
+    snprintf(stem->file, sizeof stem->file, "%s.%s", *wanted->title ? wanted->title : wanted->name,
+             format->extension);
     snprintf(stem->hidden_file, sizeof stem->hidden_file, ".%s.%s.part", wanted->name,
              format->extension);
     stem->floats = create_file(writer, stem->hidden_file);

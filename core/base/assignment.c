@@ -3,8 +3,8 @@
 /* best[set] is the greatest score of putting that set of items in the first slots. */
 double sd_best_assignment(const sd_scores *scores, int count, int *item_of_slot)
 {
-    double best[1 << STEMD_MAX_STEMS];
-    unsigned char last_item[1 << STEMD_MAX_STEMS];
+    double best[1 << STEMD_MAX_IMAGES];
+    unsigned char last_item[1 << STEMD_MAX_IMAGES];
     unsigned everything = (1U << count) - 1;
     best[0] = last_item[0] = 0;
     for (unsigned set = 1; set <= everything; set++) {

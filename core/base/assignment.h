@@ -4,7 +4,7 @@
 #include "stemd.h"
 
 typedef struct {
-    double of[STEMD_MAX_STEMS][STEMD_MAX_STEMS]; /* [slot][item] */
+    double of[STEMD_MAX_IMAGES][STEMD_MAX_IMAGES]; /* [slot][item] */
 } sd_scores;
 
 /* Gives each of `count` slots its own item, for the greatest total score, which it returns. Ties

@@ -37,6 +37,12 @@ __attribute__((format(printf, 3, 4))) void sd_warn(stemd_warnings *warnings, con
 __attribute__((format(printf, 3, 4))) void sd_warn_more(stemd_warnings *warnings, const char *code,
                                                         const char *format, ...);
 
+/* A bit for each of the first `count`, from 1 to 32. */
+static inline uint32_t sd_all_of(int count)
+{
+    return UINT32_MAX >> (32 - count);
+}
+
 /* Floats in the widest vector. Rows that kernels work on are padded to a multiple of it. */
 enum { SD_LANES = 16 };
 

@@ -111,7 +111,7 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
     [STEMD_OPT_REFERENCE] = {.name = "reference",
                              .type = STEMD_TYPE_INTEGER,
                              .min = 1,
-                             .max = STEMD_MAX_CHANNELS,
+                             .max = STEMD_MAX_MICROPHONES,
                              .methods = "auto,idlma,duong",
                              .help = "The microphone, counted from 1, at which the network hears "
                                      "the mixture, and with preset=paper each estimate."},
@@ -163,6 +163,12 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
          .type = STEMD_TYPE_TEXT,
          .help = "Which sound track of a file to use, counted from 1; or all, for one microphone "
                  "each. By default, the one that a player would."},
+    [STEMD_OPT_NAMING] = {.name = "naming",
+                          .type = STEMD_TYPE_CHOICE,
+                          .choices = "stem,input",
+                          .default_text = "stem",
+                          .help = "What to call the files. stem: source1.wav. input: after the "
+                                  "file that each comes from."},
     [STEMD_OPT_BYPASS] = {.name = "bypass",
                           .type = STEMD_TYPE_TEXT,
                           .methods = "auto,idlma,duong,cacgmm," BLIND,

@@ -44,7 +44,7 @@ static double invert_two(const sd_complex *m, sd_complex *inverse)
 static double invert_any(int size, const sd_complex *matrix, sd_complex *inverse)
 {
     sd_complex factors[SD_MATRIX_SIZE];
-    lapack_int pivots[STEMD_MAX_CHANNELS];
+    lapack_int pivots[STEMD_MAX_MICROPHONES];
     memcpy(factors, matrix, (size_t)size * size * sizeof *factors);
     sd_matrix_identity(size, inverse);
     LAPACKE_zgesv_work(LAPACK_COL_MAJOR, size, size, factors, size, pivots, inverse, size);
@@ -88,7 +88,7 @@ void sd_matrix_eigen(int size, const sd_complex *hermitian, double *values, sd_c
     }
     /* LAPACK sees the conjugate, and sorts upwards; negating sorts downwards. */
     sd_complex work[SD_MATRIX_SIZE];
-    double real_work[3 * STEMD_MAX_CHANNELS];
+    double real_work[3 * STEMD_MAX_MICROPHONES];
     for (int i = 0; i < size * size; i++)
         rows[i] = -hermitian[i];
     LAPACKE_zheev_work(LAPACK_COL_MAJOR, 'V', 'U', size, rows, size, values, work, SD_MATRIX_SIZE,
@@ -101,7 +101,7 @@ static const double LEAST_SHARE = 1e-14, LEAST = 1e-60;
 
 void sd_matrix_root(int size, const sd_complex *hermitian, sd_complex *out)
 {
-    double values[STEMD_MAX_CHANNELS];
+    double values[STEMD_MAX_MICROPHONES];
     sd_complex rows[SD_MATRIX_SIZE];
     sd_matrix_eigen(size, hermitian, values, rows);
     memset(out, 0, (size_t)size * size * sizeof *out);

@@ -1,4 +1,4 @@
-/* Small dense complex matrices, row-major and packed, of side at most STEMD_MAX_CHANNELS. */
+/* Small dense complex matrices, row-major and packed, of side at most STEMD_MAX_MICROPHONES. */
 #ifndef SD_MATRIX_H
 #define SD_MATRIX_H
 
@@ -7,7 +7,7 @@
 #include <complex.h>
 
 typedef double complex sd_complex;
-enum { SD_MATRIX_SIZE = STEMD_MAX_CHANNELS * STEMD_MAX_CHANNELS };
+enum { SD_MATRIX_SIZE = STEMD_MAX_MICROPHONES * STEMD_MAX_MICROPHONES };
 
 /* a b and a conj(b), without the checks for infinities that make C's own product slow. */
 static inline sd_complex sd_product(sd_complex a, sd_complex b)

@@ -24,6 +24,15 @@ static inline sd_signal sd_signal_channel(const sd_signal *signal, int channel)
         .channels = 1, .length = signal->length, .channel = {signal->channel[channel]}};
 }
 
+/* A view of the channels whose bits are set. */
+static inline sd_signal sd_signal_select(const sd_signal *signal, uint32_t channels)
+{
+    sd_signal some = {.length = signal->length};
+    for (; channels; channels &= channels - 1)
+        some.channel[some.channels++] = signal->channel[__builtin_ctz(channels)];
+    return some;
+}
+
 /* A view of `length` samples from `start`. */
 static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, size_t length)
 {

@@ -6,8 +6,8 @@
 
 /* Zero-initialise. The energies are of all blocks so far. */
 typedef struct {
-    double heard[STEMD_MAX_CHANNELS], own[STEMD_MAX_STEMS][STEMD_MAX_CHANNELS];
-    int chosen[STEMD_MAX_STEMS];
+    double heard[STEMD_MAX_MICROPHONES], own[STEMD_MAX_IMAGES][STEMD_MAX_MICROPHONES];
+    int chosen[STEMD_MAX_IMAGES];
     bool has_chosen;
 } sd_best_channels;
 

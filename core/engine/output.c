@@ -1,6 +1,5 @@
 #include "core/engine/output.h"
 
-#include <math.h>
 #include <string.h>
 
 stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd_writer *writer,
@@ -39,7 +38,6 @@ static void write_stem(void *context, size_t k, int thread)
         float *tail = output->tails[k].channel[c];
         if (output->has_tails)
             cross_fade(tail, stem.channel[c], output->overlap);
-        output->energies[k] += sd_long_dot(NULL, stem.channel[c], stem.channel[c], ready);
         memcpy(tail, stem.channel[c] + ready, (stem.length - ready) * sizeof *tail);
     }
     run->errors[k].status = output->writer->write(
@@ -57,12 +55,4 @@ stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_si
         if (run.errors[k].status)
             return (*context->error = run.errors[k]).status;
     return STEMD_OK;
-}
-
-double sd_output_level_db(const sd_output *output, int stem, double gain)
-{
-    /* A track was written at the common rate, and counts its frames at its own. */
-    const stemd_stem *own = &output->layout->stems[stem];
-    double samples = (double)own->frames * own->channels * output->layout->rate / own->rate;
-    return round(100 * log10(gain * gain * output->energies[stem] / fmax(samples, 1) + 1e-20)) / 10;
 }

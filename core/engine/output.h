@@ -11,7 +11,6 @@ typedef struct {
     size_t overlap;
     sd_signal tails[STEMD_MAX_STEMS]; /* the previous block's last `overlap` samples */
     bool has_tails;
-    double energies[STEMD_MAX_STEMS]; /* of all that was written */
 } sd_output;
 
 /* Begins the writer, which adds the files' names to `layout`. */
@@ -21,8 +20,5 @@ stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd
 /* Cross-fades from the previous block and writes, keeping back the overlap unless `last`. */
 stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_signal *stems,
                              bool last);
-
-/* A finished stem's RMS level after the writer's `gain`, in tenths of a dB; -200 for silence. */
-double sd_output_level_db(const sd_output *output, int stem, double gain);
 
 #endif

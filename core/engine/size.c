@@ -8,6 +8,7 @@
 size_t sd_longest_block(int rate, int channels)
 {
     const double image_samples = 24e6, least_seconds = 18, most_seconds = 60;
+    channels = SD_MIN(channels, STEMD_MAX_MICROPHONES);
     return (size_t)(rate * fmax(least_seconds,
                                 fmin(most_seconds, image_samples / rate / channels / channels)));
 }
@@ -102,11 +103,24 @@ static double bytes_of_result(const job_size *size, int64_t frames)
                                   : costs * bytes_per_cost;
 }
 
+/* Beside one group at work: every track's block on its way in and out, and what the groups carry
+ * from block to block, for at worst one group to two tracks. */
+static double floats_of_groups(const job_size *size, int tracks)
+{
+    const double copies = 7, recalled_share = 1.0 / 3;
+    if (tracks <= STEMD_MAX_MICROPHONES)
+        return 0;
+    double carried = size->channels * (recalled_share * size->seconds * size->rate +
+                                       4 * size->channels * bins_up_to(size, INFINITY));
+    return tracks * (copies * size->seconds * size->rate + carried / 2);
+}
+
 /* For one thread and the shipped models, which the last term holds with the libraries. */
 size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames)
 {
-    job_size size = size_of(options, rate, channels, frames);
-    double floats =
-        floats_of_any_method(&size) + floats_of_localisation(&size) + floats_of_pitches(&size);
-    return (size_t)(floats * sizeof(float) + bytes_of_result(&size, frames)) + (128 << 20);
+    job_size size = size_of(options, rate, SD_MIN(channels, STEMD_MAX_MICROPHONES), frames);
+    double floats = floats_of_any_method(&size) + floats_of_localisation(&size) +
+                    floats_of_pitches(&size) + floats_of_groups(&size, channels);
+    double groups = channels > STEMD_MAX_MICROPHONES ? channels / 2.0 : 1;
+    return (size_t)(floats * sizeof(float) + groups * bytes_of_result(&size, frames)) + (128 << 20);
 }

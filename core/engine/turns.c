@@ -18,10 +18,10 @@ static const float OVER_FLOOR = 5, UNDER_VOICE = 3e-4F, OF_HEARD = 0.05F, UNDER_
  * what is added at each end for soft onsets. A pause runs out faster while another talks. */
 static const double PAUSE = 1.35, LEAST_SOUND = 0.15, MARGIN = 0.1, WHILE_ANOTHER_TALKS = 1.5;
 
-stemd_status sd_turn_log_add(sd_turn_log *log, const sd_plan *plan, const sd_block *block,
+stemd_status sd_turn_log_add(sd_turn_log *log, const sd_outcome *outcome, const sd_block *block,
                              const sd_signal *stems, stemd_error *error)
 {
-    const stemd_layout *layout = &plan->layout;
+    const stemd_layout *layout = &outcome->layout;
     size_t moment = sd_moment_length(layout->rate), start = (size_t)block->start,
            end = (start + block->fresh.length) / moment;
     struct sd_level *levels = realloc(log->levels, (end + 1) * layout->count * sizeof *levels);
@@ -37,7 +37,7 @@ stemd_status sd_turn_log_add(sd_turn_log *log, const sd_plan *plan, const sd_blo
         for (int k = 0; k < layout->count; k++) {
             int microphone = layout->stems[k].microphone;
             double own = 0;
-            for (int c = 0; talking && plan->talkers >> k & 1 && c < stems[k].channels; c++)
+            for (int c = 0; talking && outcome->talkers >> k & 1 && c < stems[k].channels; c++)
                 own += sd_energy_about_mean(stems[k].channel[c] + at, moment);
             levels[log->moments * layout->count + k] = (struct sd_level){
                 .own = (float)own, .heard = (float)(microphone < 0 ? all : heard[microphone])};
@@ -113,13 +113,13 @@ static size_t list_turns(const talk *run, stemd_turn *items)
     return count;
 }
 
-stemd_status sd_find_turns(const sd_turn_log *log, const sd_plan *plan, stemd_turns *turns,
+stemd_status sd_find_turns(const sd_turn_log *log, const sd_outcome *outcome, stemd_turns *turns,
                            stemd_error *error)
 {
     sd_arena arena = {0};
-    int rate = plan->layout.rate;
+    int rate = outcome->layout.rate;
     talk run = {.log = log,
-                .stems = plan->layout.count,
+                .stems = outcome->layout.count,
                 .moment_seconds = (double)sd_moment_length(rate) / rate,
                 .voices = sd_arena_alloc(&arena, log->moments + 1, sizeof *run.voices)};
     float *spare = sd_arena_buffer(&arena, log->moments + 1);

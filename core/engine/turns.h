@@ -3,7 +3,7 @@
 #ifndef SD_TURNS_H
 #define SD_TURNS_H
 
-#include "core/stages/chain.h"
+#include "core/engine/separator.h"
 
 /* Zero-initialise, and free `levels`. */
 typedef struct {
@@ -11,12 +11,12 @@ typedef struct {
     size_t moments;
 } sd_turn_log;
 
-/* `stems` are the block's, as plan->layout has them but with all their channels. */
-stemd_status sd_turn_log_add(sd_turn_log *log, const sd_plan *plan, const sd_block *block,
+/* `stems` are the block's, as outcome->layout has them but with all their channels. */
+stemd_status sd_turn_log_add(sd_turn_log *log, const sd_outcome *outcome, const sd_block *block,
                              const sd_signal *stems, stemd_error *error);
 
 /* Fills `turns`, whose items the caller frees even on failure. */
-stemd_status sd_find_turns(const sd_turn_log *log, const sd_plan *plan, stemd_turns *turns,
+stemd_status sd_find_turns(const sd_turn_log *log, const sd_outcome *outcome, stemd_turns *turns,
                            stemd_error *error);
 
 #endif

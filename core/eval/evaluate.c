@@ -10,20 +10,23 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_TRACKS = 2 * STEMD_MAX_STEMS + 1 };
+enum { MAX_TRACKS = 2 * STEMD_MAX_IMAGES + 1 };
 
 typedef struct {
     int references, estimates, channels;
     int count;
     const stemd_track *tracks[MAX_TRACKS]; /* references, estimates, then any mixture */
     double energy[MAX_TRACKS];
-    double mixture_error[STEMD_MAX_STEMS]; /* |mixture - reference|^2 */
+    double mixture_error[STEMD_MAX_IMAGES]; /* |mixture - reference|^2 */
     stemd_error *error;
 } comparison;
 
 static stemd_status check_formats(const comparison *c)
 {
     const stemd_track *first = c->tracks[0];
+    if (c->channels > STEMD_MAX_MICROPHONES)
+        return stemd_fail(c->error, STEMD_ERR_LIMIT, "%s has %d channels; the limit is %d",
+                          first->name, c->channels, STEMD_MAX_MICROPHONES);
     for (int k = 1; k < c->count; k++) {
         const stemd_track *track = c->tracks[k];
         if (track->reader.rate != first->reader.rate)
@@ -44,7 +47,7 @@ static stemd_status read_block(const comparison *c, int64_t position, float *blo
 {
     for (int k = 0; k < c->count; k++) {
         const stemd_reader *reader = &c->tracks[k]->reader;
-        float *rows[STEMD_MAX_CHANNELS];
+        float *rows[STEMD_MAX_MICROPHONES];
         size_t got = 0;
         for (int i = 0; i < c->channels; i++)
             rows[i] = block + (k * c->channels + i) * SD_CORRELATOR_BLOCK;
@@ -110,12 +113,12 @@ static double decibels(double wanted, double unwanted)
 
 /* The energy of each estimate's projection on `count` references from `first`. */
 static stemd_status project(const comparison *c, const sd_correlations *correlations, int first,
-                            int count, double energies[STEMD_MAX_STEMS])
+                            int count, double energies[STEMD_MAX_IMAGES])
 {
-    double by_channel[STEMD_MAX_STEMS * STEMD_MAX_CHANNELS];
+    double by_channel[STEMD_MAX_IMAGES * STEMD_MAX_MICROPHONES];
     SD_TRY(
         sd_project(correlations, first * c->channels, count * c->channels, by_channel, c->error));
-    memset(energies, 0, STEMD_MAX_STEMS * sizeof *energies);
+    memset(energies, 0, STEMD_MAX_IMAGES * sizeof *energies);
     for (int i = 0; i < c->estimates * c->channels; i++)
         energies[i / c->channels] += by_channel[i];
     return STEMD_OK;
@@ -143,11 +146,11 @@ static stemd_score score_pair(const comparison *c, const sd_correlations *correl
 }
 
 /* Spare estimates go to references that are not there, and score nothing. */
-static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_STEMS],
+static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_IMAGES],
                         stemd_score *scores)
 {
     sd_scores sirs = {0};
-    int estimate_of[STEMD_MAX_STEMS];
+    int estimate_of[STEMD_MAX_IMAGES];
     for (int r = 0; r < c->references; r++)
         for (int e = 0; e < c->estimates; e++)
             sirs.of[r][e] = table[r][e].sir;
@@ -159,8 +162,8 @@ static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_STEMS
 static stemd_status score_all(const comparison *c, sd_correlations correlations, bool in_order,
                               stemd_score *scores)
 {
-    stemd_score table[STEMD_MAX_STEMS][STEMD_MAX_STEMS] = {0};
-    double on_all[STEMD_MAX_STEMS], on_own[STEMD_MAX_STEMS];
+    stemd_score table[STEMD_MAX_IMAGES][STEMD_MAX_IMAGES] = {0};
+    double on_all[STEMD_MAX_IMAGES], on_own[STEMD_MAX_IMAGES];
     SD_TRY(project(c, &correlations, 0, c->references, on_all));
     for (int r = 0; r < c->references; r++) {
         SD_TRY(project(c, &correlations, r, 1, on_own));
@@ -179,9 +182,9 @@ stemd_status stemd_evaluate(const stemd_evaluation *evaluation, stemd_score *sco
     comparison c = {.references = evaluation->reference_count,
                     .estimates = evaluation->estimate_count,
                     .error = error};
-    if (c.references < 1 || SD_MAX(c.references, c.estimates) > STEMD_MAX_STEMS)
+    if (c.references < 1 || SD_MAX(c.references, c.estimates) > STEMD_MAX_IMAGES)
         return stemd_fail(error, STEMD_ERR_LIMIT, "give 1 to %d references and estimates",
-                          STEMD_MAX_STEMS);
+                          STEMD_MAX_IMAGES);
     if (c.estimates < c.references)
         return stemd_fail(error, STEMD_ERR_INPUT,
                           "each reference needs an estimate, but there are %d and only %d",

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX_WIDTH = STEMD_MAX_STEMS * STEMD_MAX_CHANNELS };
+enum { MAX_WIDTH = STEMD_MAX_IMAGES * STEMD_MAX_MICROPHONES };
 
 /* Matrices are column-major. Row lag * width + i stands for signal i, at unit energy, delayed. */
 typedef struct {

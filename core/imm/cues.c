@@ -67,10 +67,10 @@ void sd_imm_lead_direction(const sd_stft *stft, int rate, const sd_signal *signa
                            float *gains)
 {
     int channels = signal->channels;
-    double covariance[STEMD_MAX_CHANNELS][STEMD_MAX_CHANNELS] = {0};
+    double covariance[STEMD_MAX_MICROPHONES][STEMD_MAX_MICROPHONES] = {0};
     size_t frames = sd_stft_frames(stft, signal->length);
     for (size_t n = 0; n < frames; n += stft->size / stft->hop) {
-        float complex probes[STEMD_MAX_CHANNELS][PROBES] = {0};
+        float complex probes[STEMD_MAX_MICROPHONES][PROBES] = {0};
         for (int c = 0; hz[n] > 0 && c < channels; c++) {
             const float complex *spectrum =
                 sd_stft_frame(stft, signal->channel[c], signal->length, n, 0);
@@ -86,9 +86,9 @@ void sd_imm_lead_direction(const sd_stft *stft, int rate, const sd_signal *signa
                     covariance[i][j] +=
                         (p % 2 ? -1 : 1) * crealf(sd_times(probes[i][p], conjf(probes[j][p])));
     }
-    double values[STEMD_MAX_CHANNELS], work[3 * STEMD_MAX_CHANNELS];
+    double values[STEMD_MAX_MICROPHONES], work[3 * STEMD_MAX_MICROPHONES];
     bool solved = LAPACKE_dsyev_work(LAPACK_COL_MAJOR, 'V', 'U', channels, covariance[0],
-                                     STEMD_MAX_CHANNELS, values, work, SD_COUNT(work)) == 0;
+                                     STEMD_MAX_MICROPHONES, values, work, SD_COUNT(work)) == 0;
     for (int c = 0; c < channels; c++)
         gains[c] = solved && values[channels - 1] > 0 ? (float)covariance[channels - 1][c]
                                                       : 1 / sqrtf((float)channels);

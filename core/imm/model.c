@@ -81,7 +81,7 @@ void sd_imm_model_draw_backing(sd_imm_model *model, float offset, sd_random *ran
         model->lead_pan[c] = 1 / (float)(model->channels * model->channels);
     /* Exponential draws over their sum: of two channels, the first's β is uniform in (0, 1). */
     for (int r = 0; r < design->bases; r++) {
-        double gains[STEMD_MAX_CHANNELS], sum = 0;
+        double gains[STEMD_MAX_MICROPHONES], sum = 0;
         for (int c = 0; c < model->channels; c++)
             sum += gains[c] = offset - log(sd_random_uniform(random, 1e-9, 1));
         for (int c = 0; c < model->channels; c++)

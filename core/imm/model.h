@@ -32,16 +32,16 @@ typedef struct {
 
     /* H0 holds `width` atoms of each frame, from first_atom[frame] (or SD_IMM_SILENT) up. */
     int width;
-    int *first_atom;                    /* NULL while H0 holds every atom */
-    float *pitch_gains;                 /* H0: frames x width */
-    float *unvoiced_gains;              /* one more column of H0, zero until the third round */
-    float *filter_gains;                /* HΦ: frames x filters */
-    float *bump_gains;                  /* HΓ: filters x bumps */
-    float *filter_spectra;              /* WΦ = HΓ WΓ: filters x stride */
-    float *backing_gains;               /* HM: frames x bases */
-    float *backing_spectra;             /* WM: bases x stride */
-    float *backing_pan;                 /* β²: channels x bases */
-    float lead_pan[STEMD_MAX_CHANNELS]; /* α² */
+    int *first_atom;                       /* NULL while H0 holds every atom */
+    float *pitch_gains;                    /* H0: frames x width */
+    float *unvoiced_gains;                 /* one more column of H0, zero until the third round */
+    float *filter_gains;                   /* HΦ: frames x filters */
+    float *bump_gains;                     /* HΓ: filters x bumps */
+    float *filter_spectra;                 /* WΦ = HΓ WΓ: filters x stride */
+    float *backing_gains;                  /* HM: frames x bases */
+    float *backing_spectra;                /* WM: bases x stride */
+    float *backing_pan;                    /* β²: channels x bases */
+    float lead_pan[STEMD_MAX_MICROPHONES]; /* α² */
 } sd_imm_model;
 
 /* All but the power is zero, and all is owned by `arena`; check arena->failed. With `every_atom`

@@ -82,7 +82,7 @@ static sd_imm_views choose_views(const sd_imm *imm, const sd_signal *mix, const 
     const sd_imm_settings *settings = imm->settings;
     if (!settings->uses_cues)
         return settings->stereo ? sd_imm_views_by_channel(mix) : sd_imm_views_whole(mix);
-    float direction[STEMD_MAX_CHANNELS];
+    float direction[STEMD_MAX_MICROPHONES];
     if (settings->stereo)
         sd_imm_lead_direction(imm->stft, settings->rate, wavering, hz, direction);
     return sd_imm_views_split(imm->stft->pool, mix, wavering, settings->stereo ? direction : NULL,

@@ -29,7 +29,7 @@ typedef struct {
 
 /* Sums over frames, for the parameters that all frames share. */
 typedef struct {
-    double cost, lead_pan[HALVES][STEMD_MAX_CHANNELS];
+    double cost, lead_pan[HALVES][STEMD_MAX_MICROPHONES];
     float *filters, *backing, *backing_pan; /* halves x the parameter's shape; one allocation */
 } sd_imm_sums;
 

@@ -23,7 +23,7 @@ sd_imm_views sd_imm_views_by_channel(const sd_signal *mix)
 {
     sd_imm_views views = {.channels = mix->channels};
     for (int c = 0; c < mix->channels; c++) {
-        float gains[STEMD_MAX_CHANNELS] = {0};
+        float gains[STEMD_MAX_MICROPHONES] = {0};
         gains[c] = 1;
         sd_signal channel = sd_signal_channel(mix, c);
         add_view(&views, &channel, gains);

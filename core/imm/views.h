@@ -10,12 +10,12 @@
 typedef struct {
     sd_signal signal; /* one channel, or as many as the recording */
     /* The recording's channel c holds gains[c] times the signal's channel c, or its only one. */
-    float gains[STEMD_MAX_CHANNELS];
+    float gains[STEMD_MAX_MICROPHONES];
 } sd_imm_view;
 
 typedef struct {
     int count, channels; /* views, and the recording's channels */
-    sd_imm_view items[STEMD_MAX_CHANNELS];
+    sd_imm_view items[STEMD_MAX_MICROPHONES];
 } sd_imm_views;
 
 /* One view of all channels, or one for each. They share the memory of `mix`. */

@@ -18,12 +18,15 @@
 #define STEMD_VERSION "0.1.0"
 
 enum {
-    STEMD_MAX_CHANNELS = 8,
+    STEMD_MAX_CHANNELS = 32,
+    STEMD_MAX_MICROPHONES = 8, /* that are separated together; more must be tracks */
     STEMD_MAX_SOURCES = 8,
-    STEMD_MAX_STEMS = STEMD_MAX_SOURCES + 1, /* the sources and `residual` */
+    STEMD_MAX_IMAGES = STEMD_MAX_SOURCES + 1, /* the sources and `residual` */
+    STEMD_MAX_STEMS = STEMD_MAX_CHANNELS,
     STEMD_MIN_RATE = 8000,
     STEMD_MAX_RATE = 384000,
     STEMD_NAME_SIZE = 32,
+    STEMD_TITLE_SIZE = 232,
     STEMD_MESSAGE_SIZE = 512,
 };
 
@@ -84,6 +87,7 @@ typedef enum {
     STEMD_OPT_BYPASS,
     STEMD_OPT_CHANNELS,
     STEMD_OPT_AUDIO_TRACK,
+    STEMD_OPT_NAMING,
     STEMD_OPTION_COUNT
 } stemd_option;
 
@@ -199,7 +203,9 @@ typedef struct stemd_reader {
     /* May be NULL. With one file for each channel: a reader for each, with its own rate and length,
      * that can rewind. They are then read in place of this one. */
     const struct stemd_reader *files;
-    const char *name; /* may be NULL; what messages call one of `files` */
+    /* One of `files` has one channel, or else two and these, which mix them to its microphone. */
+    const float *weights;
+    const char *name; /* may be NULL; the file's */
     /* May be NULL. The tags of all channels together, and then each channel's own. */
     const struct stemd_tags *const *tags;
 } stemd_reader;
@@ -220,8 +226,10 @@ stemd_status stemd_codecs_check(stemd_error *error);
 void stemd_reader_close(stemd_reader *reader);
 
 typedef struct {
-    char name[STEMD_NAME_SIZE];     /* [a-z0-9_-] only */
-    char file[STEMD_NAME_SIZE + 8]; /* set by the writer, such as "vocals.wav" */
+    char name[STEMD_NAME_SIZE];      /* [a-z0-9_-] only */
+    char alias[STEMD_NAME_SIZE];     /* may be empty; for `residual`, a name that says what it is */
+    char title[STEMD_TITLE_SIZE];    /* for naming=input, the file's name without its extension */
+    char file[STEMD_TITLE_SIZE + 8]; /* set by the writer, such as "vocals.wav" */
     int channels;
     int microphone;                /* for output=tracks, the 0-based input channel; otherwise -1 */
     double bleed_removed_db;       /* for output=tracks, in the result: an estimate */
@@ -428,8 +436,8 @@ typedef struct {
 /* All tracks share one rate, channel count and length. */
 typedef struct {
     const stemd_track *references, *estimates;
-    int reference_count;        /* 1 to STEMD_MAX_STEMS */
-    int estimate_count;         /* from reference_count to STEMD_MAX_STEMS */
+    int reference_count;        /* 1 to STEMD_MAX_IMAGES */
+    int estimate_count;         /* from reference_count to STEMD_MAX_IMAGES */
     const stemd_track *mixture; /* NULL for the sum of the references */
     bool in_order;              /* estimate k is for reference k; otherwise the best SIRs decide */
 } stemd_evaluation;

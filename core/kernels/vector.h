@@ -52,7 +52,7 @@ enum { WIDTH = 4 };
     else if ((size) == 4)                                                                          \
         CALL(4);                                                                                   \
     else                                                                                           \
-        CALL(SD_MIN(size, STEMD_MAX_CHANNELS))
+        CALL(SD_MIN(size, STEMD_MAX_MICROPHONES))
 
 typedef float vfloat __attribute__((vector_size(WIDTH * sizeof(float))));
 typedef int32_t vint __attribute__((vector_size(WIDTH * sizeof(float))));

@@ -168,7 +168,8 @@ static void polish_or_project_back(chain *self)
     const double longest_filter = 8.75; /* in windows: who asks for a short one has a dry room */
     const double short_seconds = 0.128; /* in which sources overlap least */
     const int most_steps = 16, steps_per_close_microphone = 5;
-    if (!self->best || !self->lengths->polish_seconds) {
+    /* The sources outside a group leave more than polishing could take away. */
+    if (!self->best || !self->lengths->polish_seconds || self->planner->request->is_for_groups) {
         add(self, SD_STAGE_PROJECTION_BACK, 10);
         return;
     }

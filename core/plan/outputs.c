@@ -190,6 +190,21 @@ static stemd_status check_suitable(const sd_planner *planner)
     return STEMD_OK;
 }
 
+void sd_warn_of_mixes(stemd_warnings *warnings, uint32_t tracks)
+{
+    char list[4 * STEMD_MAX_CHANNELS] = "";
+    bool several = tracks & (tracks - 1);
+    for (int length = 0; tracks; tracks &= tracks - 1)
+        length += snprintf(list + length, sizeof list - length, length ? ", %d" : "%d",
+                           __builtin_ctz(tracks) + 1);
+    if (*list)
+        sd_warn(warnings, "no_own_source",
+                "%s %s %s no source of %s own, as with a mix, a room microphone or a second one on "
+                "the same source, so %s back unchanged",
+                several ? "tracks" : "track", list, several ? "have" : "has",
+                several ? "their" : "its", several ? "they come" : "it comes");
+}
+
 /* A track with no source of its own would lose all that it holds, and one with nothing in common
  * has nothing to lose or to teach. No stage gets them. A clean feed only serves to clean the
  * others. */
@@ -197,25 +212,17 @@ static void follow_roles(const sd_planner *planner)
 {
     const sd_tracks *tracks = &planner->scene->tracks;
     sd_plan *plan = planner->plan;
-    char mixes[4 * STEMD_MAX_CHANNELS] = "";
+    uint32_t mixes = 0;
     plan->channels = 0;
-    for (int c = 0, length = 0; c < planner->scene->channels; c++) {
+    for (int c = 0; c < planner->scene->channels; c++) {
         plan->image_of[c] = tracks->roles[c] == SD_ROLE_MICROPHONE ? plan->channels : -1;
-        if (tracks->roles[c] == SD_ROLE_MIX)
-            length +=
-                snprintf(mixes + length, sizeof mixes - length, length ? ", %d" : "%d", c + 1);
+        mixes |= (uint32_t)(tracks->roles[c] == SD_ROLE_MIX) << c;
         if (tracks->roles[c] < SD_ROLE_CLEAN)
             continue;
         plan->gains[plan->channels] = tracks->gains[c];
         plan->inputs[plan->channels++] = c;
     }
-    bool several = strchr(mixes, ',');
-    if (*mixes)
-        sd_warn(&plan->warnings, "no_own_source",
-                "%s %s %s no source of %s own, as with a mix, a room microphone or a second one on "
-                "the same source, so %s back unchanged",
-                several ? "tracks" : "track", mixes, several ? "have" : "has",
-                several ? "their" : "its", several ? "they come" : "it comes");
+    sd_warn_of_mixes(&plan->warnings, mixes);
     plan->stems = plan->sources = plan->channels;
     plan->close_tracks = tracks->close;
 }
@@ -228,7 +235,7 @@ static void match_tracks(const sd_planner *planner)
     const sd_scene *scene = planner->scene;
     sd_plan *plan = planner->plan;
     sd_scores scores = {0};
-    int track_of[STEMD_MAX_CHANNELS];
+    int track_of[STEMD_MAX_MICROPHONES];
     for (int k = 0; k < plan->stems; k++)
         for (int c = 0; c < scene->channels; c++)
             scores.of[k][c] = sd_share_of(scene->channel_shares[c], plan->network.classes[k]) +
@@ -236,6 +243,23 @@ static void match_tracks(const sd_planner *planner)
     sd_best_assignment(&scores, scene->channels, track_of);
     for (int k = 0; k < plan->stems; k++)
         plan->layout.stems[k].microphone = track_of[k];
+}
+
+stemd_status sd_check_bypass(const sd_request *request, int tracks, stemd_error *error)
+{
+    if (request->bypassed & ~sd_all_of(tracks))
+        return stemd_fail(error, STEMD_ERR_UNSUITABLE, "bypass is %s, but there are only %d tracks",
+                          request->options->values[STEMD_OPT_BYPASS].text, tracks);
+    return STEMD_OK;
+}
+
+/* Beside one named stem, the residual is all but that. */
+static void add_residual(sd_plan *plan)
+{
+    stemd_stem *stem = &plan->layout.stems[plan->layout.count++];
+    snprintf(stem->name, sizeof stem->name, "residual");
+    if (plan->stems == 1 && !plan->unnamed)
+        sd_name_the_rest(plan->model, plan->layout.stems->name, stem->alias);
 }
 
 static stemd_status bypass_tracks(const sd_planner *planner, bool tracks)
@@ -246,10 +270,7 @@ static stemd_status bypass_tracks(const sd_planner *planner, bool tracks)
         return STEMD_OK;
     if (!tracks)
         return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE, "bypass needs output=tracks");
-    if (bypassed >> planner->scene->channels)
-        return stemd_fail(planner->error, STEMD_ERR_UNSUITABLE,
-                          "bypass is %s, but there are only %d tracks",
-                          planner->asked[STEMD_OPT_BYPASS].text, planner->scene->channels);
+    SD_TRY(sd_check_bypass(planner->request, planner->scene->channels, planner->error));
     sd_settle_text(planner, STEMD_OPT_BYPASS, "");
     for (int k = 0; k < plan->layout.count; k++)
         if (bypassed >> plan->layout.stems[k].microphone & 1)
@@ -288,7 +309,7 @@ stemd_status sd_plan_outputs(const sd_planner *planner)
     layout->channel_mask = tracks || plan->best_channels ? 0 : scene->channel_mask;
     layout->count = plan->stems;
     if (plan->rest == SD_REST_RESIDUAL && !tracks)
-        snprintf(layout->stems[layout->count++].name, STEMD_NAME_SIZE, "residual");
+        add_residual(plan);
     for (int k = 0; k < layout->count; k++) {
         layout->stems[k].channels = tracks || plan->best_channels ? 1 : scene->channels;
         layout->stems[k].microphone = tracks ? k : -1;

@@ -86,9 +86,9 @@ typedef struct {
     stemd_layout layout;
     /* The channels that the stages get, and a gain for each. Others are tracks to leave as they
      * are. */
-    int channels, inputs[STEMD_MAX_CHANNELS];
-    float gains[STEMD_MAX_CHANNELS];
-    int image_of[STEMD_MAX_STEMS]; /* for each stem of the layout; -1 for a track that is only
+    int channels, inputs[STEMD_MAX_MICROPHONES];
+    float gains[STEMD_MAX_MICROPHONES];
+    int image_of[STEMD_MAX_IMAGES]; /* for each stem of the layout; -1 for a track that is only
                                       copied */
     int skew;     /* samples by which to advance the second channel while the stages work */
     int stems;    /* that the stages make, without `residual` */
@@ -133,6 +133,7 @@ typedef struct {
     sd_classifier classifier;             /* for the scene */
     bool plain_tracks;                    /* unnamed tracks, which need no model and no count */
     bool wants_tracks;                    /* the scene should have its tracks measured */
+    bool is_for_groups;                   /* the channels are only some of the tracks */
     unsigned bypassed;                    /* a bit for each track */
 } sd_request;
 

@@ -59,6 +59,10 @@ stemd_status sd_choose_method(sd_planner *planner);
 stemd_status sd_plan_outputs(const sd_planner *planner);
 stemd_status sd_plan_chain(const sd_planner *planner);
 
+/* `tracks` has a bit for each that has no source of its own; it may have none. */
+void sd_warn_of_mixes(stemd_warnings *warnings, uint32_t tracks);
+stemd_status sd_check_bypass(const sd_request *request, int tracks, stemd_error *error);
+
 void sd_plan_imm(const sd_planner *planner);
 /* What method=imm refuses before it hears anything: other stems, and an empty pitch range. */
 stemd_status sd_check_imm_options(const stemd_options *options, stemd_error *error);

@@ -67,6 +67,18 @@ static unsigned class_left_out(const sd_model *model, const char *name)
                : 0;
 }
 
+void sd_name_the_rest(const sd_model *model, const char *stem, char name[STEMD_NAME_SIZE])
+{
+    unsigned own = class_named(model, stem), left_out = class_left_out(model, stem);
+    if (!own)
+        snprintf(name, STEMD_NAME_SIZE, "%s", model->info.stems[__builtin_ctz(left_out)]);
+    else if (own == sd_voice_class(model) || own == sd_speech_class(model))
+        snprintf(name, STEMD_NAME_SIZE,
+                 own == sd_voice_class(model) ? "accompaniment" : "background");
+    else
+        snprintf(name, STEMD_NAME_SIZE, "no_%.28s", stem);
+}
+
 unsigned sd_loudest_classes(const sd_model *model, const double *shares, int count)
 {
     unsigned classes = 0;

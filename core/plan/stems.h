@@ -36,4 +36,7 @@ unsigned sd_loudest_classes(const sd_model *model, const double *shares, int cou
 unsigned sd_only_class(const sd_model *model, const double *shares);
 double sd_share_of(const double *shares, unsigned classes);
 
+/* A name for all that `stem`, from a list that parsed, does not hold. */
+void sd_name_the_rest(const sd_model *model, const char *stem, char name[STEMD_NAME_SIZE]);
+
 #endif

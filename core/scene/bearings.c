@@ -18,10 +18,10 @@ static const float OVER_MEAN = 0.03F, OVER_FLOOR = 20, OVER_ECHO = 3, ECHO_DECAY
 static const double FLOOR_QUANTILE = 0.1;
 
 typedef struct {
-    sd_spectrogram x, wanted;         /* the second may have no channels */
-    float scales[STEMD_MAX_CHANNELS]; /* of each channel's powers */
-    float *weights;                   /* a row for each bin */
-    float *rows;                      /* two for each thread */
+    sd_spectrogram x, wanted;            /* the second may have no channels */
+    float scales[STEMD_MAX_MICROPHONES]; /* of each channel's powers */
+    float *weights;                      /* a row for each bin */
+    float *rows;                         /* two for each thread */
     size_t frames[CANDIDATES];
     sd_bearing found[CANDIDATES];
     sd_direction_finder *finders; /* for each thread */

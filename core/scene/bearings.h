@@ -10,8 +10,8 @@ enum { SD_MAX_BEARINGS = 400 };
 
 /* Entry c compares channel c with channel 0, once all are at one level; entry 0 is zero. */
 typedef struct {
-    float delay[STEMD_MAX_CHANNELS];   /* microseconds */
-    float balance[STEMD_MAX_CHANNELS]; /* the powers' difference over their sum */
+    float delay[STEMD_MAX_MICROPHONES];   /* microseconds */
+    float balance[STEMD_MAX_MICROPHONES]; /* the powers' difference over their sum */
     float coherence; /* up to 1: how well those delays explain the frame's phases */
     float clarity;   /* the same, weighted by how much onset the frame has */
 } sd_bearing;

@@ -16,7 +16,8 @@ static void compare_channels(sd_pool *pool, const sd_signal *mix, sd_channel_rel
                              int loudest[2])
 {
     int size = mix->channels;
-    double energy[STEMD_MAX_CHANNELS] = {0}, own[STEMD_MAX_CHANNELS], values[STEMD_MAX_CHANNELS];
+    double energy[STEMD_MAX_MICROPHONES] = {0}, own[STEMD_MAX_MICROPHONES],
+           values[STEMD_MAX_MICROPHONES];
     loudest[0] = loudest[1] = 0;
     for (int c = 0; c < size; c++) {
         own[c] = energy[c] = sd_long_dot(pool, mix->channel[c], mix->channel[c], mix->length);

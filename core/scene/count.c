@@ -102,7 +102,7 @@ static int count_modes(const sd_bearings *all)
 /* The channel that has the source much louder than any other does, or -1. */
 static int own_microphone(const sd_bearing *bearing, int channels)
 {
-    float powers[STEMD_MAX_CHANNELS] = {1}, second = 0;
+    float powers[STEMD_MAX_MICROPHONES] = {1}, second = 0;
     int nearest = 0;
     for (int c = 1; c < channels; c++) {
         powers[c] = (1 - bearing->balance[c]) / (1 + bearing->balance[c] + 1e-6F);
@@ -115,7 +115,7 @@ static int own_microphone(const sd_bearing *bearing, int channels)
 /* Bleed is mostly echo, whose delays scatter, so close microphones are counted by level alone. */
 sd_count sd_count_sources(const sd_bearings *bearings)
 {
-    int owned[STEMD_MAX_CHANNELS] = {0}, close = 0, owners = 0, delayed = 0, blurred = 0;
+    int owned[STEMD_MAX_MICROPHONES] = {0}, close = 0, owners = 0, delayed = 0, blurred = 0;
     for (const sd_bearing *item = bearings->items; item < bearings->items + bearings->count;
          item++) {
         int own = own_microphone(item, bearings->channels);

@@ -36,7 +36,8 @@ typedef struct {
     /* Each of the classifier's model's classes as a share of the energy; zero if it did not run. */
     double class_shares[STEMD_MAX_SOURCES];
 
-    double channel_shares[STEMD_MAX_CHANNELS][STEMD_MAX_SOURCES]; /* the same for each, if asked */
+    double channel_shares[STEMD_MAX_MICROPHONES]
+                         [STEMD_MAX_SOURCES]; /* the same for each, if asked */
 
     /* Only if the survey has digests. */
     bool has_tracks;

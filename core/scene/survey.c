@@ -63,7 +63,7 @@ static void offer_to_digests(sd_survey *survey, sd_piece *piece)
     const double mute_penalty =
         10; /* as for 43 dB less: nothing can be learnt about a silent microphone */
     const sd_signal *audio = &survey->repaired;
-    double levels[STEMD_MAX_CHANNELS], sum = 0, on = 0;
+    double levels[STEMD_MAX_MICROPHONES], sum = 0, on = 0;
     for (int c = 0; c < audio->channels; c++) {
         size_t start = 0, end;
         bool muted =

@@ -30,7 +30,7 @@ typedef struct {
     sd_shelf sample; /* drawn at random, but with steady pieces last */
     /* For each channel, where it stands out most. Whoever has a microphone of their own is heard in
      * these, however seldom they speak. No places unless asked for. */
-    sd_shelf digests[STEMD_MAX_CHANNELS];
+    sd_shelf digests[STEMD_MAX_MICROPHONES];
     sd_signal repaired;
 } sd_survey;
 

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { MAX = STEMD_MAX_CHANNELS, WINDOW_MS = 128, TOP_HZ = 10000, ITERATIONS = 12 };
+enum { MAX = STEMD_MAX_MICROPHONES, WINDOW_MS = 128, TOP_HZ = 10000, ITERATIONS = 12 };
 /* A peak is what so many frames reach: 0.4 s, more than a knock. The longer is more than a laugh.
  */
 enum { PEAK_FRAMES = 6, LONG_PEAK_FRAMES = 24 };

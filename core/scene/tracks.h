@@ -18,13 +18,13 @@ typedef enum {
 } sd_role;
 
 typedef struct {
-    sd_role roles[STEMD_MAX_CHANNELS];
+    sd_role roles[STEMD_MAX_MICROPHONES];
     bool close; /* they are close microphones, and not an array */
     /* The rest is only for the last two roles. With these gains, bleed is about as strong both
      * ways. */
-    float gains[STEMD_MAX_CHANNELS];
-    double bleed[STEMD_MAX_CHANNELS]
-                [STEMD_MAX_CHANNELS]; /* energy [in][from], in the former's units */
+    float gains[STEMD_MAX_MICROPHONES];
+    double bleed[STEMD_MAX_MICROPHONES]
+                [STEMD_MAX_MICROPHONES]; /* energy [in][from], in the former's units */
 } sd_tracks;
 
 /* Overwrites the digest. */

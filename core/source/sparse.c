@@ -18,7 +18,7 @@ typedef struct pass {
                   int thread);
     const sd_signal *signal;
     const float *steps;
-    double sums[SD_CHUNKS][STEMD_MAX_CHANNELS][2];
+    double sums[SD_CHUNKS][STEMD_MAX_MICROPHONES][2];
 } pass;
 
 static void run_chunk(void *context, size_t chunk, int thread)
@@ -158,7 +158,7 @@ bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, s
     sparse->scratch += SD_LANES;
     for (size_t k = 0; k < sparse->stft->bins; k++)
         sparse->valid[k] = 1;
-    move(sparse, signal, (const float[STEMD_MAX_CHANNELS]){0});
+    move(sparse, signal, (const float[STEMD_MAX_MICROPHONES]){0});
     return true;
 }
 

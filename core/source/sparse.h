@@ -23,7 +23,7 @@ typedef struct {
     sd_stft *stft;
     int count;
     size_t length, frames, stride;
-    sd_sparse_source sources[STEMD_MAX_CHANNELS];
+    sd_sparse_source sources[STEMD_MAX_MICROPHONES];
     float *valid, *scratch;
     double cost;
 } sd_sparse;

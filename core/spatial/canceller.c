@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { TAPS = SD_CTF_TAPS, MAX = STEMD_MAX_CHANNELS, RUN_FRAMES = 16 };
+enum { TAPS = SD_CTF_TAPS, MAX = STEMD_MAX_MICROPHONES, RUN_FRAMES = 16 };
 
 /* A first estimate is masked where it is under this share of another's power, which decays by so
  * much a frame, as a room's echo does. What is masked is left-over bleed, and no use as a
@@ -37,6 +37,7 @@ typedef struct {
     const sd_canceller_settings *settings;
     const sd_stft *stft;
     const sd_signal *mix, *estimates;
+    int targets;
     size_t frames, segments, strips, strip_stride, first_strip;
     track_spectra tracks[MAX];
     scratch *scratch; /* for each thread */
@@ -82,7 +83,8 @@ static void analyse_run(void *context, size_t index, int thread)
     const canceller *run = context;
     size_t track = index % run->mix->channels, first = index / run->mix->channels * RUN_FRAMES;
     for (size_t frame = first; frame < SD_MIN(first + RUN_FRAMES, run->frames); frame++) {
-        analyse(run, run->mix->channel[track], frame, thread, run->tracks[track].mix);
+        if ((int)track < run->targets)
+            analyse(run, run->mix->channel[track], frame, thread, run->tracks[track].mix);
         analyse(run, run->estimates->channel[track], frame, thread, run->tracks[track].first);
     }
 }
@@ -197,7 +199,7 @@ static void cancel_strip(void *context, size_t index, int thread)
     const canceller *run = context;
     size_t strip = run->first_strip + index;
     mask_references(run, strip, run->scratch[thread].references);
-    for (int track = 0; track < run->mix->channels; track++)
+    for (int track = 0; track < run->targets; track++)
         cancel_track(run, strip, track, &run->scratch[thread]);
 }
 
@@ -207,8 +209,8 @@ static void change_frame(void *context, size_t frame, float complex *spectra, in
     (void)thread;
     const canceller *run = context;
     size_t stride = sd_padded(run->stft->bins);
-    memset(spectra, 0, run->mix->channels * stride * sizeof *spectra);
-    for (int k = 0; k < run->mix->channels; k++)
+    memset(spectra, 0, run->targets * stride * sizeof *spectra);
+    for (int k = 0; k < run->targets; k++)
         for (size_t strip = 0; strip < run->strips; strip++) {
             const sd_complex_lanes *second = run->tracks[k].mix + frame_at(run, strip, frame),
                                    *first = run->tracks[k].first + frame_at(run, strip, frame);
@@ -246,8 +248,9 @@ static stemd_status cancel(canceller *run, const sd_context *context, const sd_s
         SD_TRY(sd_progress(context, run->first_strip, run->strips));
         sd_pool_run(context->pool, SD_MIN(wave, run->strips - run->first_strip), cancel_strip, run);
     }
-    sd_stft_synthesise(run->stft, change_frame, run, out->channel, count, out->length);
-    sd_signal_blend(context->pool, out, 1, run->estimates, 1);
+    sd_stft_synthesise(run->stft, change_frame, run, out->channel, run->targets, out->length);
+    sd_signal first = sd_signal_select(run->estimates, sd_all_of(run->targets));
+    sd_signal_blend(context->pool, out, 1, &first, 1);
     return STEMD_OK;
 }
 
@@ -264,6 +267,7 @@ stemd_status sd_cancel_bleed(const sd_context *context, const sd_canceller_setti
                      .stft = stft,
                      .mix = mix,
                      .estimates = estimates,
+                     .targets = out->channels,
                      .frames = frames,
                      .segments = (frames + SD_CTF_SEGMENT - 1) / SD_CTF_SEGMENT,
                      .strips = SD_MIN(settings->fixed_bins, stft->bins) / SD_LANES};

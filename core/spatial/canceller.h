@@ -18,12 +18,13 @@ typedef struct {
     sd_stft_shape stft;
     size_t fixed_bins, tracked_bins; /* how far up each kind of filter goes */
     int references;
-    int reference[STEMD_MAX_CHANNELS][SD_MAX_REFERENCES]; /* the tracks that leak into each */
+    int reference[STEMD_MAX_MICROPHONES][SD_MAX_REFERENCES]; /* the tracks that leak into each */
 } sd_canceller_settings;
 
 /* Channel k of `estimates` is a first estimate of source k at microphone k of `mix`, and the
  * microphones' gains are such that bleed is as strong both ways. Fills `out` with second estimates,
- * which above the fixed bins are the first. */
+ * which above the fixed bins are the first. If it has fewer channels, the rest are only references.
+ */
 stemd_status sd_cancel_bleed(const sd_context *context, const sd_canceller_settings *settings,
                              const sd_signal *mix, const sd_signal *estimates,
                              const sd_signal *out);

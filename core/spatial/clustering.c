@@ -114,7 +114,7 @@ static void start_span(void *context, size_t span, int thread)
     for (size_t bin = span * run->span_bins; bin < span_end(run, span); bin++) {
         const float *z = sd_spectrogram_row(&run->z, bin, 0);
         for (int n = 0; n < run->sources; n++) {
-            float complex vector[STEMD_MAX_CHANNELS];
+            float complex vector[STEMD_MAX_MICROPHONES];
             steer(run, n, bin, vector);
             kernels->watson(&run->shape, z, vector, SD_WATSON_CONCENTRATION, shares + n * stride);
         }

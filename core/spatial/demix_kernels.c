@@ -2,7 +2,7 @@
 
 #include "core/kernels/vector.h"
 
-enum { MAX = STEMD_MAX_CHANNELS };
+enum { MAX = STEMD_MAX_MICROPHONES };
 
 INLINE void demix_sized(int size, const sd_bin_shape *shape, const sd_complex *w, double noise,
                         const float *x, float *y, float *power)

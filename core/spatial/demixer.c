@@ -36,7 +36,7 @@ static void start_chunk(void *context, size_t chunk, int thread)
 
 void sd_demixer_init(sd_demixer *demixer, const sd_spectrogram *x, sd_pool *pool, sd_arena *arena)
 {
-    assert(x->channels <= STEMD_MAX_CHANNELS && x->stride % SD_LANES == 0);
+    assert(x->channels <= STEMD_MAX_MICROPHONES && x->stride % SD_LANES == 0);
     size_t rows = SD_TILE_BINS * x->stride;
     float *valid = sd_arena_floats(arena, x->stride);
     *demixer = (sd_demixer){
@@ -80,7 +80,7 @@ void sd_demixer_set(sd_demixer *demixer, size_t bin, const sd_complex *w)
 typedef struct bin_job {
     const sd_demixer *demixer;
     void (*run)(const struct bin_job *job, size_t bin);
-    int index, microphones[STEMD_MAX_CHANNELS];
+    int index, microphones[STEMD_MAX_MICROPHONES];
     sd_spectrogram *out;
 } bin_job;
 
@@ -102,7 +102,7 @@ static void find_components(const bin_job *job, size_t bin)
 {
     const sd_demixer *demixer = job->demixer;
     sd_complex covariance[SD_MATRIX_SIZE];
-    double values[STEMD_MAX_CHANNELS];
+    double values[STEMD_MAX_MICROPHONES];
     const float *x = sd_spectrogram_row(&demixer->x, bin, 0);
     sd_demix_kernels()->correlate(&demixer->shape, x, x, covariance);
     sd_matrix_eigen(demixer->x.channels, covariance, values, sd_demixer_matrix(demixer, bin));

@@ -21,7 +21,7 @@ static void model_outputs(const sd_diagonal *model, const sd_tile *tile)
         sd_nmf_rows(model->nmf, n, tile, rows(tile, SOURCES + n));
     for (int m = 0; m < model->outputs; m++)
         sd_kernels()->combine(rows(tile, SOURCES), SD_TILE_BINS * tile->stride, &model->gains[0][m],
-                              STEMD_MAX_CHANNELS, model->nmf->sources, tile->bins * tile->stride,
+                              STEMD_MAX_MICROPHONES, model->nmf->sources, tile->bins * tile->stride,
                               rows(tile, OUTPUTS + m));
 }
 

@@ -11,8 +11,8 @@ typedef struct {
     sd_source_model base;
     sd_nmf *nmf;
     int outputs;
-    float gains[STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS];
-    float sums[SD_CHUNKS][2][STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS]; /* for updating the gains */
+    float gains[STEMD_MAX_SOURCES][STEMD_MAX_MICROPHONES];
+    float sums[SD_CHUNKS][2][STEMD_MAX_SOURCES][STEMD_MAX_MICROPHONES]; /* for updating the gains */
 } sd_diagonal;
 
 /* Sources take the outputs in turn, and have a small gain on the rest. */

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { MAX = STEMD_MAX_CHANNELS, HALF = WIDTH / 2 };
+enum { MAX = STEMD_MAX_MICROPHONES, HALF = WIDTH / 2 };
 
 typedef double vdouble __attribute__((vector_size(HALF * sizeof(double))));
 typedef float vhalf __attribute__((vector_size(HALF * sizeof(float))));

@@ -118,11 +118,11 @@ static void refine(void *context, size_t source, int thread)
     float *densities = run->densities + source * run->points;
     float complex *columns = direction_at(run, run->columns, thread);
     for (size_t bin = 0; bin < run->bins; bin++) {
-        float weights[FRAMES], scratch[2 * STEMD_MAX_CHANNELS * FRAMES];
+        float weights[FRAMES], scratch[2 * STEMD_MAX_MICROPHONES * FRAMES];
         for (size_t j = 0, at = bin * FRAMES; j < FRAMES; j++, at++)
             weights[j] = run->weights[at] * densities[at] * densities[at] / run->best[at];
         sd_complex covariance[SD_MATRIX_SIZE], vectors[SD_MATRIX_SIZE];
-        double values[STEMD_MAX_CHANNELS];
+        double values[STEMD_MAX_MICROPHONES];
         sd_clustering_kernels()->scatter(&run->shape, sd_spectrogram_row(&run->z, bin, 0), weights,
                                          scratch, covariance);
         sd_matrix_eigen(run->channels, covariance, values, vectors);

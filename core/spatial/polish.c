@@ -42,9 +42,9 @@ typedef struct {
     float *powers, *correlations; /* summed over the pieces of each part */
     sd_signal peakiness;   /* each output's power at each fine frequency, over the mean nearby */
     float *filter_spectra; /* of the directions */
-    filter filters[STEMD_MAX_CHANNELS * STEMD_MAX_CHANNELS]; /* to output n from output m */
-    double gradient_size[STEMD_MAX_CHANNELS];
-    float momentum[STEMD_MAX_CHANNELS];
+    filter filters[STEMD_MAX_MICROPHONES * STEMD_MAX_MICROPHONES]; /* to output n from output m */
+    double gradient_size[STEMD_MAX_MICROPHONES];
+    float momentum[STEMD_MAX_MICROPHONES];
     scratch *scratch; /* for each thread */
 } polisher;
 
@@ -227,7 +227,7 @@ static void plan_steps(polisher *run, float *steps)
     choose_momentum(run);
     sd_pool_run(run->pool, sources * sources, update_direction, run);
     sd_pool_run(run->pool, sources * run->piece_count, filter_piece, run);
-    double safe[STEMD_MAX_CHANNELS];
+    double safe[STEMD_MAX_MICROPHONES];
     sd_sparse_line_search(&run->sparse, &run->change, safe);
     for (size_t n = 0; n < sources; n++)
         steps[n] = isfinite(safe[n]) ? (float)(OVER_RELAXATION * safe[n]) : 0;
@@ -236,7 +236,7 @@ static void plan_steps(polisher *run, float *steps)
 /* The log-determinant term of taking these steps. */
 static double log_determinant_gained(const polisher *run, const float *steps)
 {
-    float *filters[STEMD_MAX_CHANNELS];
+    float *filters[STEMD_MAX_MICROPHONES];
     for (int n = 0; n < run->sources; n++)
         filters[n] = spectrum_at(run, run->filter_spectra, (size_t)n * run->sources);
     return sd_polish_kernels()->log_determinant(filters, steps, run->sources, run->stride,
@@ -249,7 +249,7 @@ static bool descend(polisher *run, const float *planned, double *log_determinant
 {
     static const float shares[] = {1, 0.4F, 0.1F};
     double before = run->sparse.cost;
-    float steps[STEMD_MAX_CHANNELS] = {0}, further[STEMD_MAX_CHANNELS];
+    float steps[STEMD_MAX_MICROPHONES] = {0}, further[STEMD_MAX_MICROPHONES];
     for (size_t i = 0; i < SD_COUNT(shares); i++) {
         for (int n = 0; n < run->sources; n++) {
             further[n] = shares[i] * planned[n] - steps[n];
@@ -309,7 +309,7 @@ static stemd_status iterate(polisher *run, const sd_context *context, int iterat
     double log_determinant = 0, earlier[2] = {INFINITY, INFINITY};
     sd_new_phase(context);
     for (int done = 0; done < iterations; done++) {
-        float steps[STEMD_MAX_CHANNELS] = {0};
+        float steps[STEMD_MAX_MICROPHONES] = {0};
         plan_steps(run, steps);
         if (!descend(run, steps, &log_determinant))
             break;

@@ -44,7 +44,7 @@ static double log_determinant(float *const *filters, const float *steps, int siz
 {
     double total = 0;
     for (size_t k = 0; k < count; k += WIDTH) {
-        vcomplex matrix[STEMD_MAX_CHANNELS][STEMD_MAX_CHANNELS];
+        vcomplex matrix[STEMD_MAX_MICROPHONES][STEMD_MAX_MICROPHONES];
         for (int n = 0; n < size; n++)
             for (int m = 0; m < size; m++) {
                 vcomplex entry = load_interleaved(filters[n] + 2 * (m * stride + k));

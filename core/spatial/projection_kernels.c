@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { MAX = STEMD_MAX_CHANNELS, BINS = WIDTH > 4 ? 4 : 2 };
+enum { MAX = STEMD_MAX_MICROPHONES, BINS = WIDTH > 4 ? 4 : 2 };
 
 typedef double vreal __attribute__((vector_size(BINS * sizeof(double))));
 typedef int64_t vmask __attribute__((vector_size(BINS * sizeof(double))));

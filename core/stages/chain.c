@@ -147,7 +147,7 @@ static stemd_status separate(sd_chain *chain, sd_block *block, sd_signal *images
 
 stemd_status sd_chain_run(sd_chain *chain, sd_block *block, sd_signal *stems)
 {
-    sd_signal images[STEMD_MAX_STEMS] = {0};
+    sd_signal images[STEMD_MAX_IMAGES] = {0};
     if (chain->plan->stage_count)
         SD_TRY(separate(chain, block, images));
     pick_stems(chain->plan, block, images, stems);

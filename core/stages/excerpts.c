@@ -80,8 +80,8 @@ void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *i
 static void score_by_microphone(sd_pool *pool, const sd_signal *images, int stems,
                                 sd_scores *scores)
 {
-    double energy[STEMD_MAX_SOURCES][STEMD_MAX_CHANNELS], loudness[STEMD_MAX_SOURCES] = {0};
-    double at_microphone[STEMD_MAX_CHANNELS] = {0}, total = 1e-30;
+    double energy[STEMD_MAX_SOURCES][STEMD_MAX_MICROPHONES], loudness[STEMD_MAX_SOURCES] = {0};
+    double at_microphone[STEMD_MAX_MICROPHONES] = {0}, total = 1e-30;
     for (int image = 0; image < stems; image++)
         for (int c = 0; c < images->channels; c++) {
             const float *samples = images[image].channel[c];

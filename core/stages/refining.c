@@ -32,7 +32,7 @@ stemd_status sd_stage_identity(sd_workspace *work, const sd_stage *stage)
     if (plan->unnamed && (plan->learns_room || !work->chain->has_learnt))
         sd_order_stems(pool, work->recalled && !plan->close_tracks ? excerpts : NULL, work->images,
                        plan->stems, work->chain->order);
-    sd_signal found[STEMD_MAX_STEMS], whole[STEMD_MAX_STEMS];
+    sd_signal found[STEMD_MAX_IMAGES], whole[STEMD_MAX_IMAGES];
     memcpy(found, work->images, sizeof found);
     size_t length = work->whole.length - work->recalled;
     work->mix = sd_signal_part(&work->whole, work->recalled, length);

@@ -17,10 +17,10 @@ typedef struct {
     const bool *skipped; /* for each of the block's moments, whether it was left out; may be NULL */
     sd_signal
         withheld; /* the part of `whole` that is kept from the stages that learn; may be empty */
-    float scale,
-        scales[STEMD_MAX_CHANNELS]; /* the factor that took, and that times each channel's gain */
-    sd_signal mix;                  /* the band and span of `whole` that is being worked on */
-    sd_signal *images;              /* of `mix`, once a stage has made them */
+    float scale, scales[STEMD_MAX_MICROPHONES]; /* the factor that took, and that times each
+                                                   channel's gain */
+    sd_signal mix;                       /* the band and span of `whole` that is being worked on */
+    sd_signal *images;                   /* of `mix`, once a stage has made them */
     sd_signal second[STEMD_MAX_SOURCES]; /* other estimates, for the post-filter */
     bool misleading;                     /* later blocks should not start from this one */
     bool finished;                       /* the later stages would gain nothing */

@@ -27,7 +27,7 @@ static stemd_status low_band(sd_workspace *work, const sd_stage *stage)
 
 static stemd_status high_band(sd_workspace *work, const sd_stage *stage)
 {
-    sd_signal low_images[STEMD_MAX_STEMS];
+    sd_signal low_images[STEMD_MAX_IMAGES];
     memcpy(low_images, work->images, sizeof low_images);
     work->mix = work->whole;
     SD_TRY(sd_make_images(work));

@@ -48,7 +48,7 @@ static stemd_status read_until(sd_aligner *self, sd_recorder *recorder, double p
 {
     while (!recorder->ended && (double)recorder->converted.end < position) {
         size_t got;
-        SD_TRY(recorder->file.read(recorder->file.state, self->runs, RUN, &got, warnings, error));
+        SD_TRY(sd_read_microphone(&recorder->file, self->runs, RUN, &got, warnings, error));
         recorder->frames += (int64_t)got;
         recorder->ended = got < RUN;
         if (!sd_resampler_push(&recorder->to_common, self->runs[0], got, recorder->ended,
@@ -56,6 +56,9 @@ static stemd_status read_until(sd_aligner *self, sd_recorder *recorder, double p
             (self->layout && recorder->interpolated &&
              !sd_delay_line_append(&recorder->original, self->runs[0], got)))
             return sd_out_of_memory(error);
+        for (int c = 0; recorder->stereo.stft && c < 2; c++)
+            if (!sd_delay_line_append(&recorder->stereo.sides[c], self->runs[1 + c], got))
+                return sd_out_of_memory(error);
     }
     return STEMD_OK;
 }
@@ -149,6 +152,16 @@ static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
                           .is_bleed = owns && recorder->interpolated,
                           .to_own = {.from = self->reader.rate, .to = recorder->file.rate}};
         }
+    for (int k = 0; k < layout->count; k++) {
+        stemd_stem *stem = &layout->stems[k];
+        sd_recorder *recorder = &self->recorders[self->lanes[k]->recorder];
+        self->lane_counts[k] = stem->channels;
+        if (stem->microphone < 0 || recorder->file.channels != 2 || !self->settings.keeps_stereo)
+            continue;
+        stem->channels = 2;
+        if (!sd_stereo_track_init(&recorder->stereo, &recorder->file))
+            return sd_out_of_memory(error);
+    }
     for (int c = 0; c < self->reader.channels; c++)
         self->recorders[c].interpolated &= owned >> c & 1;
     return self->real_writer->begin(self->real_writer->state, layout, error);
@@ -178,10 +191,27 @@ static bool convert_lane(const sd_aligner *self, sd_lane *lane, bool last)
     return !last || sd_resampler_push(&lane->to_own, self->spare, 0, true, &lane->own);
 }
 
+/* Writes `count` samples of self->runs. */
+static stemd_status pass_on(sd_aligner *self, int stem, size_t count, bool last, stemd_error *error)
+{
+    stemd_writer *writer = self->real_writer;
+    sd_stereo_track *stereo = &self->recorders[self->lanes[stem]->recorder].stereo;
+    if (!stereo->stft)
+        return count ? writer->write(writer->state, stem, (const float *const *)self->runs, count,
+                                     error)
+                     : STEMD_OK;
+    if (!sd_delay_line_append(&stereo->stem, self->runs[0], count))
+        return sd_out_of_memory(error);
+    for (sd_signal next; (next = sd_stereo_track_next(stereo, last)).length;)
+        SD_TRY(writer->write(writer->state, stem, (const float *const *)next.channel, next.length,
+                             error));
+    return STEMD_OK;
+}
+
 /* Writes what all the stem's channels have. An image is as long as the longest file. */
 static stemd_status restore(sd_aligner *self, int stem, bool last, stemd_error *error)
 {
-    int channels = self->layout->stems[stem].channels;
+    int channels = self->lane_counts[stem];
     int64_t longest = 0, ready = INT64_MAX;
     for (sd_lane *lane = self->lanes[stem]; lane < self->lanes[stem] + channels; lane++) {
         const sd_recorder *recorder = &self->recorders[lane->recorder];
@@ -203,8 +233,7 @@ static stemd_status restore(sd_aligner *self, int stem, bool last, stemd_error *
             sd_kernels()->blend(self->runs[c], -1, self->spare, 1, count);
         }
         *done += (int64_t)count;
-        SD_TRY(self->real_writer->write(self->real_writer->state, stem,
-                                        (const float *const *)self->runs, count, error));
+        SD_TRY(pass_on(self, stem, count, false, error));
     }
     for (sd_lane *lane = self->lanes[stem]; lane < self->lanes[stem] + channels; lane++) {
         sd_delay_line_forget(&lane->own, (double)self->written[stem]);
@@ -222,7 +251,7 @@ static stemd_status write_restored(void *state, int stem, const float *const *ch
     sd_aligner *self = state;
     for (size_t start = 0; start < frames; start += PIECE) {
         size_t count = SD_MIN(PIECE, frames - start);
-        for (int c = 0; c < self->layout->stems[stem].channels; c++) {
+        for (int c = 0; c < self->lane_counts[stem]; c++) {
             sd_lane *lane = &self->lanes[stem][c];
             sd_delay_line *aligned = &self->recorders[lane->recorder].aligned,
                           *common = &lane->common;
@@ -245,7 +274,7 @@ stemd_status sd_aligner_flush(sd_aligner *self, int64_t *frames, stemd_error *er
 {
     for (int stem = 0; stem < self->layout->count; stem++) {
         SD_TRY(restore(self, stem, true, error));
-        self->layout->stems[stem].frames = self->written[stem];
+        SD_TRY(pass_on(self, stem, 0, true, error));
     }
     *frames = 0;
     for (int c = 0; c < self->reader.channels; c++)
@@ -269,7 +298,7 @@ static stemd_status copy_channels(sd_aligner *self, const sd_context *context,
     return STEMD_OK;
 }
 
-stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, bool compares,
+stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, sd_alignment settings,
                               stemd_reader **reader, stemd_writer **writer, sd_arena *arena)
 {
     const stemd_reader *real = *reader;
@@ -281,9 +310,10 @@ stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, bool 
                                   .rewind = rewind_aligned};
     self->writer = (stemd_writer){.state = self, .begin = begin, .write = write_restored};
     self->real_writer = *writer;
+    self->settings = settings;
     self->clocks = sd_arena_alloc(arena, real->channels, sizeof *self->clocks);
     self->spare = sd_arena_buffer(arena, RUN);
-    for (int c = 0; c < real->channels; c++)
+    for (int c = 0; c < SD_MAX(real->channels, 3); c++)
         self->runs[c] = sd_arena_buffer(arena, RUN);
     if (arena->failed)
         return sd_out_of_memory(context->error);
@@ -295,7 +325,7 @@ stemd_status sd_aligner_start(sd_aligner *self, const sd_context *context, bool 
             real->files ? real->files[c] : sd_spool_reader(&self->recorders[c].copy, real->rate);
         self->clocks[c] = sd_common_clock();
     }
-    if (compares)
+    if (settings.compares)
         SD_TRY(sd_compare_recorders(context, files, real->channels, self->clocks));
     for (int c = 0; c < real->channels; c++) {
         sd_recorder *recorder = &self->recorders[c];
@@ -321,11 +351,13 @@ void sd_aligner_free(sd_aligner *self)
         free(recorder->original.samples);
         free(recorder->converted.samples);
         free(recorder->aligned.samples);
-        for (int stem = 0; stem < STEMD_MAX_STEMS; stem++) {
+        sd_stereo_track_free(&recorder->stereo);
+    }
+    for (int stem = 0; stem < STEMD_MAX_STEMS; stem++)
+        for (int c = 0; c < self->lane_counts[stem]; c++) {
             sd_lane *lane = &self->lanes[stem][c];
             sd_resampler_reset(&lane->to_own);
             free(lane->common.samples);
             free(lane->own.samples);
         }
-    }
 }

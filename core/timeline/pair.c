@@ -9,6 +9,8 @@
 enum { SPAN = 3 * SD_PROBE, MINUTE = 60 * SD_TIMING_RATE, DRIFT_SPANS = 5 };
 /* Sound takes this many samples to cross a large room, and demixing needs no help with that. */
 enum { LEAST_OFFSET = 300 };
+/* Clocks that were set by hand agree to a second or so. */
+enum { TIMECODE_ERROR = 2 * SD_TIMING_RATE };
 
 /* One probe in each equal part of the second recording, where it is loudest. */
 static int place_probes(const sd_pair *pair, sd_probe *probes)
@@ -39,6 +41,23 @@ static double evidence(const sd_pair *pair, const sd_probe *probe, double lag)
                            (sd_shift){.lag = lag, .speed = 1});
 }
 
+/* Moves *anchor to a lag within `reach` of `centre`, if a probe has over `least` evidence for one.
+ */
+static stemd_status look_near(const sd_pair *pair, sd_probe *probes, int count, double centre,
+                              double reach, double least, sd_probe *anchor)
+{
+    for (int i = 0; i < count; i++)
+        probes[i].lag = centre;
+    SD_TRY(sd_search(pair, probes, count, reach));
+    for (int i = 0; i < count; i++) {
+        probes[i].peak =
+            fabs(probes[i].lag) > LEAST_OFFSET ? evidence(pair, &probes[i], probes[i].lag) : 0;
+        if (probes[i].peak > fmax(anchor->peak, least))
+            *anchor = probes[i];
+    }
+    return STEMD_OK;
+}
+
 /* Sets *anchor to the probe with most evidence for its lag, which is its `peak`. */
 static stemd_status find_anchor(const sd_pair *pair, sd_probe *anchor)
 {
@@ -52,20 +71,19 @@ static stemd_status find_anchor(const sd_pair *pair, sd_probe *anchor)
     }
     /* A late reflection can be the highest peak, but moving to it gains little. */
     double least = 1.25 * anchor->peak + SD_EVIDENCE;
+    if (fabs(pair->stated_lag) > LEAST_OFFSET) {
+        SD_TRY(
+            look_near(pair, probes, count, round(pair->stated_lag), TIMECODE_ERROR, least, anchor));
+        if (anchor->peak > least)
+            return STEMD_OK;
+    }
     bool near = anchor->peak > SD_EVIDENCE;
     if (near) {
         probes[0] = *anchor;
         count = 1;
     }
-    SD_TRY(
-        sd_search(pair, probes, count, near ? SD_FRAME : (SD_LONGEST_OFFSET_MINUTES + 1) * MINUTE));
-    for (int i = 0; i < count; i++) {
-        probes[i].peak =
-            fabs(probes[i].lag) > LEAST_OFFSET ? evidence(pair, &probes[i], probes[i].lag) : 0;
-        if (probes[i].peak > fmax(anchor->peak, least))
-            *anchor = probes[i];
-    }
-    return STEMD_OK;
+    return look_near(pair, probes, count, 0,
+                     near ? SD_FRAME : (SD_LONGEST_OFFSET_MINUTES + 1) * MINUTE, least, anchor);
 }
 
 /* From up to a minute around `middle` that both recordings cover, and that lies within [from, to).
@@ -150,10 +168,10 @@ static stemd_status relate(const sd_pair *pair, sd_relation *relation)
 }
 
 stemd_status sd_relate(const sd_context *context, sd_spool *first, sd_spool *second,
-                       sd_relation *relation)
+                       double stated_lag, sd_relation *relation)
 {
     sd_arena arena = {0};
-    sd_pair pair = {.context = context, .first = first, .second = second};
+    sd_pair pair = {.context = context, .first = first, .second = second, .stated_lag = stated_lag};
     *relation = (sd_relation){.speed = 1};
     bool ready = sd_correlator_init(&pair.frame, SD_FRAME, &arena) &&
                  sd_correlator_init(&pair.stretch, SD_STRETCH, &arena);

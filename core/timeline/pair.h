@@ -21,8 +21,9 @@ typedef struct {
     double starts[SD_MAX_JUMPS + 1], lags[SD_MAX_JUMPS + 1]; /* in the second, and from there on */
 } sd_relation;
 
+/* `stated_lag` is what their timecodes say, or NaN. It is only a place to look first. */
 stemd_status sd_relate(const sd_context *context, sd_spool *first, sd_spool *second,
-                       sd_relation *relation);
+                       double stated_lag, sd_relation *relation);
 
 /* ---- The parts of that ---- */
 
@@ -41,6 +42,7 @@ typedef struct {
 typedef struct {
     const sd_context *context;
     sd_spool *first, *second;
+    double stated_lag;
     sd_correlator frame, stretch;
 } sd_pair;
 

@@ -2,17 +2,21 @@
 
 #include "core/audio/tags.h"
 #include "core/dsp/resampler.h"
+#include "core/timeline/stereo.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { DAY = 24 * 3600 };
+
 typedef struct {
     const sd_context *context;
     int count;
     char names[STEMD_MAX_CHANNELS][100];
     sd_spool slow[STEMD_MAX_CHANNELS]; /* each file at SD_TIMING_RATE */
+    double starts[STEMD_MAX_CHANNELS]; /* by timecode, in seconds since midnight; or NaN */
     sd_clock *clocks;
     int order[STEMD_MAX_CHANNELS],
         placed;                         /* the files that have clocks, in the order they got them */
@@ -23,15 +27,15 @@ typedef struct {
 
 static stemd_status slow_down(comparison *run, const stemd_reader *file, sd_spool *slow)
 {
-    enum { RUN = 1 << 14 };
+    enum { RUN = 1 << 13 };
     const sd_context *context = run->context;
-    float samples[RUN];
+    float samples[RUN], left[RUN], right[RUN];
     sd_resampler_reset(&run->resampler);
     run->resampler = (sd_resampler){.from = file->rate, .to = SD_TIMING_RATE};
     for (size_t got = RUN; got == RUN;) {
         SD_TRY(sd_check_cancelled(context));
-        SD_TRY(file->read(file->state, (float *[]){samples}, RUN, &got, sd_warnings(context),
-                          context->error));
+        SD_TRY(sd_read_microphone(file, (float *[]){samples, left, right}, RUN, &got,
+                                  sd_warnings(context), context->error));
         run->line.end = 0;
         if (!sd_resampler_push(&run->resampler, samples, got, got < RUN, &run->line))
             return sd_out_of_memory(context->error);
@@ -82,7 +86,8 @@ static stemd_status try_to_place(comparison *run, int file)
         if (in_step(&best) || run->tried[file] >> other & 1)
             continue;
         run->tried[file] |= 1U << other;
-        SD_TRY(sd_relate(run->context, &run->slow[other], &run->slow[file], &relation));
+        double stated_lag = remainder(run->starts[other] - run->starts[file], DAY) * SD_TIMING_RATE;
+        SD_TRY(sd_relate(run->context, &run->slow[other], &run->slow[file], stated_lag, &relation));
         if (relation.related && (!best.related || in_step(&relation))) {
             best = relation;
             parent = other;
@@ -128,6 +133,8 @@ static stemd_status compare(comparison *run, const stemd_reader *files)
     for (int file = 0; file < run->count; file++) {
         SD_TRY(slow_down(run, &files[file], &run->slow[file]));
         run->clocks[file].count = 0;
+        const sd_common_tags *tags = files[file].tags ? &files[file].tags[0]->common : NULL;
+        run->starts[file] = tags && tags->has_time ? tags->time_reference : NAN;
         if (files[file].name)
             sd_copy_text(run->names[file], sizeof run->names[file], files[file].name,
                          strlen(files[file].name));
@@ -135,7 +142,7 @@ static stemd_status compare(comparison *run, const stemd_reader *files)
             snprintf(run->names[file], sizeof run->names[file], "file %d", file + 1);
     }
     int groups = 0;
-    for (unsigned waiting = (1U << run->count) - 1; waiting; groups++)
+    for (unsigned waiting = sd_all_of(run->count); waiting; groups++)
         SD_TRY(place_group(run, &waiting));
     if (groups == run->count)
         sd_warn(sd_warnings(run->context), "unrelated_files",

@@ -17,7 +17,7 @@ typedef struct {
     sd_shoebox room;
     sd_point centre;
     sd_emitter emitters[SD_MAX_PARTS];
-    uint64_t microphone_seeds[STEMD_MAX_CHANNELS];
+    uint64_t microphone_seeds[STEMD_MAX_MICROPHONES];
     float *dry;
 } simulation;
 
@@ -90,7 +90,7 @@ static void draw_room(simulation *self)
     self->centre.x = room->size.x * draw(self, 0.35, 0.65);
     self->centre.y = room->size.y * draw(self, 0.35, 0.65);
     self->centre.z = draw(self, 0.8, 1.3);
-    for (int m = 0; m < STEMD_MAX_CHANNELS; m++)
+    for (int m = 0; m < STEMD_MAX_MICROPHONES; m++)
         self->microphone_seeds[m] = sd_random_bits(self->random);
 }
 

@@ -87,10 +87,10 @@ static stemd_status read_room(json_t *json, const sd_model *model, sd_recipe_sce
     scene->tracks = kind == 2;
     if (kind < 0 || !within(scene->rate, STEMD_MIN_RATE, model->rate) ||
         (scene->microphones &&
-         (scene->close || !within(scene->microphones, 2, STEMD_MAX_CHANNELS))))
+         (scene->close || !within(scene->microphones, 2, STEMD_MAX_MICROPHONES))))
         return BAD_RECIPE("a scene's \"capture\" must be array, close or tracks, its \"rate\" at "
                           "most the model's, and only an array has \"microphones\", from 2 to %d",
-                          STEMD_MAX_CHANNELS);
+                          STEMD_MAX_MICROPHONES);
     if (!spans(scene->seconds, 1, 60) || !spans(scene->t60, 0.1, 2) ||
         !spans(scene->distance, 0.01, 4) || !spans(scene->spacing, 0.001, 3) ||
         !spans(scene->noise_db, -100, 0) || !within(scene->beat_seconds, 0, 10))

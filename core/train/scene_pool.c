@@ -177,7 +177,7 @@ static stemd_status try_scene(const sd_scene_pool *pool, sd_random *random, bool
                            .error = error};
     chain.observer = observe;
     chain.observer_context = &watcher;
-    sd_signal stems[STEMD_MAX_STEMS];
+    sd_signal stems[STEMD_MAX_IMAGES];
     if (!status && job->plan.close_tracks == live.tracks)
         status = sd_chain_run(&chain, &(sd_block){.fresh = live.mix, .last = true, .arena = arena},
                               stems);

@@ -25,7 +25,7 @@ typedef struct {
     double t60;
     double darkening; /* nepers by which the treble's cut-off falls during one t60 */
     int microphone_count;
-    sd_microphone microphones[STEMD_MAX_CHANNELS];
+    sd_microphone microphones[STEMD_MAX_MICROPHONES];
 } sd_shoebox;
 
 typedef struct {

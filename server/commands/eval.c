@@ -10,14 +10,14 @@
 
 typedef struct {
     int count;
-    char *paths[STEMD_MAX_STEMS];
-    stemd_track tracks[STEMD_MAX_STEMS];
+    char *paths[STEMD_MAX_IMAGES];
+    stemd_track tracks[STEMD_MAX_IMAGES];
 } file_set;
 
 typedef struct {
     file_set references, estimates, mixture;
     const char *pairing; /* name, sir or order, once auto is settled */
-    stemd_score scores[STEMD_MAX_STEMS];
+    stemd_score scores[STEMD_MAX_IMAGES];
     stemd_warnings warnings;
     stemd_error error;
 } report;
@@ -36,9 +36,9 @@ static char *stem_of(const char *path)
 
 static bool add_file(report *r, file_set *set, const char *path)
 {
-    if (set->count == STEMD_MAX_STEMS) {
+    if (set->count == STEMD_MAX_IMAGES) {
         stemd_fail(&r->error, STEMD_ERR_LIMIT, "at most %d stems can be scored; %s is one more",
-                   STEMD_MAX_STEMS, path);
+                   STEMD_MAX_IMAGES, path);
         return false;
     }
     set->paths[set->count++] = g_strdup(path);

@@ -5,6 +5,7 @@
 
 #include "server/jobs/health.h"
 #include "server/jobs/heartbeat.h"
+#include "server/jobs/manifest.h"
 #include "server/support/files.h"
 #include "server/support/log.h"
 #include "server/support/metrics.h"
@@ -106,11 +107,12 @@ static bool store_outputs(attempt *self)
     const json_t *file;
     json_object_foreach (json_object_get(self->answer, "files"), name, file) {
         g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, NULL);
-        if (strchr(name, '/'))
+        const char *key = manifest_key(name, file);
+        if (strchr(name, '/') || strchr(key, '/'))
             return fail_as(&self->cause, FAIL_WORKER_CRASHED,
                            "the job's process gave a garbled answer");
         if (!transfer_with_retries(self, self->owner->store->put,
-                                   job_key(self->held.id, self->held.attempt, name), path))
+                                   job_key(self->held.id, self->held.attempt, key), path))
             return false;
     }
     return true;

@@ -1,5 +1,7 @@
 #include "server/jobs/job.h"
 
+#include "server/jobs/manifest.h"
+
 #include <math.h>
 
 json_t *job_request_to_json(const job_request *request)
@@ -30,7 +32,10 @@ size_t job_input_count(const job_request *request)
 
 const char *job_input_name(const job_request *request, size_t index)
 {
-    static const char *const numbers[STEMD_MAX_CHANNELS] = {"1", "2", "3", "4", "5", "6", "7", "8"};
+    static const char *const numbers[STEMD_MAX_CHANNELS] = {
+        "1",  "2",  "3",  "4",  "5",  "6",  "7",  "8",  "9",  "10", "11",
+        "12", "13", "14", "15", "16", "17", "18", "19", "20", "21", "22",
+        "23", "24", "25", "26", "27", "28", "29", "30", "31", "32"};
     return index < request->file_count ? numbers[index] : "melody";
 }
 
@@ -114,6 +119,7 @@ job_record *job_from_row(json_t *row)
     json_object_foreach (files, name, file)
         job->files[job->file_count++] =
             (stored_file){.name = name,
+                          .key = manifest_key(name, file),
                           .size = json_integer_at(file, "size"),
                           .crc = (uint32_t)json_integer_at(file, "crc")};
     return job;

@@ -51,7 +51,7 @@ typedef struct {
 json_int_t job_memory_bytes(const resources *needs, int threads);
 
 typedef struct {
-    const char *name;
+    const char *name, *key; /* for the user; in the store */
     int64_t size;
     uint32_t crc;
 } stored_file;

@@ -45,13 +45,31 @@ static bool add_file(json_t *files, const char *folder, const char *name, stemd_
     return whole;
 }
 
+/* A file that is called after the user's own is stored under its stem's name all the same. */
+static bool add_output(json_t *files, const char *folder, const json_t *output, stemd_error *error)
+{
+    const char *file = json_text_at(output, "file"), *stem = json_text_at(output, "name");
+    if (!add_file(files, folder, file, error))
+        return false;
+    g_autofree char *key = stem ? g_strconcat(stem, strrchr(file, '.'), NULL) : NULL;
+    if (key && strcmp(key, file) != 0)
+        json_object_set_new(json_object_get(files, file), "key", json_string(key));
+    return true;
+}
+
+const char *manifest_key(const char *name, const json_t *entry)
+{
+    const char *key = json_text_at(entry, "key");
+    return key ? key : name;
+}
+
 json_t *manifest_make(const char *folder, const json_t *result, stemd_error *error)
 {
     json_auto_t *files = json_object();
     json_auto_t *outputs = outputs_list(result);
     bool done = true;
     for (size_t i = 0; done && i < json_array_size(outputs); i++)
-        done = add_file(files, folder, json_text_at(json_array_get(outputs, i), "file"), error);
+        done = add_output(files, folder, json_array_get(outputs, i), error);
     for (const sidecar *kind = sidecars; done && kind->name; kind++)
         if (json_object_get(result, kind->name))
             done = write_json_form(folder, kind, error) &&

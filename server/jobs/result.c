@@ -47,6 +47,8 @@ static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, s
     json_t *object =
         json_pack("{s:s, s:s, s:i, s:o}", "name", stem->name, "file", stem->file, "channels",
                   stem->channels, "level_db", json_from_double(stem->level_db));
+    if (*stem->alias)
+        json_object_set_new(object, "alias", json_string(stem->alias));
     if (stem->microphone >= 0) {
         json_object_set_new(object, "microphone", json_integer(stem->microphone + 1));
         json_object_set_new(object, "rate", json_integer(stem->rate));

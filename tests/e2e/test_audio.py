@@ -95,7 +95,7 @@ def test_a_truncated_file_is_not_passed_off_as_whole(separate, encoded):
 def test_errors_name_the_file_and_the_cause(separate):
     assert "nothing.wav is empty" in separate({"nothing.wav": b""}, **QUICK).error
     assert "notes.wav is not audio" in separate({"notes.wav": b"to do\n"}, **QUICK).error
-    assert "9 channels" in separate({"a.wav": clip(channels=9)}, **QUICK).error
+    assert "33 channels" in separate({"a.wav": clip(channels=33)}, **QUICK).error
     three = {"a.wav": clip(channels=3)}
     assert "at most 2 channels" in separate(three, **QUICK, format="mp3").error
 

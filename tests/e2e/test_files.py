@@ -135,13 +135,13 @@ def test_less_common_formats_are_read(folder, arguments):
 
 
 def test_channels_chooses_among_more_than_a_job_takes(tmp_path):
-    samples = mixture(0.3, channels=16)
+    samples = mixture(0.3, channels=40)
     soundfile.write(tmp_path / "x.wav", samples, 8000, "FLOAT")
     ffmpeg(tmp_path, "-i x.wav -c:a copy x.mkv")
     for name in "x.wav", "x.mkv":
         _, heard = separate(tmp_path, name, channels="16, 9-10")
         assert sdr(samples[:, [15, 8, 9]], heard) > 80
-    for channels, cause in {"": "option channels", "17": "only 16", "1,1": "twice"}.items():
+    for channels, cause in {"": "option channels", "41": "only 40", "1,1": "twice"}.items():
         done = run("separate", "x.wav", "-o", "no", f"--channels={channels}", cwd=tmp_path)
         assert cause in done.stderr
 

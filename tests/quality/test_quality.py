@@ -71,6 +71,12 @@ def test_a_moving_voice_and_guitar(tmp_path):
     check_images(tmp_path, images, 16000, 11.2, "idlma", names)
 
 
+def test_ten_talkers_with_a_microphone_each(tmp_path):
+    voices = [np.roll(talker(n % 4, 16000, 36), n * 50000) for n in range(10)]
+    images = on_close_microphones(taking_turns(voices, 16000), 16000, 0, 1.5, 0.12)
+    check_tracks(tmp_path, images, 16000, 1)
+
+
 def test_a_drum_kit(tmp_path):
     drums = band(["kick", "snare", "hihat", "toms"], 44100, 16)
     check_tracks(tmp_path, on_close_microphones(drums, 44100, 0, 0.4, 0.06), 44100, 10.5)

@@ -39,12 +39,15 @@ static separated run_failing(const sd_signal *mix, int rate, bool files, const c
     return run;
 }
 
-/* TRIALS in the environment fails every allocation, and not only an even sample of them. */
-static void check_job(const char *options, int rate, double seconds, bool files)
+/* TRIALS in the environment fails every allocation, and not only an even sample of them. `files` is
+ * 0 for one stereo file; those past the second are silent. */
+static void check_job(const char *options, int rate, double seconds, int files)
 {
     enum { SAMPLE = 40 };
     sd_arena arena = {0};
     sd_signal mix = make_mixture(&(sd_random){1}, 2, 2, (size_t)(seconds * rate), NULL, &arena);
+    for (; mix.channels < files; mix.channels++)
+        mix.channel[mix.channels] = sd_arena_floats(&arena, mix.length);
     separated whole = run_failing(&mix, rate, files, options, -1);
     long count = allocations;
     assert_int_equal(whole.status, STEMD_OK);
@@ -61,17 +64,18 @@ static void check_job(const char *options, int rate, double seconds, bool files)
 static void every_stage_survives_running_out_of_memory(void **state)
 {
     (void)state;
-    check_job("stems=vocals,drums", 8000, 0.3, false);
-    check_job("method=wiener preset=paper", 8000, 0.3, false);
-    check_job("stems=speech,background output=mono", 8000, 0.3, false);
-    check_job("method=idlma iterations=2 refresh_every=1", 22050, 0.3, false);
-    check_job("method=duong iterations=2 refresh_every=1", 8000, 0.3, false);
-    check_job("iterations=1", 8000, 4, true);
-    check_job("method=fastmnmf sources=3 iterations=1", 8000, 0.3, false);
-    check_job("method=cacgmm sources=3 iterations=1", 8000, 0.3, false);
-    check_job("method=mnmf iterations=1", 8000, 0.3, false);
-    check_job("method=imm iterations=1", 8000, 0.3, false);
-    check_job("method=imm preset=paper iterations=1 min_f0=700", 8000, 0.3, false);
+    check_job("stems=vocals,drums", 8000, 0.3, 0);
+    check_job("method=wiener preset=paper", 8000, 0.3, 0);
+    check_job("stems=speech,background output=mono", 8000, 0.3, 0);
+    check_job("method=idlma iterations=2 refresh_every=1", 22050, 0.3, 0);
+    check_job("method=duong iterations=2 refresh_every=1", 8000, 0.3, 0);
+    check_job("iterations=1", 8000, 4, 2);
+    check_job("iterations=1", 8000, 0.3, 9);
+    check_job("method=fastmnmf sources=3 iterations=1", 8000, 0.3, 0);
+    check_job("method=cacgmm sources=3 iterations=1", 8000, 0.3, 0);
+    check_job("method=mnmf iterations=1", 8000, 0.3, 0);
+    check_job("method=imm iterations=1", 8000, 0.3, 0);
+    check_job("method=imm preset=paper iterations=1 min_f0=700", 8000, 0.3, 0);
 }
 
 int main(void)

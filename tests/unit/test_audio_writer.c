@@ -151,8 +151,9 @@ static void wav_stems_of_any_shape_read_back(void **state)
     sd_random random = {7};
     for (int round = 0; round < 30; round++) {
         int rate = (int)sd_random_uniform(&random, STEMD_MIN_RATE, STEMD_MAX_RATE);
-        test_audio stem = make_sweeps(rate, 1 + (int)sd_random_below(&random, STEMD_MAX_CHANNELS),
-                                      500 + sd_random_below(&random, 40000));
+        test_audio stem =
+            make_sweeps(rate, 1 + (int)sd_random_below(&random, STEMD_MAX_MICROPHONES),
+                        500 + sd_random_below(&random, 40000));
         write_stems(&stem, 1, formats[round % FLAC].name, NULL);
         assert_stem(&stem, 0, &formats[round % FLAC], 1);
     }

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FRAMES = 75, STRIDE = 80, MAX = STEMD_MAX_CHANNELS, BASES = 7 };
+enum { FRAMES = 75, STRIDE = 80, MAX = STEMD_MAX_MICROPHONES, BASES = 7 };
 
 static float valid[STRIDE];
 static sd_random random_numbers = {3};

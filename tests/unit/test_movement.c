@@ -66,7 +66,7 @@ static void a_varying_filter_follows_what_a_fixed_one_cannot(void **state)
     }
 }
 
-enum { FRAMES = 75, STRIDE = 80, SOURCES = 3, MAX = STEMD_MAX_CHANNELS };
+enum { FRAMES = 75, STRIDE = 80, SOURCES = 3, MAX = STEMD_MAX_MICROPHONES };
 
 /* Ito's densities, 1 / (det B (z^H B^-1 z)^channels), times the priors. */
 static double plain_density(const sd_cluster_bin *bin, int n, int j)

@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-enum { BINS = 513, FRAMES = 200, MAX = STEMD_MAX_CHANNELS };
+enum { BINS = 513, FRAMES = 200, MAX = STEMD_MAX_MICROPHONES };
 
 typedef struct {
     int size;
