@@ -26,7 +26,7 @@ test-e2e: $(BUILD)/stemd
 
 test-quality: $(BUILD)/stemd
 	OPENBLAS_NUM_THREADS=1 STEMD_BINARY=$(abspath $<) PYTHONPATH=tests/e2e \
-		$(PYTHON) -m pytest -v -s tests/quality
+		$(PYTEST_IN_PARALLEL) -q -rP tests/quality
 
 lint: lint-c lint-python
 

@@ -1,7 +1,7 @@
 """Scenes and checks that the quality tests share.
 
 A score is the mean over stems of the gain in signal-to-distortion ratio over the untouched mixture.
-Each floor is 1 dB under what the case scores. Raise it when the score rises; `-s` prints them.
+Each floor is 1 dB under what the case scores. Raise it when the score rises; the run prints them.
 """
 
 import itertools
