@@ -134,8 +134,9 @@ static size_t run_all(const batch *all, recording *items, size_t count, _Atomic 
         stopping |= stops_now;
         double done = 0, total = 0;
         for (size_t i = 0; i < count; i++) {
+            /* Not the signal that came: Ctrl-C has reached them too, and twice kills. */
             if (stops_now && items[i].process > 0)
-                kill(items[i].process, SIGHUP); /* Ctrl-C has reached them too, and twice kills */
+                kill(items[i].process, SIGUSR1);
             if (items[i].process) {
                 failures += collect(&items[i]);
                 running -= !items[i].process;

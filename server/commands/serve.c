@@ -92,7 +92,7 @@ static void read_settings(settings *s, int argc, char **argv)
          .max = STEMD_MAX_CHANNELS, .help = "Refuse audio with more channels"},
         {.name = "max-job-seconds", .value_name = "S", .number = &s->max_job_seconds, .min = 0.1,
          .max = 1e9,
-         .help = "Fail a job that runs longer (default: an hour, and ten times its audio's length)"},
+         .help = "Fail a job that runs longer (default: an hour, and 30 times its audio's length)"},
         {.name = "memory-mb", .value_name = "MB", .number = &s->memory_mb, .min = 1, .max = 1e9,
          .help = "Memory for all running jobs together"},
         {.name = "min-free-mb", .value_name = "MB", .number = &s->min_free_mb, .max = 1e9,

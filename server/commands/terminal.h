@@ -24,8 +24,8 @@ void progress_bar_draw(void *context, const char *label, double fraction);
 /* Wipes the bar so that other output can follow; the next draw brings it back. */
 void progress_bar_clear(progress_bar *bar);
 
-/* From here on SIGINT, SIGTERM and SIGHUP only make terminal_interrupted true. The same signal a
- * second time ends the process at once. */
+/* From here on SIGINT, SIGTERM, SIGHUP and SIGUSR1 only make terminal_interrupted true. The same
+ * signal a second time ends the process at once. */
 void terminal_catch_interrupts(void);
 /* Ignores `context`; fits the is_cancelled callbacks. */
 bool terminal_interrupted(void *context);

@@ -16,7 +16,7 @@
 #define FIRST_SETBACK_SECONDS 3.0
 /* The default limit on running time. */
 #define BASE_SECONDS 3600.0
-#define SECONDS_PER_AUDIO_SECOND 10.0
+#define SECONDS_PER_AUDIO_SECOND 30.0 /* 32 tracks take about three */
 
 typedef struct {
     const service *owner;

@@ -63,6 +63,8 @@ static json_int_t disk_estimate(const stemd_options *options, const submission *
     enum { MAX_NAMED_STEMS = 4 };
     const stemd_option_value *sources = &options->values[STEMD_OPT_SOURCES];
     double stems = 1 + (sources->set ? sources->number : MAX(channels, MAX_NAMED_STEMS));
+    if (channels > STEMD_MAX_MICROPHONES) /* only tracks, which may be stereo */
+        stems = 2;
     double copies = strcmp(stemd_options_text(options, STEMD_OPT_FORMAT), "wav") == 0 ? 1 : 2;
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
 }

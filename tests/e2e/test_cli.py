@@ -208,7 +208,8 @@ def test_an_interrupted_batch_leaves_nothing_unfinished(tmp_path):
         (tmp_path / f"{name}.wav").write_bytes(clip(20))
     out = tmp_path / "out"
     command = [BINARY, "separate", "--each", tmp_path, "-o", out, "--threads=2", *as_flags(SLOW)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment()) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(["nohup", *command], env=environment(), **quiet) as process:
         try:
             until(lambda: list(out.glob("*/.*.part")))
         finally:

@@ -164,7 +164,7 @@ static void errors_name_the_cause(void **state)
     assert_refused("mute.mp4", NULL, STEMD_ERR_INPUT, "no sound track");
     assert_refused("slow.wav", NULL, STEMD_ERR_LIMIT, "7999 Hz");
     assert_refused("in.wav,other.wav", NULL, STEMD_ERR_INPUT, "48000 Hz and other.wav has 44100");
-    assert_refused("1,2,3,4,5,6,7,8,9", NULL, STEMD_ERR_LIMIT, "9 files");
+    assert_refused("1,2,3", &(stemd_limits){.max_channels = 2}, STEMD_ERR_LIMIT, "3 files");
     assert_refused("in.wav", &(stemd_limits){.max_channels = 2}, STEMD_ERR_LIMIT, "3 channels");
     assert_refused("in.wav", &(stemd_limits){.max_seconds = 0.9}, STEMD_ERR_LIMIT, "longer");
     assert_int_equal(read_audio("in.wav", &(stemd_limits){.max_seconds = 1}).frames, RATE);

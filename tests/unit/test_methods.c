@@ -214,11 +214,12 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_jobs_keep_length_sum_and_falling_cost_at_any_thread_count),
-#ifndef __SANITIZE_THREAD__ /* it starts no thread */
         cmocka_unit_test(degenerate_audio_gives_finite_stems_and_a_warning),
-#endif
         cmocka_unit_test(blind_methods_find_each_source_in_microphone_order),
         cmocka_unit_test(every_method_obeys_cancel),
     };
+#ifdef __SANITIZE_THREAD__
+    cmocka_set_skip_filter("degenerate_audio_*"); /* it starts no thread */
+#endif
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
