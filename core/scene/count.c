@@ -9,7 +9,7 @@ static const float DELAY_WIDTH_US = 16, DELAY_WIDTH_SHARE = 0.02F, BALANCE_WIDTH
 static const float LEAST_SHARE = 0.02F, VALLEY = 0.8F;
 /* A wall's reflection makes a peak too, but one under this share, and less coherent than the
  * highest. */
-static const float REFLECTION_SHARE = 0.035F, REFLECTION_COHERENCE = 0.95F;
+static const float REFLECTION_SHARE = 0.035F, REFLECTION_COHERENCE = 0.9F;
 /* However few the bearings, a peak needs as many as a syllable or two give. */
 static const float LEAST_BEARINGS = 3;
 /* Close microphones: a path 27 cm longer to the farthest one, and 6 dB more at the nearest. */
@@ -99,6 +99,26 @@ static int count_modes(const sd_bearings *all)
     return count;
 }
 
+/* All channels together part the most directions, but one wrong delay spoils a bearing there. So
+ * each channel also counts alone against the first. Any one count may take in a reflection, so it
+ * takes two that agree. */
+static int count_directions(const sd_bearings *all)
+{
+    int most = count_modes(all), second = all->channels > 2 ? 0 : most;
+    sd_bearings pair = *all;
+    pair.channels = 2;
+    for (int c = 1; all->channels > 2 && c < all->channels; c++) {
+        for (int i = 0; i < all->count; i++) {
+            pair.items[i].delay[1] = all->items[i].delay[c];
+            pair.items[i].balance[1] = all->items[i].balance[c];
+        }
+        int count = count_modes(&pair);
+        second = SD_MAX(second, SD_MIN(most, count));
+        most = SD_MAX(most, count);
+    }
+    return second;
+}
+
 /* The channel that has the source much louder than any other does, or -1. */
 static int own_microphone(const sd_bearing *bearing, int channels)
 {
@@ -134,7 +154,7 @@ sd_count sd_count_sources(const sd_bearings *bearings)
     sd_count count = {.close = 3 * close > 2 * bearings->count,
                       .delayed = 3 * delayed > bearings->count,
                       .echoing = 2 * blurred > bearings->count};
-    count.sources = count.close ? owners : count_modes(bearings);
+    count.sources = count.close ? owners : count_directions(bearings);
     count.sources += !count.sources;
     return count;
 }

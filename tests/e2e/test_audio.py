@@ -106,7 +106,7 @@ def test_microphone_files_give_tracks_that_name_them(separate):
     files = {name: to_wav(np.stack([near, -near], axis=1)), "b.wav": to_wav(far[:6000])}
     outcome = separate(files, **QUICK)
     assert [stem["input"] for stem in outcome.result["stems"][:2]] == [name, "b.wav"]
-    assert samples_of(outcome.stems[0]).shape == near.shape
+    assert samples_of(outcome.stems[0]).shape == (len(near), 2)
     assert samples_of(outcome.stems[0]).std() > near.std() / 3
     assert len(samples_of(outcome.stems[1])) == 6000
     assert "opposite_polarity" in outcome.warnings

@@ -48,7 +48,7 @@ def test_three_talkers_on_two_microphones(tmp_path):
 
 def test_two_still_talkers_with_a_microphone_each(tmp_path):
     voices = taking_turns([full_band_talker(48000, 30), talker(1, 48000, 30)], 48000)
-    check_tracks(tmp_path, on_close_microphones(voices, 48000), 48000, 29)
+    check_tracks(tmp_path, on_close_microphones(voices, 48000), 48000, 29.5)
 
 
 def test_three_still_talkers_with_a_microphone_each_over_several_blocks(tmp_path):
@@ -74,7 +74,7 @@ def test_a_moving_voice_and_guitar(tmp_path):
 def test_ten_talkers_with_a_microphone_each(tmp_path):
     voices = [np.roll(talker(n % 4, 16000, 36), n * 50000) for n in range(10)]
     images = on_close_microphones(taking_turns(voices, 16000), 16000, 0, 1.5, 0.12)
-    check_tracks(tmp_path, images, 16000, 1)
+    check_tracks(tmp_path, images, 16000, 18.2)
 
 
 def test_a_drum_kit(tmp_path):
@@ -108,7 +108,7 @@ def test_talk_after_a_jingle_with_a_click_and_an_offset(tmp_path):
         max(sdr(image, stem - stem.mean(axis=0)) for stem in talk) - sdr(image, mix)
         for image in images[:, :-2000]
     ]
-    check(gains, 19)
+    check(gains, 21.3)
 
 
 def test_named_stems_find_their_tracks(tmp_path):

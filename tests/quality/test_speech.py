@@ -24,7 +24,7 @@ def only_commercial(result):
 
 
 @pytest.mark.parametrize(
-    ("kind", "rate", "floor"), [("noise", 48000, 1), ("hum", 16000, 1), ("music", 16000, 1)]
+    ("kind", "rate", "floor"), [("noise", 48000, 11.5), ("hum", 16000, 11), ("music", 16000, 7.6)]
 )
 def test_one_voice_is_lifted_out_of_its_background(tmp_path, kind, rate, floor):
     voice = full_band_talker(rate, 10) if rate > 16000 else talker(1, rate, 10)
