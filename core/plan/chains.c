@@ -232,7 +232,7 @@ static void refine(chain *self)
     /* Separation depths. From the first two the post-filter's own errors outweigh its gain; close
      * microphones start far deeper. Under the last a blind method gains under 7 dB. */
     const double still_db = 26, still_tracks_db = 50, poor_db = 14;
-    const float still_tracks_change = 1e-3F; /* of the bleed: about what fixed filters leave then */
+    const float still_tracks_change = 3e-5F; /* of the bleed: about what fixed filters leave then */
     sd_plan *plan = self->plan;
     self->rate = plan->layout.rate;
     add(self, SD_STAGE_IDENTITY, 2);
