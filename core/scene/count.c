@@ -3,13 +3,13 @@
 #include <math.h>
 
 /* The widths of the density's Gaussian kernel. A head's sway changes a long delay more. */
-static const float DELAY_WIDTH_US = 16, DELAY_WIDTH_SHARE = 0.02F, BALANCE_WIDTH = 0.15F;
+static const float DELAY_WIDTH_US = 12, DELAY_WIDTH_SHARE = 0.035F, BALANCE_WIDTH = 0.15F;
 /* A source is a peak with this share of the bearings, parted from every higher one by a valley
  * under that share of its own height. A talker who moves smears a peak, but leaves no valley. */
 static const float LEAST_SHARE = 0.02F, VALLEY = 0.8F;
 /* A wall's reflection makes a peak too, but one under this share, and less coherent than the
  * highest. */
-static const float REFLECTION_SHARE = 0.035F, REFLECTION_COHERENCE = 0.9F;
+static const float REFLECTION_SHARE = 0.035F, REFLECTION_COHERENCE = 0.95F;
 /* However few the bearings, a peak needs as many as a syllable or two give. */
 static const float LEAST_BEARINGS = 3;
 /* Close microphones: a path 27 cm longer to the farthest one, and 6 dB more at the nearest. */

@@ -105,12 +105,20 @@ static sd_signal moments_of(const search *run, const sd_signal *signal, size_t f
 static stemd_status count_talk(const search *run, size_t first, size_t end, bool from_end,
                                size_t *count)
 {
+    enum { PIECE = 500 / SD_MOMENT_MS };
     const double least_share = 0.02; /* of the mean power, for instruments to be playing */
     sd_signal heard = moments_of(run, run->mix, first, end);
     sd_signal voice = sd_signal_buffer(&run->network->arena, heard.channels, heard.length);
     if (run->network->arena.failed)
         return sd_out_of_memory(run->context->error);
-    SD_TRY(sd_network_estimate(run->network, run->context, &heard, &run->voice, 1, &voice));
+    /* In short pieces: just after a song, the listener takes talk for more of it. */
+    for (size_t done = 0, piece; done < end - first; done += piece) {
+        piece = SD_MIN(PIECE, end - first - done);
+        size_t at = from_end ? end - first - done - piece : done;
+        sd_signal in = moments_of(run, &heard, at, at + piece),
+                  out = moments_of(run, &voice, at, at + piece);
+        SD_TRY(sd_network_estimate(run->network, run->context, &in, &run->voice, 1, &out));
+    }
     sd_signal_blend(NULL, &voice, -1, &heard, 1);
     double least = least_share * sd_signal_power(NULL, &heard);
     *count = 0;
