@@ -23,7 +23,7 @@ from runners import (
     serving,
 )
 
-METHODS = ["auto", "idlma", "duong", "wiener", "auxiva", "ilrma", "mnmf", "fastmnmf", "imm"]
+METHODS = "auto idlma duong wiener auxiva ilrma cacgmm mnmf fastmnmf imm"
 SHORT, MEDIUM, LONG = 5, 240, 1800
 
 
@@ -118,7 +118,7 @@ def methods(arguments: argparse.Namespace) -> None:
     with serving(workers=1) as server:
         for seconds, rate, channels in sizes(arguments):
             print(f"  {seconds} s, {rate} Hz, {channels} channels")
-            for method in METHODS:
+            for method in METHODS.split():
                 job = Job([recording("talkers", seconds, rate, channels)], {"method": method})
                 alone, http = medians(
                     job.on_command_line, partial(job.over_http, server), runs=5, budget=6
