@@ -64,7 +64,7 @@ static inline float sd_blend_power(const sd_band_row *p, size_t band, float a, f
 /* Fills outputs[n], shaped like that source's signals. `tracks` each have a mixture of their own,
  * and keep its room tone. Otherwise the sources share one mixture, and are made to add up to it.
  * Unless it is zero, `most_change` bounds how far each point moves from the first estimate, as a
- * share of the power that that estimate cancelled. */
+ * share of the power that that estimate cancelled, beyond a little of the room tone. */
 stemd_status sd_postfilter_apply(const sd_context *context, const sd_model *model, int rate,
                                  const sd_candidates *sources, int count, bool tracks,
                                  float most_change, const sd_signal *outputs);

@@ -9,6 +9,9 @@ enum { BANDS = SD_POSTFILTER_BANDS };
 static const float MOST_POWER_GAIN = 4;
 /* The mean power of room tone, over the low quantile that measures it. */
 static const float TONE_OVER_FLOOR = 1.5F;
+/* Demixing may have raised the tone, so even a post-filter that is reined in may change so much of
+ * that quantile. */
+static const float TONE_CHANGE = 0.1F;
 
 typedef struct {
     const sd_model *model;
@@ -44,7 +47,8 @@ static sd_gains keep_tone(const sd_band_statistics *source, size_t frame, size_t
     return (sd_gains){.g = 1, .a = kept * gains.a, .b = 1 + kept * (gains.b - 1)};
 }
 
-/* Draws the output towards the first estimate, x - u, until it is within `most` of u's power. */
+/* Draws the output towards the first estimate, x - u, until their difference has at most the power
+ * `most`. */
 static sd_gains limit_change(const sd_band_row *products, size_t band, sd_gains gains, float most)
 {
     float x = gains.g - 1, u = gains.g * gains.a - 1, v = gains.g * gains.b;
@@ -52,9 +56,9 @@ static sd_gains limit_change(const sd_band_row *products, size_t band, sd_gains 
                         2 * (u * products[SD_XU][band] + v * products[SD_XV][band])) +
                    u * (u * products[SD_UU][band] + 2 * v * products[SD_UV][band]) +
                    v * v * products[SD_VV][band];
-    if (change <= most * products[SD_UU][band])
+    if (change <= most)
         return gains;
-    float share = sqrtf(most * products[SD_UU][band] / change), g = fmaxf(1 + share * x, 1e-6F);
+    float share = sqrtf(most / change), g = fmaxf(1 + share * x, 1e-6F);
     return (sd_gains){.g = g, .a = (1 + share * u) / g, .b = share * v / g};
 }
 
@@ -77,7 +81,9 @@ static void run_tile(void *context, size_t index, int thread)
             float power = sd_blend_power(products, band, gains.a, gains.b) + 1e-30F;
             gains.g = fminf(gains.g, sqrtf(MOST_POWER_GAIN * products[SD_XX][band] / power));
             if (run->most_change)
-                gains = limit_change(products, band, gains, run->most_change);
+                gains = limit_change(products, band, gains,
+                                     run->most_change * products[SD_UU][band] +
+                                         TONE_CHANGE * source->floor[band]);
             run->gains[run->source][frame * BANDS + band] = gains;
         }
 }

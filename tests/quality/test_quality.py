@@ -53,7 +53,7 @@ def test_two_still_talkers_with_a_microphone_each(tmp_path):
 
 def test_three_still_talkers_with_a_microphone_each_over_several_blocks(tmp_path):
     voices = taking_turns(talkers(3, 16000, 100), 16000)
-    check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 39)
+    check_tracks(tmp_path, on_close_microphones(voices, 16000), 16000, 38.2)
 
 
 def test_two_moving_talkers_with_a_microphone_each(tmp_path):
