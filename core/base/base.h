@@ -104,6 +104,9 @@ typedef struct {
     int count, items[64]; /* from 0 */
 } sd_numbers;
 
+/* Whether the option is set to `value`, or has that as its fixed default. */
+bool sd_option_is(const stemd_options *options, stemd_option option, const char *value);
+
 /* An option such as 1,2,5-8, which counts from 1 to `most`, at most 64. Empty if it is not set. */
 stemd_status sd_option_numbers(const stemd_options *options, stemd_option option, int most,
                                sd_numbers *numbers, stemd_error *error);

@@ -186,6 +186,12 @@ const char *stemd_options_text(const stemd_options *options, stemd_option option
     return options->values[option].set ? options->values[option].text : table[option].default_text;
 }
 
+bool sd_option_is(const stemd_options *options, stemd_option option, const char *value)
+{
+    const char *text = stemd_options_text(options, option);
+    return text && strcmp(text, value) == 0;
+}
+
 /* Levenshtein distance, over the first STEMD_NAME_SIZE letters. */
 static size_t edit_distance(const char *a, const char *b)
 {

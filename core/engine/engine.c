@@ -12,7 +12,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { OVERLAP_SECONDS = 2 };
 
@@ -41,12 +40,6 @@ typedef struct {
     sd_level_meter levels;
 } engine;
 
-static bool asks_for(const stemd_options *options, stemd_option option, const char *value)
-{
-    const char *text = stemd_options_text(options, option);
-    return text && strcmp(text, value) == 0;
-}
-
 static stemd_status make_plan(engine *run)
 {
     const stemd_reader *source = run->source;
@@ -68,7 +61,7 @@ static stemd_status make_plan(engine *run)
     *layout = run->outcome.layout;
     for (int k = 0; source->tags && k < layout->count; k++)
         layout->stems[k].tags = source->tags[layout->stems[k].microphone + 1];
-    if (asks_for(&run->options, STEMD_OPT_NAMING, "input"))
+    if (sd_option_is(&run->options, STEMD_OPT_NAMING, "input"))
         sd_name_after_inputs(layout, source);
     return sd_output_begin(&run->output, &run->context, run->writer, layout, run->overlap,
                            &run->arena);
@@ -198,8 +191,8 @@ static stemd_status run_job(engine *run, stemd_writer *writer, const stemd_optio
     run->writer = sd_level_meter_start(&run->levels, writer);
     input->must_reread = source->one_file_per_channel || !source->rewind;
     sd_alignment alignment = {.compares = source->one_file_per_channel &&
-                                          !asks_for(options, STEMD_OPT_ALIGN, "none"),
-                              .keeps_stereo = !asks_for(options, STEMD_OPT_OUTPUT, "mono")};
+                                          !sd_option_is(options, STEMD_OPT_ALIGN, "none"),
+                              .keeps_stereo = !sd_option_is(options, STEMD_OPT_OUTPUT, "mono")};
     if (input->must_reread)
         SD_TRY(sd_aligner_start(&run->aligner, &run->context, alignment, &input->reader,
                                 &run->writer, &run->arena));

@@ -6,7 +6,7 @@
 #include "core/engine/input.h"
 #include "core/stages/chain.h"
 
-/* Set the first two members, and the scene's rate, mask and separate_files. Zero the rest. */
+/* Set `channels`, and the scene's rate, mask and separate_files. Zero the rest. */
 typedef struct {
     uint32_t channels; /* a bit for each that it works on */
     sd_scene scene;

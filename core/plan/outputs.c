@@ -17,8 +17,7 @@ static bool demixes(sd_method method)
 
 static bool asks_for(const sd_planner *planner, const char *output)
 {
-    const stemd_option_value *asked = &planner->asked[STEMD_OPT_OUTPUT];
-    return asked->set && strcmp(asked->text, output) == 0;
+    return sd_option_is(planner->request->options, STEMD_OPT_OUTPUT, output);
 }
 
 /* With a file for each microphone, a source's best one is its own track. */

@@ -138,7 +138,7 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     const char *output = stemd_options_text(options, STEMD_OPT_OUTPUT);
     bool tracks =
         output && strcmp(output, "mono") != 0 ? strcmp(output, "tracks") == 0 : separate_files;
-    bool best = strcmp(stemd_options_text(options, STEMD_OPT_PRESET), "paper") != 0;
+    bool best = !sd_option_is(options, STEMD_OPT_PRESET, "paper");
     bool learns_room = method != SD_WIENER && method != SD_IMM;
     SD_TRY(parse_bypass(options, &request->bypassed, error));
     request->wants_tracks = tracks && !named && learns_room && best;

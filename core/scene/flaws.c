@@ -21,6 +21,14 @@ bool sd_next_silence(const float *samples, size_t length, int rate, size_t *star
     return false;
 }
 
+void sd_keep_silence(const float *heard, int rate, const sd_signal *made)
+{
+    for (size_t start = 0, end; sd_next_silence(heard, made->length, rate, &start, &end);
+         start = end)
+        for (int row = 0; row < made->channels; row++)
+            memset(made->channel[row] + start, 0, (end - start) * sizeof(float));
+}
+
 static float peak_of(const float *samples, size_t count)
 {
     float peak = 0;

@@ -15,6 +15,9 @@ static inline size_t sd_moment_length(int rate)
 /* Finds the next run of digital silence from *start on. False if there is none. */
 bool sd_next_silence(const float *samples, size_t length, int rate, size_t *start, size_t *end);
 
+/* Silences every row of `made` wherever `heard`, which is as long, is digitally silent. */
+void sd_keep_silence(const float *heard, int rate, const sd_signal *made);
+
 /* Takes out DC offsets and clicks, in place. Digital silence stays silent. */
 void sd_repair(sd_pool *pool, const sd_signal *signal, int rate);
 

@@ -58,11 +58,11 @@ stemd_status sd_complete_images(const sd_context *context, const sd_plan *plan,
     for (int chunk = 0; chunk < SD_CHUNKS; chunk++)
         if (run.unstable[chunk])
             return sd_unstable(context);
-    for (int c = 0; plan->keeps_silence && c < mix->channels; c++)
-        for (size_t start = 0, end;
-             sd_next_silence(mix->channel[c], mix->length, plan->layout.rate, &start, &end);
-             start = end)
-            for (int k = 0; k < sd_image_count(plan); k++)
-                memset(images[k].channel[c] + start, 0, (end - start) * sizeof(float));
+    for (int c = 0; plan->keeps_silence && c < mix->channels; c++) {
+        sd_signal at_channel = {.channels = sd_image_count(plan), .length = mix->length};
+        for (int k = 0; k < at_channel.channels; k++)
+            at_channel.channel[k] = images[k].channel[c];
+        sd_keep_silence(mix->channel[c], plan->layout.rate, &at_channel);
+    }
     return STEMD_OK;
 }

@@ -3,7 +3,6 @@
 #include "core/scene/flaws.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { MOST_TARGETS = STEMD_MAX_MICROPHONES - SD_MAX_REFERENCES, ROUNDS = 2 };
 /* A track whose mean power in the block is under this share of its peak holds only room tone and
@@ -31,13 +30,6 @@ static track_list by_loudness(sd_pool *pool, const sd_far_bleed *settings, const
     return list;
 }
 
-static void keep_silence(const sd_signal *before, const sd_signal *after, int rate)
-{
-    for (size_t start = 0, end;
-         sd_next_silence(before->channel[0], before->length, rate, &start, &end); start = end)
-        memset(after->channel[0] + start, 0, (end - start) * sizeof(float));
-}
-
 /* The last `references` of `chosen` only serve the others. */
 static stemd_status cancel(const sd_context *context, const sd_far_bleed *settings,
                            const sd_signal *tracks, const track_list *chosen, int references,
@@ -61,7 +53,7 @@ static stemd_status cancel(const sd_context *context, const sd_far_bleed *settin
     for (int i = 0; i < cleaned.channels; i++) {
         sd_signal from = sd_signal_channel(&cleaned, i),
                   to = sd_signal_channel(tracks, chosen->items[i]);
-        keep_silence(&to, &from, settings->rate);
+        sd_keep_silence(to.channel[0], settings->rate, &from);
         sd_signal_blend(context->pool, &to, 0, &from,
                         (float)sqrt(settings->peaks[chosen->items[i]]));
     }
