@@ -527,7 +527,7 @@ components:
       properties:
         method:
           type: string
-          enum: [auto, idlma, duong, wiener, auxiva, ilrma, mnmf, fastmnmf, imm, cacgmm]
+          enum: [auto, idlma, duong, wiener, network, auxiva, ilrma, mnmf, fastmnmf, imm, cacgmm]
           default: auto
           description: How to separate. auto decides from the recording.
         stems:

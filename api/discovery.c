@@ -94,7 +94,8 @@ bool get_models(request *self)
         return false;
     json_t *views = json_array();
     for (size_t i = 0; i < count; i++)
-        json_array_append_new(views, model_to_json(&models[i]));
+        if (models[i].commercial_use || !self->api->config->commercial_only)
+            json_array_append_new(views, model_to_json(&models[i]));
     return reply_json(self, MHD_HTTP_OK, json_pack("{s:o}", "models", views));
 }
 

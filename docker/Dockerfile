@@ -19,14 +19,15 @@ RUN apt-get update \
         libfftw3-double3 libfftw3-single3 libglib2.0-0 libjansson4 liblapacke libmicrohttpd12 \
         libmp3lame0 libopenblas0-pthread libopus0 libpq5 libsoxr0 libsqlite3-0 \
     && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
-    && useradd --uid 10001 --home-dir /data --create-home --skel /dev/null stemd
+    && useradd --uid 10001 --home-dir /data --create-home --skel /dev/null stemd \
+    && install -d -o stemd /models
 COPY --from=build /staged/ /
 RUN ldconfig
 USER 10001
 WORKDIR /data
 VOLUME /data
 # This address is not loopback, so the server starts only with STEMD_API_KEYS or STEMD_OPEN=true.
-ENV STEMD_LISTEN=0.0.0.0:8080 STEMD_DATA_DIR=/data
+ENV STEMD_LISTEN=0.0.0.0:8080 STEMD_DATA_DIR=/data STEMD_MODELS_DIR=/models
 EXPOSE 8080
 HEALTHCHECK --interval=10s --timeout=3s --start-period=10s \
     CMD curl -fsS --noproxy '*' "http://127.0.0.1:${STEMD_LISTEN##*:}/readyz"

@@ -4,7 +4,8 @@ KERNELS := $(basename $(wildcard core/*/*_kernels.c))
 KERNEL_FLAGS := -ffp-contract=fast \
 	$(if $(findstring clang,$(CC)),,-Wno-maybe-uninitialized)
 LEVEL_FLAGS_avx2 := -mavx2 -mfma
-LEVEL_FLAGS_avx512 := $(LEVEL_FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512
+LEVEL_FLAGS_avx512 := $(LEVEL_FLAGS_avx2) -mavx512f -mavx512dq -mavx512vl -mavx512bw -mavx512vnni \
+	-mprefer-vector-width=512
 LEVELS := $(if $(filter x86_64%,$(shell $(CC) -dumpmachine)),avx2 avx512)
 
 $(BUILD)/obj/%_kernels.o: FILE_FLAGS := $(KERNEL_FLAGS)
@@ -14,7 +15,7 @@ $(BUILD)/obj/%_kernels.o: FILE_FLAGS := $(KERNEL_FLAGS)
 # which is the same source, gets every check.
 $(addprefix $(BUILD)/obj/%.,$(LEVELS:=.o)): OPTIMISE_asan := -O3 -fno-trapping-math -fsanitize=address \
 	-fno-sanitize-address-use-after-scope
-$(foreach file,kernels/array nn/nn,$(LEVELS:%=$(BUILD)/obj/core/$(file)_kernels.%.o)): \
+$(foreach file,kernels/array kernels/product nn/nn demucs/demucs,$(LEVELS:%=$(BUILD)/obj/core/$(file)_kernels.%.o)): \
 	OPTIMISE_tsan := $(OPTIMISE_)
 
 define level_rules

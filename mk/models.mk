@@ -2,4 +2,4 @@
 MODELS := $(wildcard models/*.safetensors)
 $(BUILD)/obj/core/nn/catalogue.o: $(MODELS)
 $(BUILD)/obj/core/nn/catalogue.o: FILE_FLAGS := \
-	'-DSHIPPED_MODELS=$(patsubst models/%.safetensors,MODEL(%),$(MODELS))'
+	'-DSHIPPED_MODELS=$(foreach name,$(MODELS:models/%.safetensors=%),MODEL($(subst -,_,$(name)),"$(name)"))'

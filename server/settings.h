@@ -13,6 +13,7 @@ typedef struct {
     double client_timeout, idle_seconds, keepalive_seconds, url_seconds;
 
     const char *data_dir, *models_dir;
+    bool commercial_only;
     const char *database, *storage, *s3_endpoint, *s3_region;
     double retention_seconds;
 

@@ -8,7 +8,7 @@
 #include <strings.h>
 
 #define BLIND "auxiva,ilrma,mnmf,fastmnmf"
-#define NETWORK "idlma,duong,wiener"
+#define NETWORK "idlma,duong,wiener,network"
 #define WITH_STFT "auto,idlma,duong,imm,cacgmm," BLIND
 
 static const stemd_option_info table[STEMD_OPTION_COUNT] = {
@@ -22,8 +22,8 @@ static const stemd_option_info table[STEMD_OPTION_COUNT] = {
          .type = STEMD_TYPE_TEXT,
          .methods = "auto,imm," NETWORK,
          .help =
-             "Named sources, comma-separated: vocals, bass, drums, other, "
-             "accompaniment (or instrumental); speech, background; or those of your own model."},
+             "Named sources, comma-separated: vocals, bass, drums, other, accompaniment (or "
+             "instrumental); speech, background; or another model's, such as guitar and piano."},
     [STEMD_OPT_SOURCES] = {.name = "sources",
                            .type = STEMD_TYPE_INTEGER,
                            .min = 1,

@@ -3,7 +3,7 @@
 #define SD_PRODUCT_H
 
 #include "core/base/base.h"
-#include "core/kernels/kernels.h"
+#include "core/kernels/product_kernels.h"
 
 #include <cblas.h>
 
@@ -18,7 +18,8 @@ static inline void sd_matrix_product(sd_product_form form, size_t rows, size_t c
     enum { CACHED_FLOATS = 32768 };
     if (form == SD_PLAIN_PRODUCT && keep == 0 && columns % SD_LANES == 0 &&
         inner * columns <= CACHED_FLOATS) {
-        sd_kernels()->product(rows, columns, inner, a, b, c);
+        sd_operands product = sd_dense_operands(rows, columns, inner, a, b, c);
+        sd_product_kernels()->multiply(&product);
         return;
     }
     bool first = form == SD_TRANSPOSE_FIRST, second = form == SD_TRANSPOSE_SECOND;

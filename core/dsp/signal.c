@@ -34,8 +34,7 @@ double sd_dot(const float *a, const float *b, size_t length)
     return sum;
 }
 
-/* Hoare's selection. */
-double sd_energy_about_mean(const float *samples, size_t length)
+double sd_sum(const float *samples, size_t length)
 {
     float sums[SD_LANES] = {0};
     double sum = 0;
@@ -47,9 +46,16 @@ double sd_energy_about_mean(const float *samples, size_t length)
         sum += samples[t];
     for (size_t lane = 0; lane < SD_LANES; lane++)
         sum += sums[lane];
+    return sum;
+}
+
+double sd_energy_about_mean(const float *samples, size_t length)
+{
+    double sum = sd_sum(samples, length);
     return fmax(sd_dot(samples, samples, length) - sum * sum / (double)length, 0);
 }
 
+/* Hoare's selection. */
 float sd_quantile(float *values, size_t count, double share)
 {
     if (!count)

@@ -57,6 +57,10 @@ static stemd_status make_plan(engine *run)
         SD_TRY(sd_separator_prepare(&run->separator, &run->request, &run->input));
         run->outcome = sd_separator_describe(&run->separator, result);
     }
+    if (run->outcome.segment_stride) {
+        run->overlap = run->outcome.segment_overlap;
+        run->input.block -= (run->input.block - run->overlap) % run->outcome.segment_stride;
+    }
     stemd_layout *layout = &result->layout;
     *layout = run->outcome.layout;
     for (int k = 0; source->tags && k < layout->count; k++)
@@ -183,6 +187,7 @@ static stemd_status run_job(engine *run, stemd_writer *writer, const stemd_optio
     run->context.pool = sd_pool_create(run->report.runtime->threads);
     run->overlap = (size_t)OVERLAP_SECONDS * source->rate;
     input->longest = sd_longest_block(source->rate, source->channels);
+    input->block = input->longest * 3 / 4;
     input->held = sd_signal_buffer(&run->arena, source->channels, input->longest);
     input->held.length = 0;
     if (!run->context.pool || run->arena.failed)

@@ -10,6 +10,7 @@ typedef struct {
     const sd_context *context;
     sd_signal held; /* up to `longest` samples */
     size_t longest;
+    size_t block; /* well under that, so that the last block is never a scrap */
     bool at_end;
     bool must_reread; /* even a recording that is held whole; see sd_aligner_start */
 } sd_input_buffer;
@@ -18,10 +19,9 @@ typedef struct {
 stemd_status sd_input_fill(sd_input_buffer *input);
 void sd_input_drop(sd_input_buffer *input, size_t count);
 
-/* Blocks before the last are shorter than the buffer, so that the last is never a scrap. */
 static inline size_t sd_input_block(const sd_input_buffer *input)
 {
-    return input->at_end ? input->held.length : input->longest * 3 / 4;
+    return input->at_end ? input->held.length : input->block;
 }
 
 /* Gives `hear` the whole recording, in multiples of `piece` samples but for the last, and goes back

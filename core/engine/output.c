@@ -12,12 +12,11 @@ stemd_status sd_output_begin(sd_output *output, const sd_context *context, stemd
                          : writer->begin(writer->state, layout, context->error);
 }
 
+/* A straight line, as between Demucs' segments. */
 static void cross_fade(const float *from, float *to, size_t length)
 {
-    for (size_t t = 0; t < length; t++) {
-        float x = ((float)t + 0.5F) / (float)length;
-        to[t] = from[t] + x * x * (3 - 2 * x) * (to[t] - from[t]);
-    }
+    for (size_t t = 0; t < length; t++)
+        to[t] = from[t] + (float)(t + 1) / (float)(length + 1) * (to[t] - from[t]);
 }
 
 typedef struct {

@@ -71,6 +71,9 @@ sd_outcome sd_separator_describe(const sd_separator *self, stemd_result *result)
     for (int i = 0; i < plan->warnings.count; i++)
         sd_warn(&result->warnings, plan->warnings.items[i].code, "%s",
                 plan->warnings.items[i].message);
-    return (sd_outcome){
-        .layout = plan->layout, .talkers = plan->talkers, .best_channels = plan->best_channels};
+    return (sd_outcome){.layout = plan->layout,
+                        .talkers = plan->talkers,
+                        .best_channels = plan->best_channels,
+                        .segment_stride = plan->segment_stride,
+                        .segment_overlap = plan->segment_overlap};
 }

@@ -21,8 +21,9 @@ stemd_status sd_separator_prepare(sd_separator *self, const sd_request *request,
 /* What a job gives, as the engine needs to know it. */
 typedef struct {
     stemd_layout layout;
-    uint32_t talkers;   /* a bit for each stem whose turns are wanted */
-    bool best_channels; /* the layout has one channel of each image */
+    uint32_t talkers;                       /* a bit for each stem whose turns are wanted */
+    bool best_channels;                     /* the layout has one channel of each image */
+    size_t segment_stride, segment_overlap; /* as in the plan */
 } sd_outcome;
 
 /* Fills in the result's scene, method, reason, options and warnings. */

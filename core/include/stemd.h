@@ -141,6 +141,10 @@ const stemd_method_info *stemd_method_describe(size_t index);
 
 /* ---- Models ---- */
 
+/* Demucs' published models, in the order that `auto` prefers those installed. */
+#define STEMD_DEMUCS_MODELS "htdemucs,htdemucs_ft,htdemucs_6s"
+#define STEMD_DEMUCS_TERMS "For research only, as the author of Demucs states."
+
 typedef struct {
     char name[64];
     char architecture[STEMD_NAME_SIZE];
@@ -324,6 +328,7 @@ typedef struct {
     void (*on_progress)(void *context, const char *stage, double fraction);
     void (*on_cost)(void *context, const stemd_cost *cost);
     bool (*is_cancelled)(void *context);
+    bool commercial_only; /* refuse any model without `commercial_use`, and default to music-open */
 } stemd_runtime;
 
 typedef struct {
@@ -379,6 +384,8 @@ stemd_status stemd_options_check(const stemd_options *options, const stemd_runti
 
 /* An upper estimate of the bytes that stemd_separate needs; `frames` may be 0 for unknown. */
 size_t stemd_memory_estimate(const stemd_options *options, int rate, int channels, int64_t frames);
+/* What to add to that for a model that is not shipped, if the job may use one. */
+size_t stemd_model_memory(const stemd_options *options, const stemd_runtime *runtime);
 
 /* Pulls all of `reader` and pushes stems to `writer`, block by block. The caller closes both,
  * and on success destroys *result. */

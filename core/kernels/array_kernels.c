@@ -36,46 +36,6 @@ static void combine(const float *in, size_t in_step, const float *gains, size_t 
     }
 }
 
-/* A block of the product stays in registers: enough sums to keep every multiplier busy. */
-enum { BLOCK_ROWS = 4, BLOCK_SPAN = WIDTH == 16 ? 4 : 3 };
-
-INLINE void product_block(int rows, int span, size_t columns, size_t inner, const float *a,
-                          const float *b, float *out)
-{
-    vfloat sums[BLOCK_ROWS][BLOCK_SPAN] = {0};
-    for (size_t k = 0; k < inner; k++)
-        EACH (v, span) {
-            vfloat from_b = load(b + k * columns + v * WIDTH);
-            EACH (r, rows)
-                sums[r][v] += a[r * inner + k] * from_b;
-        }
-    EACH (r, rows)
-        EACH (v, span)
-            store(out + r * columns + v * WIDTH, sums[r][v]);
-}
-
-INLINE void product_rows(int rows, size_t columns, size_t inner, const float *a, const float *b,
-                         float *out)
-{
-    size_t j = 0;
-    for (; j + BLOCK_SPAN * WIDTH <= columns; j += BLOCK_SPAN * WIDTH)
-        product_block(rows, BLOCK_SPAN, columns, inner, a, b + j, out + j);
-    for (; j + 2 * WIDTH <= columns; j += 2 * WIDTH)
-        product_block(rows, 2, columns, inner, a, b + j, out + j);
-    if (j < columns)
-        product_block(rows, 1, columns, inner, a, b + j, out + j);
-}
-
-static void product(size_t rows, size_t columns, size_t inner, const float *a, const float *b,
-                    float *out)
-{
-    size_t r = 0;
-    for (; r + BLOCK_ROWS <= rows; r += BLOCK_ROWS)
-        product_rows(BLOCK_ROWS, columns, inner, a + r * inner, b, out + r * columns);
-    for (; r < rows; r++)
-        product_rows(1, columns, inner, a + r * inner, b, out + r * columns);
-}
-
 INLINE vcomplex reversed(vcomplex value)
 {
     return (vcomplex){__builtin_shufflevector(value.re, value.re, REVERSE),
@@ -167,7 +127,6 @@ const sd_kernels_table SD_AT_LEVEL(sd_kernels) = {.multiply = multiply,
                                                   .blend = blend,
                                                   .lift = lift,
                                                   .combine = combine,
-                                                  .product = product,
                                                   .untangle = untangle,
                                                   .frames_to_rows = frames_to_rows,
                                                   .rows_to_frames = rows_to_frames};

@@ -13,7 +13,8 @@ static void detect_level(void)
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         level = SD_CPU_AVX2;
     if (level && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512vnni"))
         level = SD_CPU_AVX512;
 #endif
     const char *name = getenv("STEMD_CPU");

@@ -19,9 +19,6 @@ typedef struct {
      * count that is a multiple of SD_LANES. */
     void (*combine)(const float *in, size_t in_step, const float *gains, size_t gain_step,
                     int terms, size_t count, float *out);
-    /* out = a b, for dense row-major matrices; `columns` is a multiple of SD_LANES. */
-    void (*product)(size_t rows, size_t columns, size_t inner, const float *a, const float *b,
-                    float *out);
 
     /* Bins 1 to half - 1, in place, between the FFT of `half` sample pairs and that of the real
      * samples. twiddles[k] = -i exp(-i pi k / half), interleaved, for k up to half / 2. */

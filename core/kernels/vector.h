@@ -37,6 +37,12 @@ enum { WIDTH = 4 };
 #define REVERSE 3, 2, 1, 0
 #endif
 
+#if defined __AVX512F__ || defined __aarch64__
+enum { REGISTERS = 32 };
+#else
+enum { REGISTERS = 16 };
+#endif
+
 #define INLINE static inline __attribute__((always_inline, unused))
 
 /* A loop that unrolls fully when `count` is a constant, so that arrays can live in registers. */
@@ -56,6 +62,7 @@ enum { WIDTH = 4 };
 
 typedef float vfloat __attribute__((vector_size(WIDTH * sizeof(float))));
 typedef int32_t vint __attribute__((vector_size(WIDTH * sizeof(float))));
+typedef uint32_t vword __attribute__((vector_size(WIDTH * sizeof(float))));
 
 INLINE vfloat load(const float *from)
 {
@@ -174,16 +181,23 @@ INLINE vfloat vlog2(vfloat value)
     return __builtin_convertvector(exponent, vfloat) + z * series;
 }
 
-/* Within 2e-7 relative; saturates at 2^-126 and 2^126. */
-INLINE vfloat vexp2(vfloat value)
+/* Within 2e-7 relative, or with `rough` 4e-6; saturates at 2^-125 and 2^126. */
+INLINE vfloat vexp2_to(vfloat value, bool rough)
 {
     const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
-    value = vmin(vmax(value, splat(-126)), splat(126));
+    value = vmin(vmax(value, splat(-125)), splat(126));
     vfloat shifted = value + rounder, f = value - (shifted - rounder);
     vfloat series = 1.33989e-3F + f * 1.54035e-4F;
     series = 0.24022651F + f * (5.5503490e-2F + f * (9.618129e-3F + f * series));
     series = 1 + f * (0.69314718F + f * series);
-    return series * (vfloat)(((vint)shifted - (vint)splat(rounder) + 127) * (1 << 23));
+    if (rough)
+        series = 1 + f * (0.69312420F + f * (0.24024099F + f * (5.5906423e-2F + f * 9.582853e-3F)));
+    return (vfloat)((vword)series + ((vword)shifted << 23));
+}
+
+INLINE vfloat vexp2(vfloat value)
+{
+    return vexp2_to(value, false);
 }
 
 #endif

@@ -2,30 +2,29 @@
 #include "core/nn/model.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
-#define EXTENSION ".safetensors"
-
-/* mk/models.mk sets this to MODEL(name) for each file in models/. */
+/* mk/models.mk sets this to MODEL(symbol, name) for each file in models/. */
 #ifndef SHIPPED_MODELS
 #define SHIPPED_MODELS
 #endif
 
-#define MODEL(name)                                                                                \
+#define MODEL(symbol, name)                                                                        \
     __asm__(".pushsection .rodata\n"                                                               \
-            "shipped_" #name ": .incbin \"models/" #name EXTENSION "\"\n"                          \
-            "shipped_" #name "_end:\n"                                                             \
+            "shipped_" #symbol ": .incbin \"models/" name SD_MODEL_EXTENSION "\"\n"                \
+            "shipped_" #symbol "_end:\n"                                                           \
             ".popsection");                                                                        \
-    __attribute__((visibility("hidden"))) extern const char shipped_##name[],                      \
-        shipped_##name##_end[];
+    __attribute__((visibility("hidden"))) extern const char shipped_##symbol[],                    \
+        shipped_##symbol##_end[];
 SHIPPED_MODELS
 #undef MODEL
 
-#define MODEL(name) {#name, shipped_##name, shipped_##name##_end},
+#define MODEL(symbol, name) {name, shipped_##symbol, shipped_##symbol##_end},
 static const struct {
     const char *name, *start, *end;
 } shipped[] = {SHIPPED_MODELS{.name = NULL, .start = NULL, .end = NULL}};
@@ -38,15 +37,32 @@ static bool is_plain_name(const char *name)
            strlen(name) < sizeof((stemd_model_info){0}).name;
 }
 
+/* A file, or else a bag's folder. */
+static bool find_installed(const char *name, const stemd_runtime *runtime, char path[PATH_MAX])
+{
+    struct stat facts;
+    if (!runtime->models_dir || !is_plain_name(name))
+        return false;
+    snprintf(path, PATH_MAX, "%s/%s" SD_MODEL_EXTENSION, runtime->models_dir, name);
+    if (stat(path, &facts) == 0)
+        return true;
+    snprintf(path, PATH_MAX, "%s/%s/vocals" SD_MODEL_EXTENSION, runtime->models_dir, name);
+    bool is_bag = stat(path, &facts) == 0;
+    snprintf(path, PATH_MAX, "%s/%s", runtime->models_dir, name);
+    return is_bag;
+}
+
+bool sd_model_is_installed(const char *name, const stemd_runtime *runtime)
+{
+    return find_installed(name, runtime, (char[PATH_MAX]){0});
+}
+
 static stemd_status open_model(const char *name, const stemd_runtime *runtime, sd_model **model,
                                stemd_error *error)
 {
-    if (runtime->models_dir && is_plain_name(name)) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s" EXTENSION, runtime->models_dir, name);
-        if (access(path, F_OK) == 0)
-            return sd_model_load(path, model, NULL, error);
-    }
+    char path[PATH_MAX];
+    if (find_installed(name, runtime, path))
+        return sd_model_load(path, model, NULL, error);
     for (size_t i = 0; shipped[i].name; i++)
         if (strcmp(name, shipped[i].name) == 0) {
             size_t size = (uintptr_t)shipped[i].end - (uintptr_t)shipped[i].start;
@@ -56,7 +72,11 @@ static stemd_status open_model(const char *name, const stemd_runtime *runtime, s
         }
     if (runtime->allow_model_path && strpbrk(name, "/."))
         return sd_model_load(name, model, NULL, error);
-    stemd_fail(error, STEMD_ERR_OPTION, "there is no model named '%.64s'", name);
+    stemd_fail(error, STEMD_ERR_OPTION,
+               sd_list_find(STEMD_DEMUCS_MODELS, name) < 0
+                   ? "there is no model named '%.64s'"
+                   : "model %s is not installed; `stemd models pull` downloads it",
+               name);
     return STEMD_ERR_OPTION;
 }
 
@@ -65,13 +85,15 @@ stemd_status sd_model_find(const char *name, const stemd_runtime *runtime, sd_mo
 {
     SD_TRY(open_model(name, runtime, model, error));
     snprintf((*model)->info.name, sizeof(*model)->info.name, "%s", basename(name));
-    return STEMD_OK;
-}
-
-static int is_model_file(const struct dirent *entry)
-{
-    const char *dot = strrchr(entry->d_name, '.');
-    return dot && strcmp(dot, EXTENSION) == 0;
+    if ((*model)->info.commercial_use || !runtime->commercial_only)
+        return STEMD_OK;
+    sd_model_destroy(*model);
+    *model = NULL;
+    stemd_fail(
+        error, STEMD_ERR_OPTION,
+        "model %.64s is not marked for commercial use, and only such models are allowed here",
+        basename(name));
+    return STEMD_ERR_OPTION;
 }
 
 static void list_model(const char *name, const char *models_dir, stemd_model_info *list,
@@ -93,15 +115,17 @@ stemd_status stemd_models_list(const char *models_dir, stemd_model_info **models
                                stemd_error *error)
 {
     struct dirent **entries = NULL;
-    int found = models_dir ? scandir(models_dir, &entries, is_model_file, alphasort) : 0;
-    if (found < 0)
+    int found = models_dir ? scandir(models_dir, &entries, NULL, alphasort) : 0;
+    if (found < 0 && errno != ENOENT)
         return stemd_fail(error, STEMD_ERR_IO, "cannot read the models folder");
+    found = SD_MAX(found, 0);
     *count = 0;
     *models = calloc(SD_COUNT(shipped) + found, sizeof **models);
     for (size_t i = 0; *models && shipped[i].name; i++)
         list_model(shipped[i].name, models_dir, *models, count);
     for (int i = 0; i < found; i++) {
-        entries[i]->d_name[strlen(entries[i]->d_name) - strlen(EXTENSION)] = '\0';
+        if (sd_names_model_file(entries[i]->d_name))
+            *strrchr(entries[i]->d_name, '.') = '\0';
         if (*models)
             list_model(entries[i]->d_name, models_dir, *models, count);
         free(entries[i]);

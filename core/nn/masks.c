@@ -5,11 +5,11 @@
 
 #include <string.h>
 
-stemd_status sd_network_init(sd_network *network, const sd_context *context, const sd_model *model,
-                             int rate)
+stemd_status sd_masks_prepare(sd_network *network, const sd_context *context)
 {
+    const sd_model *model = network->model;
     int threads = sd_pool_threads(context->pool);
-    *network = (sd_network){.model = model, .stft = sd_model_stft(model, rate, context->pool)};
+    network->stft = sd_model_stft(model, network->rate, context->pool);
     network->passes = sd_model_passes(model, context->pool, &network->arena);
     size_t bins = network->stft ? network->stft->bins : 0;
     network->band_of_bin = sd_arena_alloc(&network->arena, bins, sizeof(uint32_t));
@@ -22,13 +22,6 @@ stemd_status sd_network_init(sd_network *network, const sd_context *context, con
         network->band_of_bin[k] = band;
     }
     return STEMD_OK;
-}
-
-void sd_network_free(sd_network *network)
-{
-    sd_stft_destroy(network->stft);
-    sd_arena_free(&network->arena);
-    network->stft = NULL;
 }
 
 static size_t mask_floats(const sd_model *model)

@@ -10,6 +10,9 @@ typedef struct {
     float *values; /* frames x classes x bands; they sum to one over the classes */
 } sd_masks;
 
+/* The part of sd_network_init that is for models with masks. */
+stemd_status sd_masks_prepare(sd_network *network, const sd_context *context);
+
 /* With values yet to be set; check arena->failed. */
 sd_masks sd_masks_alloc(const sd_network *network, size_t length, sd_arena *arena);
 

@@ -8,7 +8,7 @@
 
 enum { MAX_WEIGHTS = 500 * 1000 * 1000 };
 
-static stemd_status read_stems(json_t *stems, stemd_model_info *info, stemd_error *error)
+stemd_status sd_model_read_stems(json_t *stems, stemd_model_info *info, stemd_error *error)
 {
     size_t count = json_array_size(stems);
     if (count < 2 || count > STEMD_MAX_SOURCES)
@@ -84,7 +84,7 @@ static stemd_status configure(sd_model *model, stemd_error *error)
                           sizeof model->info.terms);
     snprintf(model->info.terms, sizeof model->info.terms, "%s", terms);
     model->info.commercial_use = commercial_use;
-    SD_TRY(read_stems(stems, &model->info, error));
+    SD_TRY(sd_model_read_stems(stems, &model->info, error));
     if (broken_rule(model))
         return stemd_fail(error, STEMD_ERR_MODEL, "%s", broken_rule(model));
 
@@ -120,8 +120,18 @@ void sd_model_destroy(sd_model *model)
     if (!model)
         return;
     json_decref(model->settings);
+    for (int i = 0; i < model->demucs.file_count; i++)
+        sd_safetensors_close(&model->demucs.files[i]);
     sd_arena_free(&model->arena);
     free(model);
+}
+
+/* Loading holds the weights twice. */
+size_t sd_model_bytes(const sd_model *model)
+{
+    if (model->architecture == SD_HTDEMUCS)
+        return sd_demucs_bytes(&model->demucs);
+    return model->info.shipped ? 0 : 2 * model->info.weights * sizeof(float);
 }
 
 sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool)

@@ -1,23 +1,16 @@
-/* Models as safetensors files: an 8-byte length, a JSON header, then raw little-endian floats.
- * docs/training.md lists the header's fields. */
+/* Models as safetensors files. docs/training.md lists the header's fields. */
 #include "core/nn/model.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "model files are read in place");
-
 #define FORMAT_VERSION "2" /* in 1, the checksum left out the settings */
-enum { MAX_HEADER = 1 << 20, CHECKSUM_SIZE = 17 };
+enum { CHECKSUM_SIZE = 17 };
 
 /* FNV-1a over the settings' bytes and the weights as 32-bit words, since safetensors itself would
  * not notice a change in either. */
@@ -102,43 +95,23 @@ stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoin
     return saved ? STEMD_OK : STEMD_ERR_IO;
 }
 
-typedef struct {
-    json_t *header;
-    const char *data;
-    size_t data_size;
-} container;
-
-static stemd_status read_tensor(const container *file, const sd_tensor *tensor, float *values,
+static stemd_status read_tensor(const sd_safetensors *file, const sd_tensor *tensor, float *values,
                                 stemd_error *error)
 {
-    const char *type;
-    json_int_t rows, columns, start, end;
-    size_t count = tensor->rows * tensor->columns;
-    if (json_unpack(json_object_get(file->header, tensor->name), "{ss s[II!] s[II!]}", "dtype",
-                    &type, "shape", &rows, &columns, "data_offsets", &start, &end) ||
-        strcmp(type, "F32") != 0 || (size_t)rows != tensor->rows ||
-        (size_t)columns != tensor->columns || start < 0 || end < start ||
-        (size_t)(end - start) != count * sizeof(float))
-        return stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is missing or is not %zu x %zu floats",
-                          tensor->name, tensor->rows, tensor->columns);
-    if ((size_t)end > file->data_size)
-        return stemd_fail(error, STEMD_ERR_MODEL, "the file is cut short");
-    memcpy(values, file->data + start, count * sizeof(float));
-    int finite = 1;
-    for (size_t i = 0; i < count; i++)
-        finite &= fabsf(values[i]) < INFINITY;
-    return finite ? STEMD_OK
-                  : stemd_fail(error, STEMD_ERR_MODEL, "tensor %s is damaged: it is not finite",
-                               tensor->name);
+    return sd_safetensors_read(file, tensor->name,
+                               (const size_t[]){tensor->rows, tensor->columns, 0}, values, error);
 }
 
-static stemd_status read_model(const container *file, sd_model **model, sd_checkpoint *checkpoint,
+static stemd_status read_model(sd_safetensors *file, sd_model **model, sd_checkpoint *checkpoint,
                                stemd_error *error)
 {
+    if (sd_safetensors_text(file, "klass"))
+        return sd_demucs_model_create(file, model, error);
     const char *format, *settings_text = "", *stated_sum = "", *step = "0";
     if (json_unpack(file->header, "{s{ss s?s s?s s?s}}", "__metadata__", "stemd_format", &format,
                     "model", &settings_text, "checksum", &stated_sum, "step", &step))
-        return stemd_fail(error, STEMD_ERR_MODEL, "not a stemd model, or its header is damaged");
+        return stemd_fail(error, STEMD_ERR_MODEL,
+                          "not a stemd or Demucs model, or its header is damaged");
     bool is_first = strcmp(format, "1") == 0;
     if (!is_first && strcmp(format, FORMAT_VERSION) != 0)
         return stemd_fail(error, STEMD_ERR_MODEL,
@@ -168,21 +141,9 @@ static stemd_status read_model(const container *file, sd_model **model, sd_check
     return read_tensor(file, &moments, checkpoint->moments, error);
 }
 
-stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
-                            sd_checkpoint *checkpoint, stemd_error *error)
+static stemd_status finish(stemd_status status, sd_safetensors *file, sd_model **model)
 {
-    uint64_t length = UINT64_MAX;
-    *model = NULL;
-    if (size >= sizeof length)
-        memcpy(&length, bytes, sizeof length);
-    if (length > MAX_HEADER || length > size - sizeof length)
-        return stemd_fail(error, STEMD_ERR_MODEL, "not a safetensors file, or cut short");
-    const char *header = (const char *)bytes + sizeof length;
-    container file = {.header = json_loadb(header, length, JSON_REJECT_DUPLICATES, NULL),
-                      .data = header + length,
-                      .data_size = size - sizeof length - length};
-    stemd_status status = read_model(&file, model, checkpoint, error);
-    json_decref(file.header);
+    sd_safetensors_close(file);
     if (status) {
         sd_model_destroy(*model);
         *model = NULL;
@@ -190,26 +151,29 @@ stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
     return status;
 }
 
+stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
+                            sd_checkpoint *checkpoint, stemd_error *error)
+{
+    sd_safetensors file;
+    *model = NULL;
+    stemd_status status = sd_safetensors_parse(&file, bytes, size, error);
+    return finish(status ? status : read_model(&file, model, checkpoint, error), &file, model);
+}
+
 stemd_status sd_model_load(const char *path, sd_model **model, sd_checkpoint *checkpoint,
                            stemd_error *error)
 {
     struct stat facts;
+    sd_safetensors file = {0};
     stemd_error cause;
+    stemd_status status;
     *model = NULL;
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &facts) != 0) {
-        stemd_fail(&cause, STEMD_ERR_MODEL, "%s", strerror(errno));
-    } else {
-        void *bytes = mmap(NULL, facts.st_size, PROT_READ, MAP_PRIVATE, file, 0);
-        size_t size = bytes == MAP_FAILED ? 0 : facts.st_size;
-        cause.status = sd_model_parse(bytes, size, model, checkpoint, &cause);
-        if (size)
-            munmap(bytes, size);
-    }
-    if (file >= 0)
-        close(file);
+    if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
+        status = sd_demucs_bag_load(path, model, &cause);
+    else if (!(status = sd_safetensors_open(&file, path, &cause)))
+        status = read_model(&file, model, checkpoint, &cause);
     /* Only the last part of the path: an HTTP client should not learn the server's folders. */
-    return cause.status
-               ? stemd_fail(error, cause.status, "model %s: %s", basename(path), cause.message)
+    return finish(status, &file, model)
+               ? stemd_fail(error, status, "model %s: %s", basename(path), cause.message)
                : STEMD_OK;
 }

@@ -1,5 +1,5 @@
-/* A network turns a waveform into estimates of its model's named classes. It has its own STFT, so
- * any method, at any window and rate, can use any model. */
+/* A network turns a waveform into estimates of its model's named classes. It does its own analysis,
+ * so any method, at any window and rate, can use any model. */
 #ifndef SD_NETWORK_H
 #define SD_NETWORK_H
 
@@ -7,7 +7,19 @@
 #include "core/nn/model.h"
 
 typedef struct {
+    int rate;   /* of the audio */
+    bool exact; /* Demucs keeps to floats */
+} sd_network_settings;
+
+typedef struct {
     const sd_model *model;
+    int rate;
+
+    /* For Demucs. Set `whole` before each block, or leave it for audio at an ordinary level. */
+    sd_demucs *demucs;
+    sd_whole whole;
+
+    /* For the models that give masks. */
     sd_stft *stft;
     uint32_t *band_of_bin; /* the top band also serves every bin above it */
     sd_pass *passes;       /* one a thread */
@@ -15,9 +27,9 @@ typedef struct {
     sd_arena arena;
 } sd_network;
 
-/* For audio at `rate`. `model` must outlive it. The caller frees it even on failure. */
+/* `context` and `model` must outlive it. The caller frees it even on failure. */
 stemd_status sd_network_init(sd_network *network, const sd_context *context, const sd_model *model,
-                             int rate);
+                             sd_network_settings settings);
 void sd_network_free(sd_network *network);
 
 /* Fills estimates[n], shaped like `input`, with the classes whose bits are in classes[n]. */

@@ -65,14 +65,20 @@ static bool fits_the_microphones(const sd_planner *planner, const sd_stem_list *
     return named->count <= microphones && (few || all_named);
 }
 
-static void choose_for_music(sd_planner *planner, const sd_stem_list *named)
+static stemd_status choose_for_music(sd_planner *planner, const sd_stem_list *named)
 {
     static const char heard[] = "It sounds like music";
-    if (planner->scene->capture == SD_CAPTURE_MONO)
-        choose(planner, SD_WIENER, heard, ONE_CHANNEL);
-    else if (planner->scene->capture == SD_CAPTURE_STUDIO)
-        choose(planner, SD_WIENER, heard,
-               "mixed in a studio, where demixing cannot split what is panned alike.");
+    const sd_request *request = planner->request;
+    bool mixed = planner->scene->capture != SD_CAPTURE_MICROPHONES;
+    if (mixed && request->song_failure.status)
+        return (*planner->error = request->song_failure).status;
+    if (mixed && request->song_model)
+        planner->model = request->song_model;
+    if (mixed)
+        choose(planner, planner->model->architecture == SD_HTDEMUCS ? SD_NETWORK : SD_WIENER, heard,
+               planner->scene->capture == SD_CAPTURE_MONO
+                   ? ONE_CHANNEL
+                   : "mixed in a studio, where demixing cannot split what is panned alike.");
     else if (!fits_the_microphones(planner, named))
         choose(planner, SD_DUONG, heard,
                "in a room, with more sources than microphones, which rules out demixing.");
@@ -80,6 +86,7 @@ static void choose_for_music(sd_planner *planner, const sd_stem_list *named)
         choose(planner, SD_IDLMA, heard,
                "in a room, with a microphone for each source, which demixing separates most "
                "cleanly.");
+    return STEMD_OK;
 }
 
 stemd_status sd_choose_method(sd_planner *planner)
@@ -106,6 +113,6 @@ stemd_status sd_choose_method(sd_planner *planner)
         choose(planner, SD_FASTMNMF, "It sounds like instruments in a room",
                "that the network cannot tell apart, so they are told apart by where they are.");
     else
-        choose_for_music(planner, &named);
+        return choose_for_music(planner, &named);
     return STEMD_OK;
 }

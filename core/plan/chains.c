@@ -262,8 +262,11 @@ static sd_stage *steer_by_network(chain *self, sd_stage_kind kind, int best_iter
     network->own_estimate_only = !self->best;
     sd_stage *stage = iterate(
         self, kind, settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, best_iterations), 15);
+    /* Demucs takes too long to hear more than the mixture. */
     stage->refresh_every =
-        settle(self, STEMD_OPT_REFRESH_EVERY, PAPER_REFRESH_EVERY, best_refresh_every);
+        self->plan->model->architecture == SD_HTDEMUCS
+            ? stage->iterations
+            : settle(self, STEMD_OPT_REFRESH_EVERY, PAPER_REFRESH_EVERY, best_refresh_every);
     stage->reference =
         settle(self, STEMD_OPT_REFERENCE, 1, self->planner->scene->loudest_channel + 1) - 1;
     return stage;
@@ -314,11 +317,43 @@ static void duong(chain *self)
 /* DNN+WF (Uhlich et al.): a network's Wiener gains; for the best preset, with stereo panning. */
 static void wiener(chain *self)
 {
-    if (self->best && self->channels == 2 && self->planner->scene->independent == 2 &&
-        !sd_speech_class(self->plan->model))
-        iterate(self, SD_STAGE_PANNING, 6, 1);
-    else
-        add(self, SD_STAGE_NETWORK, 1);
+    const sd_model *model = self->plan->model;
+    bool pans = self->best && self->channels == 2 && self->planner->scene->independent == 2 &&
+                !sd_speech_class(model);
+    sd_stage_kind kind = pans ? SD_STAGE_PANNING : SD_STAGE_NETWORK;
+    iterate(self, kind, 6, 1);
+    /* A major third higher, a song draws other mistakes from the network, which the mean evens out.
+     */
+    if (self->best && sd_voice_class(model) && model->architecture == SD_DUAL_PATH) {
+        self->plan->transposed_rate = self->rate * 5 / 4;
+        iterate(self, kind, 6, 0.8)->transposed = true;
+    }
+}
+
+/* The model's own estimates. */
+static void network(chain *self)
+{
+    sd_plan *plan = self->plan;
+    const sd_demucs_shape *shape = &plan->model->demucs.shape;
+    add(self, SD_STAGE_NETWORK, 1);
+    if (plan->model->architecture != SD_HTDEMUCS)
+        return;
+    /* Its stems are to be Demucs' own. */
+    plan->skew = 0;
+    plan->keeps_silence = false;
+    plan->segment_stride = shape->stride * self->rate / shape->rate;
+    plan->segment_overlap = (shape->segment - shape->stride) * self->rate / shape->rate;
+}
+
+static void set_up_network(const chain *self)
+{
+    const sd_scene *scene = self->planner->scene;
+    sd_plan *plan = self->plan;
+    bool full_band = plan->model->architecture == SD_HTDEMUCS;
+    plan->network_settings = (sd_network_settings){
+        .rate = full_band ? scene->rate : plan->split.low_rate, .exact = !self->best};
+    /* The last term is Demucs' guard against silence. */
+    plan->whole = (sd_whole){.mean = scene->mean, .deviation = scene->deviation + 1e-8};
 }
 
 /* AuxIVA (Ono): a flat spectrum for each source, and iterative projection. */
@@ -443,6 +478,9 @@ stemd_status sd_plan_chain(const sd_planner *planner)
     case SD_WIENER:
         wiener(&self);
         break;
+    case SD_NETWORK:
+        network(&self);
+        break;
     case SD_AUXIVA:
         auxiva(&self);
         break;
@@ -459,6 +497,8 @@ stemd_status sd_plan_chain(const sd_planner *planner)
     default:
         multichannel_nmf(&self, planner->method == SD_FASTMNMF);
     }
+    if (plan->model)
+        set_up_network(&self);
     if (plan->stages[plan->stage_count - 1].kind < SD_STAGE_IDENTITY)
         add(&self, SD_STAGE_IDENTITY, 0);
     if (plan->channels < 2 && plan->rest == SD_REST_TO_OWNER)

@@ -103,8 +103,15 @@ static stemd_status plan_classes(const sd_planner *planner, int outputs)
 
     memcpy(plan->network.classes, list.classes, sizeof list.classes);
     plan->sources = list.count;
-    if (outputs ? list.count < outputs : list.unclaimed != 0)
+    /* Unlike masks, Demucs' estimates do not add up to the mixture. */
+    bool shows_leftover = planner->paper && planner->method == SD_NETWORK &&
+                          planner->model->architecture == SD_HTDEMUCS;
+    if (shows_leftover || (outputs ? list.count < outputs : list.unclaimed != 0))
         plan->rest = SD_REST_RESIDUAL;
+    plan->remainder = plan->rest == SD_REST_RESIDUAL ? -1 : list.count - 1;
+    for (int n = 0; n < plan->remainder; n++)
+        if (list.classes[n] & sd_other_class(planner->model))
+            plan->remainder = n;
     if (list.unclaimed && plan->rest == SD_REST_RESIDUAL &&
         (!outputs || list.count == 1 || sd_share_of(shares, list.unclaimed) > WORTH_AN_OUTPUT)) {
         plan->network.classes[plan->sources++] = list.unclaimed;

@@ -106,7 +106,7 @@ stemd_status sd_plan_make(const sd_request *request, const sd_scene *scene, sd_p
         plan->model = planner.model;
         sd_settle_text(&planner, STEMD_OPT_MODEL, plan->model->info.name);
     }
-    plan->learns_room = planner.method != SD_WIENER && planner.method != SD_IMM;
+    plan->learns_room = sd_learns_room(planner.method);
     for (stemd_option option = STEMD_OPT_CHANNELS; option <= STEMD_OPT_NAMING; option++)
         plan->used.values[option] = planner.asked[option];
     if (scene->separate_files)

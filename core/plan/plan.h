@@ -64,6 +64,8 @@ typedef struct {
     int reference;       /* idlma and duong: the microphone that the network hears */
     bool as_published;   /* idlma: rescale by IDLMA equation 12 between phases, and align nothing */
     bool close;          /* permutation and postfilter: source k has microphone k */
+    bool transposed;     /* network and panning: at the plan's transposed_rate, and the images
+                            become the mean of this and the last */
     size_t taps;         /* polish */
     sd_stft_shape refit; /* polish: for projection back */
 } sd_stage;
@@ -108,7 +110,13 @@ typedef struct {
     size_t extension_bins;
 
     const sd_model *model; /* NULL if no stage needs one */
+    sd_network_settings network_settings;
     sd_network_model network;
+    int transposed_rate; /* unless 0, the network also hears the audio as if it had this rate */
+    sd_whole whole;
+    int remainder; /* of the network's stems, the one that is what the others leave, or -1 */
+    /* Unless 0, blocks start at multiples of the stride and overlap so much, as segments do. */
+    size_t segment_stride, segment_overlap;
     const char *postfilter; /* the name of its model */
     sd_canceller_settings canceller;
     sd_band_split split;
@@ -130,6 +138,8 @@ typedef struct {
     const stemd_runtime *runtime;
     sd_model *model;                      /* the `model` option's, for methods that take one */
     sd_model *talker_model, *voice_model; /* for `auto` to use instead, on speech */
+    sd_model *song_model;                 /* and on songs, if Demucs is installed */
+    stemd_error song_failure;             /* if that is damaged, for the jobs that need it */
     sd_classifier classifier;             /* for the scene */
     bool plain_tracks;                    /* unnamed tracks, which need no model and no count */
     bool wants_tracks;                    /* the scene should have its tracks measured */

@@ -20,12 +20,18 @@ typedef enum {
     SD_FASTMNMF,
     SD_IMM,
     SD_CACGMM,
+    SD_NETWORK,
     SD_METHOD_COUNT
 } sd_method;
 
 /* SD_METHOD_COUNT if the options name none. */
 sd_method sd_method_asked(const stemd_options *options);
 bool sd_method_takes(sd_method method, stemd_option option);
+
+static inline bool sd_learns_room(sd_method method)
+{
+    return method != SD_WIENER && method != SD_NETWORK && method != SD_IMM;
+}
 
 typedef struct {
     const sd_request *request;

@@ -3,7 +3,8 @@
 
 #include <string.h>
 
-static const char DEFAULT_MODEL[] = "music", TALKER_MODEL[] = "speech", VOICE_MODEL[] = "voice";
+static const char TALKER_MODEL[] = "speech", VOICE_MODEL[] = "voice",
+                  SIX_STEM_MODEL[] = "htdemucs_6s";
 
 static const stemd_method_info methods[SD_METHOD_COUNT] = {
     [SD_AUTO] = {.name = "auto",
@@ -35,6 +36,8 @@ static const stemd_method_info methods[SD_METHOD_COUNT] = {
     [SD_CACGMM] = {.name = "cacgmm",
                    .summary =
                        "Blind clustering by direction. Suits more talkers than microphones."},
+    [SD_NETWORK] = {.name = "network",
+                    .summary = "A network's own estimates. With Demucs, suits studio songs."},
 };
 
 const stemd_method_info *stemd_method_describe(size_t index)
@@ -96,16 +99,53 @@ static stemd_status check_values(const stemd_options *options, const stemd_runti
     return STEMD_OK;
 }
 
+/* The installed Demucs model that a job with no `model` may use on a song. False if none. */
+static bool find_demucs(const stemd_options *options, const stemd_runtime *runtime,
+                        char name[STEMD_NAME_SIZE])
+{
+    const char *stems = stemd_options_text(options, STEMD_OPT_STEMS);
+    sd_method method = sd_method_asked(options);
+    if (runtime->commercial_only || options->values[STEMD_OPT_MODEL].set ||
+        sd_names_speech(stems) || (method != SD_AUTO && method != SD_NETWORK))
+        return false;
+    for (const char *list = STEMD_DEMUCS_MODELS; sd_list_next(&list, name, STEMD_NAME_SIZE);)
+        if (sd_model_is_installed(name, runtime))
+            return true;
+    return false;
+}
+
+/* `room` may hold the answer. */
+static const char *model_name(const stemd_options *options, const stemd_runtime *runtime,
+                              char room[STEMD_NAME_SIZE])
+{
+    const char *stems = stemd_options_text(options, STEMD_OPT_STEMS);
+    if (options->values[STEMD_OPT_MODEL].set)
+        return stemd_options_text(options, STEMD_OPT_MODEL);
+    if (sd_names_speech(stems))
+        return VOICE_MODEL;
+    if (runtime->commercial_only)
+        return "music-open";
+    if (sd_names_any(stems, "guitar,piano,no_guitar,no_piano"))
+        return SIX_STEM_MODEL;
+    return sd_method_asked(options) == SD_NETWORK && find_demucs(options, runtime, room) ? room
+                                                                                         : "music";
+}
+
 static stemd_status load_model(sd_request *request, stemd_error *error)
 {
-    const char *name = stemd_options_text(request->options, STEMD_OPT_MODEL);
     const char *stems = stemd_options_text(request->options, STEMD_OPT_STEMS);
+    sd_method method = sd_method_asked(request->options);
+    char room[STEMD_NAME_SIZE];
     sd_stem_list list;
-    if (!sd_method_takes(sd_method_asked(request->options), STEMD_OPT_MODEL))
+    if (!sd_method_takes(method, STEMD_OPT_MODEL))
         return STEMD_OK;
-    if (!name)
-        name = stems && sd_names_speech(stems) ? VOICE_MODEL : DEFAULT_MODEL;
-    SD_TRY(sd_model_find(name, request->runtime, &request->model, error));
+    SD_TRY(sd_model_find(model_name(request->options, request->runtime, room), request->runtime,
+                         &request->model, error));
+    if (request->model->architecture == SD_HTDEMUCS && method == SD_WIENER)
+        return stemd_fail(error, STEMD_ERR_OPTION,
+                          "model %s gives waveforms, not the masks that wiener needs; use "
+                          "method=network",
+                          request->model->info.name);
     if (request->model->architecture == SD_POSTFILTER)
         return stemd_fail(
             error, STEMD_ERR_OPTION,
@@ -126,6 +166,21 @@ stemd_status stemd_options_check(const stemd_options *options, const stemd_runti
     return status;
 }
 
+size_t stemd_model_memory(const stemd_options *options, const stemd_runtime *runtime)
+{
+    char asked[STEMD_NAME_SIZE], for_songs[STEMD_NAME_SIZE];
+    const char *names[] = {model_name(options, runtime, asked),
+                           find_demucs(options, runtime, for_songs) ? for_songs : NULL};
+    size_t most = 0;
+    for (size_t i = 0; i < SD_COUNT(names) && names[i]; i++) {
+        sd_model *model = NULL;
+        if (sd_model_find(names[i], runtime, &model, &(stemd_error){0}) == STEMD_OK)
+            most = SD_MAX(most, sd_model_bytes(model));
+        sd_model_destroy(model);
+    }
+    return most;
+}
+
 stemd_status sd_request_open(sd_request *request, const stemd_options *options,
                              const stemd_runtime *runtime, bool separate_files, stemd_error *error)
 {
@@ -139,7 +194,7 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     bool tracks =
         output && strcmp(output, "mono") != 0 ? strcmp(output, "tracks") == 0 : separate_files;
     bool best = !sd_option_is(options, STEMD_OPT_PRESET, "paper");
-    bool learns_room = method != SD_WIENER && method != SD_IMM;
+    bool learns_room = sd_learns_room(method);
     SD_TRY(parse_bypass(options, &request->bypassed, error));
     request->wants_tracks = tracks && !named && learns_room && best;
     request->plain_tracks = (separate_files || request->wants_tracks) && !named && default_model;
@@ -159,6 +214,12 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
         classifier->model = request->model;
     classifier->skips_speech = method == SD_AUTO && default_model && !named;
     classifier->skips_mixes = method == SD_AUTO && !unnamed && !tracks;
+    /* The scene's shares are of the first model's classes, so it may not be swapped where they
+     * count. */
+    char name[STEMD_NAME_SIZE];
+    if (classifier->skips_mixes && request->model->info.shipped &&
+        find_demucs(options, runtime, name))
+        sd_model_find(name, runtime, &request->song_model, &request->song_failure);
     return classifier->skips_speech
                ? sd_model_find(TALKER_MODEL, runtime, &request->talker_model, error)
                : STEMD_OK;
@@ -169,4 +230,5 @@ void sd_request_free(sd_request *request)
     sd_model_destroy(request->model);
     sd_model_destroy(request->talker_model);
     sd_model_destroy(request->voice_model);
+    sd_model_destroy(request->song_model);
 }

@@ -17,6 +17,11 @@ unsigned sd_voice_class(const sd_model *model)
     return class_named(model, "vocals");
 }
 
+unsigned sd_other_class(const sd_model *model)
+{
+    return class_named(model, "other");
+}
+
 unsigned sd_talker_class(const sd_model *model)
 {
     return class_named(model, "talker");
@@ -48,10 +53,10 @@ static bool next_name(const char **text, char name[STEMD_NAME_SIZE])
     return true;
 }
 
-bool sd_names_speech(const char *text)
+bool sd_names_any(const char *text, const char *names)
 {
-    for (char name[STEMD_NAME_SIZE]; next_name(&text, name);)
-        if (sd_list_find("speech,background", name) >= 0)
+    for (char name[STEMD_NAME_SIZE]; text && next_name(&text, name);)
+        if (sd_list_find(names, name) >= 0)
             return true;
     return false;
 }

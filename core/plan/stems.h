@@ -22,11 +22,18 @@ void sd_stem_list_of_classes(const sd_model *model, unsigned classes, sd_stem_li
 /* The names of classes that mean something to a plan; 0 if the model lacks one. A model with
  * `talker` picks out whoever is loudest, so it serves any number of unnamed sources. */
 unsigned sd_voice_class(const sd_model *model);
+unsigned sd_other_class(const sd_model *model);
 unsigned sd_talker_class(const sd_model *model);
 unsigned sd_speech_class(const sd_model *model);
 
-/* Whether the `stems` option asks for `speech` or `background`. */
-bool sd_names_speech(const char *text);
+/* Whether the `stems` option, which may be NULL, asks for one of these comma-separated names. */
+bool sd_names_any(const char *text, const char *names);
+
+static inline bool sd_names_speech(const char *text)
+{
+    return sd_names_any(text, "speech,background");
+}
+
 /* `model` must have the classes `speech`, `singing` and `music`. */
 sd_listener sd_listener_of(const sd_model *model);
 

@@ -166,8 +166,9 @@ stemd_status sd_mark_interludes(const sd_context *context, const sd_listener *li
                                 const sd_signal *mix, int rate, bool *moments)
 {
     sd_network network = {0};
-    stemd_status status =
-        listener->model ? sd_network_init(&network, context, listener->model, rate) : STEMD_OK;
+    stemd_status status = listener->model ? sd_network_init(&network, context, listener->model,
+                                                            (sd_network_settings){.rate = rate})
+                                          : STEMD_OK;
     if (!status)
         status = mark(&(search){.context = context,
                                 .network = &network,

@@ -187,7 +187,8 @@ static stemd_status measure_classes(measuring *run, const sd_signal *mix, sd_sce
     if (!classifier->model || (classifier->skips_speech && scene->speech) ||
         (classifier->skips_mixes && scene->capture != SD_CAPTURE_MICROPHONES))
         return STEMD_OK;
-    SD_TRY(sd_network_init(&run->classes, run->context, classifier->model, scene->rate));
+    SD_TRY(sd_network_init(&run->classes, run->context, classifier->model,
+                           (sd_network_settings){.rate = scene->rate}));
     for (int c = 0; classifier->each_channel && c < scene->channels; c++) {
         sd_signal channel = sd_signal_channel(mix, c);
         SD_TRY(sd_classify(run->context, &run->classes, &channel, scene->rate,
@@ -200,8 +201,11 @@ static stemd_status measure(measuring *run, sd_scene *scene)
 {
     const sd_survey *survey = run->survey;
     SD_TRY(sd_network_init(&run->listener, run->context, run->classifier->listener.model,
-                           scene->rate));
+                           (sd_network_settings){.rate = scene->rate}));
     scene->length = survey->length;
+    scene->mean = survey->sum / (double)survey->length;
+    scene->deviation = sqrt(fmax(survey->squares - survey->sum * scene->mean, 0) /
+                            fmax((double)survey->length - 1, 1));
     scene->has_lively_parts = survey->lively_pieces > 1;
     scene->has_tracks = survey->digests->places && scene->channels > 1;
     sample heard = {.audio = sd_survey_sample(survey, true, &run->arena)};

@@ -19,8 +19,10 @@ typedef struct {
     bool separate_files;
     size_t block; /* samples that the stages will get at a time */
 
-    /* Measured on a sample of the whole recording. */
     int64_t length;
+    double mean, deviation; /* of the mean of the channels */
+
+    /* Measured on a sample of the whole recording. */
     size_t lively;         /* samples that are not steady, as far as the sample shows */
     bool has_lively_parts; /* if not, the steady ones are all there is, and count as lively */
     int skew;              /* samples by which a studio mix's second channel is late */

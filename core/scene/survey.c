@@ -1,5 +1,6 @@
 #include "core/scene/survey.h"
 
+#include "core/kernels/kernels.h"
 #include "core/scene/flaws.h"
 #include "core/scene/interludes.h"
 
@@ -95,12 +96,24 @@ static bool judge_panning(const sd_survey *survey, sd_piece *piece)
     return true;
 }
 
+/* Overwrites survey->repaired. */
+static void measure_level(sd_survey *survey, const sd_signal *heard)
+{
+    float *mono = survey->repaired.channel[0];
+    for (int c = 0; c < heard->channels; c++)
+        sd_kernels()->blend(mono, c ? 1 : 0, heard->channel[c], 1 / (float)heard->channels,
+                            heard->length);
+    survey->sum += sd_sum(mono, heard->length);
+    survey->squares += sd_dot(mono, mono, heard->length);
+}
+
 stemd_status sd_survey_add(sd_survey *survey, const sd_context *context, const sd_signal *part)
 {
     sd_signal *audio = &survey->repaired;
     for (size_t start = 0; start < part->length; start += survey->piece) {
         sd_signal heard = sd_signal_part(part, start, SD_MIN(survey->piece, part->length - start));
         audio->length = heard.length;
+        measure_level(survey, &heard);
         sd_signal_blend(NULL, audio, 0, &heard, 1);
         sd_repair(NULL, audio, survey->rate);
         sd_piece piece = {.number = ++survey->pieces,

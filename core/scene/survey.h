@@ -26,6 +26,7 @@ typedef struct {
     int rate, fewest_mutes;
     size_t piece; /* samples */
     int64_t pieces, lively_pieces, length;
+    double sum, squares; /* of the mean of the channels */
     sd_random random;
     sd_shelf sample; /* drawn at random, but with steady pieces last */
     /* For each channel, where it stands out most. Whoever has a microphone of their own is heard in

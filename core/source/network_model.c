@@ -1,5 +1,6 @@
 #include "core/source/network_model.h"
 
+#include "core/dsp/resampler.h"
 #include "core/nn/masks.h"
 
 typedef struct {
@@ -39,6 +40,21 @@ static stemd_status from_magnitudes(refresh *run, size_t length)
     return STEMD_OK;
 }
 
+/* `waveforms` has a channel for each source. */
+static stemd_status set_variances(refresh *run, const sd_stft *stft, const sd_signal *waveforms)
+{
+    sd_spectrogram spectrum =
+        sd_spectrogram_alloc(&run->arena, run->variances->bins, run->variances->frames, 1);
+    if (run->arena.failed)
+        return sd_out_of_memory(run->context->error);
+    for (int n = 0; n < waveforms->channels; n++) {
+        sd_signal estimate = sd_signal_channel(waveforms, n);
+        sd_stft_forward(stft, &estimate, &spectrum);
+        sd_variances_set(run->variances, n, &spectrum, 0);
+    }
+    return STEMD_OK;
+}
+
 static stemd_status from_waveforms(refresh *run, const sd_stft *stft, size_t length)
 {
     const sd_network_model *settings = run->settings;
@@ -47,8 +63,6 @@ static stemd_status from_waveforms(refresh *run, const sd_stft *stft, size_t len
     sd_signal heard = sd_signal_buffer(&run->arena, inputs, length);
     sd_signal sums = sd_signal_buffer(&run->arena, sources, length);
     sd_signal terms = gathers ? sd_signal_buffer(&run->arena, sources, length) : sums;
-    sd_spectrogram spectrum =
-        sd_spectrogram_alloc(&run->arena, run->variances->bins, run->variances->frames, 1);
     if (run->arena.failed)
         return sd_out_of_memory(run->context->error);
     sd_stft_inverse(stft, run->estimates, &heard);
@@ -62,12 +76,46 @@ static stemd_status from_waveforms(refresh *run, const sd_stft *stft, size_t len
         if (gathers)
             sd_signal_blend(run->context->pool, &sums, k ? 1 : 0, &terms, 1);
     }
-    for (int n = 0; n < sources; n++) {
-        sd_signal estimate = sd_signal_channel(&sums, n);
-        sd_stft_forward(stft, &estimate, &spectrum);
-        sd_variances_set(run->variances, n, &spectrum, 0);
-    }
+    return set_variances(run, stft, &sums);
+}
+
+static stemd_status from_stereo(refresh *run, const sd_stft *stft, int rate, const sd_signal *mix,
+                                int reference, size_t length)
+{
+    int sources = run->settings->sources, first = SD_MAX(SD_MIN(reference, mix->channels - 2), 0);
+    sd_signal pair = sd_signal_select(mix, 3U << first & sd_all_of(mix->channels)),
+              at_rate = sd_signal_buffer(&run->arena, sources, length),
+              estimates[STEMD_MAX_SOURCES];
+    for (int n = 0; n < sources; n++)
+        estimates[n] = sd_signal_buffer(&run->arena, pair.channels, pair.length);
+    if (run->arena.failed)
+        return sd_out_of_memory(run->context->error);
+    SD_TRY(sd_network_estimate(run->network, run->context, &pair, run->settings->classes, sources,
+                               estimates));
+    for (int n = 0; n < sources; n++)
+        if (!sd_resample(estimates[n].channel[reference - first], pair.length, run->network->rate,
+                         at_rate.channel[n], length, rate))
+            return sd_out_of_memory(run->context->error);
+    return set_variances(run, stft, &at_rate);
+}
+
+static stemd_status finish(refresh *run, stemd_status status)
+{
+    sd_arena_free(&run->arena);
+    SD_TRY(status);
+    (run->settings->floor_per_bin ? sd_variances_raise : sd_variances_clamp)(run->variances,
+                                                                             run->settings->floor);
     return STEMD_OK;
+}
+
+stemd_status sd_stereo_variances(const sd_network *network, const sd_context *context,
+                                 const sd_network_model *settings, const sd_stft *stft, int rate,
+                                 const sd_signal *mix, int reference, size_t length,
+                                 sd_variances *variances)
+{
+    refresh run = {
+        .network = network, .context = context, .settings = settings, .variances = variances};
+    return finish(&run, from_stereo(&run, stft, rate, mix, reference, length));
 }
 
 stemd_status sd_network_variances(const sd_network *network, const sd_context *context,
@@ -84,10 +132,6 @@ stemd_status sd_network_variances(const sd_network *network, const sd_context *c
     bool shares_stft = network->model->architecture == SD_PAPER_MLP &&
                        stft->size == network->stft->size && stft->hop == network->stft->hop &&
                        stft->bins == network->model->bands;
-    stemd_status status =
-        shares_stft ? from_magnitudes(&run, length) : from_waveforms(&run, stft, length);
-    sd_arena_free(&run.arena);
-    SD_TRY(status);
-    (settings->floor_per_bin ? sd_variances_raise : sd_variances_clamp)(variances, settings->floor);
-    return STEMD_OK;
+    return finish(&run,
+                  shares_stft ? from_magnitudes(&run, length) : from_waveforms(&run, stft, length));
 }

@@ -22,4 +22,11 @@ stemd_status sd_network_variances(const sd_network *network, const sd_context *c
                                   const sd_spectrogram *estimates, size_t length,
                                   sd_variances *variances);
 
+/* The same for a network that hears `mix` in stereo at its own rate: the `reference` channel and a
+ * neighbour. `stft` is for `length` samples at `rate`. */
+stemd_status sd_stereo_variances(const sd_network *network, const sd_context *context,
+                                 const sd_network_model *settings, const sd_stft *stft, int rate,
+                                 const sd_signal *mix, int reference, size_t length,
+                                 sd_variances *variances);
+
 #endif

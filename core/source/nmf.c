@@ -1,6 +1,7 @@
 #include "core/source/nmf.h"
 
 #include "core/kernels/kernels.h"
+#include "core/kernels/product_kernels.h"
 #include "core/source/flat.h"
 
 #include <string.h>
@@ -55,8 +56,10 @@ static float *activation_of(const sd_nmf *nmf, int source)
 
 void sd_nmf_rows(const sd_nmf *nmf, int source, const sd_tile *tile, float *rows)
 {
-    sd_kernels()->product(SD_TILE_BINS, nmf->stride, nmf->bases, basis_of(nmf, source, tile),
+    sd_operands product =
+        sd_dense_operands(SD_TILE_BINS, nmf->stride, nmf->bases, basis_of(nmf, source, tile),
                           activation_of(nmf, source), rows);
+    sd_product_kernels()->multiply(&product);
 }
 
 /* The last tile may have fewer bins than the kernels work on. */

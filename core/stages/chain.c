@@ -21,14 +21,18 @@ stemd_status sd_chain_init(sd_chain *chain, const sd_plan *plan, const sd_contex
         return sd_out_of_memory(context->error);
     if (plan->imm.rate)
         return sd_imm_init(&chain->imm, context, &plan->imm);
+    if (plan->transposed_rate)
+        SD_TRY(sd_network_init(&chain->transposed, context, plan->model,
+                               (sd_network_settings){.rate = plan->transposed_rate}));
     return plan->model
-               ? sd_network_init(&chain->network, context, plan->model, plan->split.low_rate)
+               ? sd_network_init(&chain->network, context, plan->model, plan->network_settings)
                : STEMD_OK;
 }
 
 void sd_chain_free(sd_chain *chain)
 {
     sd_network_free(&chain->network);
+    sd_network_free(&chain->transposed);
     sd_imm_free(&chain->imm);
     sd_model_destroy(chain->postfilter);
     sd_arena_free(&chain->arena);
@@ -79,6 +83,9 @@ static stemd_status run_stages(sd_workspace *work)
     const sd_plan *plan = work->plan;
     stemd_status status = STEMD_OK;
     work->mix = work->whole;
+    work->chain->network.whole = (sd_whole){.mean = plan->whole.mean * work->scale,
+                                            .deviation = plan->whole.deviation * work->scale,
+                                            .ends_here = work->block->last && plan->segment_stride};
     for (int i = 0; !status && !work->finished && i < plan->stage_count; i++) {
         status = sd_run_stage(work, &plan->stages[i]);
         sd_arena_free(&work->scratch);

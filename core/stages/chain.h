@@ -26,7 +26,7 @@ typedef stemd_status sd_candidate_observer(void *context, sd_candidates *sources
 typedef struct {
     const sd_plan *plan;
     const sd_context *context;
-    sd_network network;
+    sd_network network, transposed;
     sd_imm imm;
     sd_model *postfilter; /* loaded by the first block that needs it */
     sd_excerpts excerpts;

@@ -107,6 +107,10 @@ stemd_status sd_refresh_variances(sd_workspace *work, const sd_stage *stage,
                                   double share)
 {
     SD_TRY(sd_begin_stage(work->context, "network", share));
+    if (work->chain->network.demucs)
+        return sd_stereo_variances(&work->chain->network, work->context, &work->plan->network,
+                                   work->stft, work->plan->split.low_rate, &work->whole,
+                                   stage->reference, work->mix.length, variances);
     sd_spectrogram mixture = work->spare;
     mixture.channels = 1;
     if (!estimates)

@@ -43,6 +43,7 @@ typedef stemd_status sd_stage_function(sd_workspace *work, const sd_stage *stage
 sd_stage_function sd_stage_stft, sd_stage_auxiva, sd_stage_ilrma, sd_stage_idlma,
     sd_stage_permutation, sd_stage_projection_back, sd_stage_polish;
 sd_stage_function sd_stage_fastmnmf, sd_stage_mnmf, sd_stage_duong;
+sd_stage_function sd_stage_network, sd_stage_panning;
 sd_stage_function sd_stage_cacgmm, sd_stage_cluster_start;
 sd_stage_function sd_stage_identity, sd_stage_stillness, sd_stage_canceller, sd_stage_full_rank,
     sd_stage_postfilter;

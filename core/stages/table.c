@@ -1,6 +1,5 @@
 /* Every stage by its kind, and those too short for a file of their own. */
 #include "core/spatial/consistency.h"
-#include "core/spatial/panning.h"
 #include "core/stages/stages.h"
 
 #include <string.h>
@@ -41,44 +40,6 @@ static stemd_status consistency(sd_workspace *work, const sd_stage *stage)
                                   work->plan->sources);
 }
 
-/* The last stem of a complete set is what the others leave, which is quicker to find. */
-static int masked_stems(const sd_plan *plan)
-{
-    return plan->stems - (plan->rest != SD_REST_RESIDUAL);
-}
-
-static stemd_status complete_masked(const sd_workspace *work)
-{
-    int count = masked_stems(work->plan);
-    if (count < work->plan->stems)
-        sd_signal_remainder(work->context->pool, &work->images[count], &work->mix, work->images,
-                            count);
-    return STEMD_OK;
-}
-
-static stemd_status network(sd_workspace *work, const sd_stage *stage)
-{
-    (void)stage;
-    SD_TRY(sd_make_images(work));
-    SD_TRY(sd_network_estimate(&work->chain->network, work->context, &work->mix,
-                               work->plan->network.classes, masked_stems(work->plan),
-                               work->images));
-    return complete_masked(work);
-}
-
-static stemd_status panning(sd_workspace *work, const sd_stage *stage)
-{
-    const sd_network *model = &work->chain->network;
-    sd_masks masks;
-    SD_TRY(sd_begin_stage(work->context, "network", stage->share / 2));
-    SD_TRY(sd_network_masks(model, work->context, &work->mix, &masks, &work->scratch));
-    SD_TRY(sd_begin_stage(work->context, "panning", stage->share / 2));
-    SD_TRY(sd_make_images(work));
-    SD_TRY(sd_panning_filter(work->context, model, &work->mix, &masks, stage->iterations,
-                             work->plan->network.classes, masked_stems(work->plan), work->images));
-    return complete_masked(work);
-}
-
 static stemd_status imm(sd_workspace *work, const sd_stage *stage)
 {
     (void)stage;
@@ -103,8 +64,8 @@ static const struct {
     [SD_STAGE_DUONG] = {.name = NULL, .run = sd_stage_duong},
     [SD_STAGE_PROJECTION_BACK] = {.name = "projection_back", .run = sd_stage_projection_back},
     [SD_STAGE_POLISH] = {.name = "polish", .run = sd_stage_polish},
-    [SD_STAGE_NETWORK] = {.name = "network", .run = network},
-    [SD_STAGE_PANNING] = {.name = NULL, .run = panning},
+    [SD_STAGE_NETWORK] = {.name = "network", .run = sd_stage_network},
+    [SD_STAGE_PANNING] = {.name = NULL, .run = sd_stage_panning},
     [SD_STAGE_IMM] = {.name = NULL, .run = imm},
     [SD_STAGE_CONSISTENCY] = {.name = "consistency", .run = consistency},
     [SD_STAGE_HIGH_BAND] = {.name = "high_band", .run = high_band},

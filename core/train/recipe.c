@@ -123,10 +123,10 @@ static stemd_status read_scene(json_t *json, const sd_recipe *recipe, const sd_m
     scene->weight = 1;
     if (live)
         SD_TRY(read_room(json, model, scene, &parts, error));
-    else if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F}", "parts",
-                            &parts, "weight", &scene->weight, "reverb", &scene->reverb, "colour_db",
-                            &scene->colour_db, "low_cut", &scene->low_cut, "narrow",
-                            &scene->narrow))
+    else if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F s?F}", "parts",
+                            &parts, "weight", &scene->weight, "reverb", &scene->reverb, "effects",
+                            &scene->effects, "colour_db", &scene->colour_db, "low_cut",
+                            &scene->low_cut, "narrow", &scene->narrow))
         return BAD_RECIPE("a scene: %s", problem.text);
     if (!within((double)json_array_size(parts), 1, SD_MAX_PARTS) || scene->weight <= 0 ||
         !within(scene->colour_db, 0, 40))
@@ -151,12 +151,13 @@ static stemd_status read_schedule(json_t *json, sd_recipe *recipe, stemd_error *
     const char *optimiser = "muon";
     json_error_t problem;
     if (json_unpack_ex(
-            json, &problem, JSON_STRICT, "{si s?i s?i s?i s?i s?s s?F s?F s?F s?F s?i s?i}",
+            json, &problem, JSON_STRICT, "{si s?i s?i s?i s?i s?s s?F s?F s?F s?F s?i s?i s?s}",
             "steps", &recipe->steps, "batch", &recipe->batch, "frames", &recipe->frames, "seed",
             &recipe->seed, "checkpoint_every", &recipe->checkpoint_every, "optimiser", &optimiser,
             "learning_rate", &recipe->learning_rate, "weight_decay", &recipe->weight_decay, "beta",
             &recipe->beta, "validation_share", &recipe->validation_share, "pool_scenes",
-            &recipe->pool_scenes, "steps_per_scene", &recipe->steps_per_scene))
+            &recipe->pool_scenes, "steps_per_scene", &recipe->steps_per_scene, "start_from",
+            &recipe->start_from))
         return BAD_RECIPE("\"training\": %s", problem.text);
     int kind = sd_list_find("muon,adadelta", optimiser);
     if (kind < 0)

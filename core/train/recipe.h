@@ -37,7 +37,7 @@ typedef struct {
 
 /* One way of mixing sets. */
 typedef struct {
-    double weight, reverb, colour_db, low_cut, narrow;
+    double weight, reverb, effects, colour_db, low_cut, narrow;
     sd_part parts[SD_MAX_PARTS];
     int part_count;
 
@@ -57,7 +57,7 @@ typedef struct {
     int steps, batch, frames, seed, checkpoint_every, pool_scenes, steps_per_scene;
     sd_optimiser_kind optimiser;
     double learning_rate, weight_decay, beta, validation_share;
-    const char *rooms;
+    const char *rooms, *start_from;
     sd_set sets[SD_MAX_SETS];
     sd_recipe_scene scenes[SD_MAX_SCENES];
     int set_count, scene_count;

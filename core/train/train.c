@@ -31,6 +31,37 @@ typedef struct {
     sd_arena arena;
 } trainer;
 
+static const sd_tensor *counterpart(const sd_model *model, const sd_tensor *tensor)
+{
+    for (const sd_tensor *other = model->tensors.tensors;
+         other < model->tensors.tensors + model->tensors.count; other++)
+        if (strcmp(other->name, tensor->name) == 0 && other->rows == tensor->rows &&
+            other->columns == tensor->columns)
+            return other;
+    return NULL;
+}
+
+/* Takes every tensor that the earlier model has in the same shape. Layers that it lacks start
+ * silent, so that a deeper model begins by doing what the shallower one did. */
+static stemd_status inherit_weights(sd_model *model, const char *name, stemd_error *error)
+{
+    sd_model *earlier;
+    SD_TRY(sd_model_find(name, &(stemd_runtime){.allow_model_path = true}, &earlier, error));
+    bool fits = earlier->architecture == model->architecture && earlier->width == model->width;
+    for (int t = 0; fits && t < model->tensors.count; t++) {
+        const sd_tensor *tensor = &model->tensors.tensors[t], *old = counterpart(earlier, tensor);
+        size_t bytes = tensor->rows * tensor->columns * sizeof(float);
+        if (old)
+            memcpy(model->weights + tensor->offset, earlier->weights + old->offset, bytes);
+        else if (strstr(tensor->name, "out.weight"))
+            memset(model->weights + tensor->offset, 0, bytes);
+    }
+    sd_model_destroy(earlier);
+    return fits ? STEMD_OK
+                : stemd_fail(error, STEMD_ERR_OPTION,
+                             "\"start_from\" must name a model of the same architecture and width");
+}
+
 static stemd_status start_weights(trainer *run, stemd_error *error)
 {
     if (!run->training->resume) {
@@ -39,6 +70,8 @@ static stemd_status start_weights(trainer *run, stemd_error *error)
                               "%s holds an unfinished run: resume it, or delete it to start afresh",
                               run->checkpoint_path);
         sd_optimiser_start(run->model, (uint64_t)run->recipe.seed);
+        if (run->recipe.start_from)
+            SD_TRY(inherit_weights(run->model, run->recipe.start_from, error));
         run->state.moments = sd_arena_floats(&run->arena, 2 * run->model->info.weights);
         return run->arena.failed ? sd_out_of_memory(error) : STEMD_OK;
     }

@@ -8,6 +8,7 @@ int command_separate(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_job_launcher(int argc, char **argv);
 int command_eval(int argc, char **argv);
+int command_models(int argc, char **argv);
 int command_train(int argc, char **argv);
 
 #endif

@@ -7,6 +7,7 @@
 #include "server/commands/commands.h"
 #include "server/commands/output_folder.h"
 #include "server/commands/terminal.h"
+#include "server/jobs/models.h"
 #include "server/jobs/outputs.h"
 #include "server/jobs/separation.h"
 #include "server/support/system.h"
@@ -50,9 +51,7 @@ static void report(const command *asked, const json_t *result)
 
 static stemd_status check_memory(const separation *job, stemd_error *error)
 {
-    const stemd_reader *reader = &job->reader;
-    double needed = (double)stemd_memory_estimate(&job->options, reader->rate, reader->channels,
-                                                  reader->expected_frames);
+    double needed = (double)separation_memory(job);
     if (needed <= (double)system_memory())
         return STEMD_OK;
     return stemd_fail(error, STEMD_ERR_LIMIT,
@@ -129,9 +128,7 @@ int command_separate(int argc, char **argv)
     bool quiet = false, force = false, each = false;
     separation job = {
         .limits = {.max_seconds = STEMD_DEFAULT_MAX_SECONDS, .max_channels = STEMD_MAX_CHANNELS},
-        .runtime = {.allow_model_path = true,
-                    .is_cancelled = terminal_interrupted,
-                    .models_dir = getenv("STEMD_MODELS_DIR")},
+        .runtime = {.allow_model_path = true, .is_cancelled = terminal_interrupted},
     };
     // clang-format off
     const flag flags[] = {
@@ -147,7 +144,9 @@ int command_separate(int argc, char **argv)
         {.name = "melody", .value_name = "FILE", .text = &job.melody_path,
          .help = "Rows of seconds and Hz that steer the imm method"},
         {.name = "models-dir", .value_name = "DIR", .text = &job.runtime.models_dir,
-         .help = "A folder of further models"},
+         .help = "The folder of pulled and further models"},
+        {.name = "commercial-only", .on = &job.runtime.commercial_only,
+         .help = "Use only models whose terms allow commercial use"},
         {.name = "max-seconds", .value_name = "S", .number = &job.limits.max_seconds, .min = 0.001,
          .max = 1e9, .help = "Refuse longer audio"},
         {.name = "max-channels", .value_name = "N", .integer = &job.limits.max_channels, .min = 1,
@@ -167,6 +166,8 @@ int command_separate(int argc, char **argv)
         arguments_fail(&line, "no input file");
     if (!job.folder || !*job.folder)
         arguments_fail(&line, "no output folder; give one with -o DIR");
+    if (!job.runtime.models_dir)
+        job.runtime.models_dir = models_default_folder();
     if (job.runtime.threads == 0)
         job.runtime.threads = system_cores();
 

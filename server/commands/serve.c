@@ -9,6 +9,7 @@
 #include "api/server.h"
 #include "server/commands/arguments.h"
 #include "server/commands/commands.h"
+#include "server/jobs/models.h"
 #include "server/jobs/workers.h"
 #include "server/support/files.h"
 #include "server/support/log.h"
@@ -70,7 +71,9 @@ static void read_settings(settings *s, int argc, char **argv)
         {.name = "s3-region", .value_name = "NAME", .text = &s->s3_region,
          .help = "The bucket's region"},
         {.name = "models-dir", .value_name = "DIR", .text = &s->models_dir,
-         .help = "A folder of further models"},
+         .help = "The folder of pulled and further models"},
+        {.name = "commercial-only", .on = &s->commercial_only,
+         .help = "Use only models whose terms allow commercial use"},
         {.name = "open", .on = &s->open, .help = "Serve other machines without API keys"},
         {.name = "cors-origins", .value_name = "LIST", .text = &s->cors_origins,
          .help = "Origins of web pages that may use the API"},
@@ -129,6 +132,8 @@ static void read_settings(settings *s, int argc, char **argv)
         s->threads = MIN(s->workers, system_cores());
     if (s->models_dir && !g_file_test(s->models_dir, G_FILE_TEST_IS_DIR))
         arguments_fail(&line, "--models-dir %s is not a folder", s->models_dir);
+    if (!s->models_dir)
+        s->models_dir = models_default_folder();
 }
 
 /* Threads inherit the blocked signals, which leaves them to sigwait. */

@@ -36,10 +36,10 @@ json_t *job_open_command(const settings *config, const job_request *request, con
 {
     job_request needed = *request;
     needed.webhook = needed.metadata = NULL;
-    return json_pack("{s:o, s:o, s:o, s:f, s:i}", "request", job_request_to_json(&needed), "folder",
-                     escape_path(folder), "models_dir", escape_path(config->models_dir),
-                     "max_seconds", config->limits.max_seconds, "max_channels",
-                     config->limits.max_channels);
+    return json_pack("{s:o, s:o, s:o, s:b, s:f, s:i}", "request", job_request_to_json(&needed),
+                     "folder", escape_path(folder), "models_dir", escape_path(config->models_dir),
+                     "commercial_only", config->commercial_only, "max_seconds",
+                     config->limits.max_seconds, "max_channels", config->limits.max_channels);
 }
 
 json_t *job_separate_command(const char *folder, allowance allowed, bool will_sync)
@@ -168,14 +168,16 @@ void job_process_run(channel *link)
         .melody_path = inputs[request.file_count].path,
         .limits = {.max_seconds = json_number_at(command, "max_seconds"),
                    .max_channels = (int)json_integer_at(command, "max_channels")},
-        .runtime.models_dir = models_dir,
+        .runtime = {.models_dir = models_dir,
+                    .commercial_only = json_is_true(json_object_get(command, "commercial_only"))},
     };
     stemd_error error;
     json_t *audio = NULL;
     if (job_options(&request, &job.options, &error) == STEMD_OK &&
         separation_open(&job, &error) == STEMD_OK)
-        audio = json_pack("{s:i, s:i, s:I}", "rate", job.reader.rate, "channels",
-                          job.reader.channels, "frames", (json_int_t)job.reader.expected_frames);
+        audio = json_pack("{s:i, s:i, s:I, s:I}", "rate", job.reader.rate, "channels",
+                          job.reader.channels, "frames", (json_int_t)job.reader.expected_frames,
+                          "memory_bytes", (json_int_t)separation_memory(&job));
     if (send_answer(link, audio, &error, folder))
         await_separation(link, job);
     separation_close(&job);

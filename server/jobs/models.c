@@ -2,11 +2,19 @@
 
 #include <sys/stat.h>
 
+#include "server/support/system.h"
+
+const char *models_default_folder(void)
+{
+    g_autofree char *folder = g_build_filename(g_get_user_data_dir(), "stemd", "models", NULL);
+    return environment_or("STEMD_MODELS_DIR", g_intern_string(folder));
+}
+
 /* Text that changes whenever a file in the folder does. */
 static char *describe_folder(const char *folder)
 {
     GString *listing = g_string_new(NULL);
-    g_autoptr(GDir) entries = folder ? g_dir_open(folder, 0, NULL) : NULL;
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         struct stat file;

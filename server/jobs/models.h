@@ -7,7 +7,10 @@
 
 #include "server/support/failure.h"
 
-/* Set `folder`, which may be NULL, and zero the rest. Safe to use from any thread. */
+/* STEMD_MODELS_DIR, or else stemd/models in the user's data folder. It need not exist. */
+const char *models_default_folder(void);
+
+/* Set `folder`, and zero the rest. Safe to use from any thread. */
 typedef struct {
     const char *folder;
     pthread_mutex_t mutex; /* guards the rest */

@@ -89,6 +89,14 @@ stemd_status separation_open(separation *job, stemd_error *error)
     return status;
 }
 
+size_t separation_memory(const separation *job)
+{
+    const stemd_reader *reader = &job->reader;
+    return stemd_memory_estimate(&job->options, reader->rate, reader->channels,
+                                 reader->expected_frames) +
+           stemd_model_memory(&job->options, &job->runtime);
+}
+
 void separation_close(separation *job)
 {
     stemd_reader_close(&job->reader);
@@ -133,8 +141,7 @@ static stemd_status save_result(const separation *job, const stemd_result *resul
 stemd_status separation_run(separation *job, json_t **result, stemd_error *error)
 {
     stemd_reader *reader = &job->reader;
-    system_keep_heap(stemd_memory_estimate(&job->options, reader->rate, reader->channels,
-                                           reader->expected_frames));
+    system_keep_heap(separation_memory(job));
     stemd_writer writer = {0};
     stemd_result *outcome = NULL;
     stemd_status status = open_writer(job, &writer, error);

@@ -24,6 +24,8 @@ typedef struct {
 
 /* Checks the options, reads the melody and opens the audio. Close it afterwards either way. */
 stemd_status separation_open(separation *job, stemd_error *error);
+/* An upper estimate of the bytes that an open job needs. */
+size_t separation_memory(const separation *job);
 /* Writes the stems, any sidecars, and result.json, whose content goes to *result.
  * Never replaces one of its own inputs. A process runs one separation. */
 stemd_status separation_run(separation *job, json_t **result, stemd_error *error);

@@ -69,20 +69,6 @@ static json_int_t disk_estimate(const stemd_options *options, const submission *
     return upload->bytes + (json_int_t)(samples * channels * sizeof(float) * stems * copies);
 }
 
-/* Core's estimate counts only the shipped models. Loading another holds its weights twice. */
-static json_int_t model_bytes(service *self, const stemd_options *options)
-{
-    const char *name = stemd_options_text(options, STEMD_OPT_MODEL);
-    failure ignored;
-    size_t count = 0;
-    g_autofree stemd_model_info *models =
-        name ? models_list(&self->models, &count, &ignored) : NULL;
-    for (size_t i = 0; i < count; i++)
-        if (strcmp(models[i].name, name) == 0)
-            return (json_int_t)(2 * models[i].weights * sizeof(float));
-    return 0;
-}
-
 static bool estimate_needs(service *self, const submission *upload, channel *process,
                            resources *needs, failure *why)
 {
@@ -98,8 +84,7 @@ static bool estimate_needs(service *self, const submission *upload, channel *pro
     needs->seconds =
         frames ? (double)frames / rate : (double)upload->bytes / GUESSED_BYTES_PER_SECOND;
     needs->seconds = MIN(needs->seconds, self->config->limits.max_seconds);
-    needs->memory_bytes = (json_int_t)stemd_memory_estimate(&options, rate, channels, frames) +
-                          model_bytes(self, &options);
+    needs->memory_bytes = json_integer_at(audio, "memory_bytes");
     needs->disk_bytes = disk_estimate(&options, upload, channels, needs->seconds * rate);
     int64_t min_output = frames * channels * (int64_t)sizeof(float);
     return self->config->workers == 0 || (service_check_memory(self, needs->memory_bytes, why) &&

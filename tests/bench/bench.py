@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from demucs_files import PUBLISHED, write_model
 from harness import BINARY, ROOT
 from recordings import SCRATCH, file_per_microphone, recording
 from runners import (
@@ -60,6 +61,28 @@ def headline(arguments: argparse.Namespace) -> None:
             print(f"    two threads {two:.3f} s, {one / two:.2f}x")
             answered, zipped = (1e3 * (seconds - alone) for seconds in (answered, zipped))
             print(f"    HTTP {answered:+.0f} ms, with the ZIP {zipped:+.0f} ms")
+
+
+def demucs(arguments: argparse.Namespace) -> None:
+    print("htdemucs with random weights, whole job, against the demucs package on one thread")
+    (model,) = write_model(SCRATCH / "models" / "htdemucs.safetensors", PUBLISHED)
+    with serving(workers=1, models_dir=model.parent) as server:
+        for seconds, rate, _ in arguments.size or [(30, 44100, 2)]:
+            path = recording("song", seconds, rate)
+            script = [arguments.torch_python, ROOT / "tests/peers/run_demucs.py"]
+            peer = partial(subprocess.run, [*script, path, SCRATCH / "peer", model], check=True)
+            job = Job([path], {"models_dir": model.parent})
+            one, two, http, theirs = medians(
+                job.on_command_line,
+                partial(job.on_command_line, 2),
+                partial(Job([path], {}).over_http, server),
+                partial(seconds_of, peer),
+                runs=3,
+                budget=90,
+            )
+            print(f"  {seconds} s: {one:.1f} s, {job}")
+            print(f"    peer {theirs:.1f} s, {theirs / one:.2f}x; two threads {one / two:.2f}x")
+            print(f"    HTTP {http - one:+.2f} s")
 
 
 def workers(_: argparse.Namespace) -> None:
@@ -183,9 +206,10 @@ def main() -> None:
         "--size", action="append", nargs=3, type=int, metavar=("SECONDS", "RATE", "CHANNELS")
     )
     parser.add_argument("--file", action="append", type=Path, help="your own, for `headline`")
+    parser.add_argument("--torch-python", help="for the section `demucs`, which runs only if named")
     arguments = parser.parse_args()
     for name in arguments.sections or sections:
-        sections[name](arguments)
+        (sections | {"demucs": demucs})[name](arguments)
 
 
 if __name__ == "__main__":

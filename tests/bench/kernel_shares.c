@@ -7,6 +7,7 @@
 #include "core/dsp/fft.h"
 #include "core/imm/imm_kernels.h"
 #include "core/kernels/kernels.h"
+#include "core/kernels/product_kernels.h"
 #include "core/nn/nn_kernels.h"
 #include "core/source/source_model.h"
 #include "core/source/sparse_kernels.h"
@@ -27,7 +28,8 @@ static sd_complex identities[2][4 * SD_MATRIX_SIZE]; /* four for two channels; f
 
 static void product(float *in)
 {
-    sd_kernels()->product(256, 192, 64, in, in + 256 * 64, out);
+    sd_operands operands = sd_dense_operands(256, 192, 64, in, in + 256 * 64, out);
+    sd_product_kernels()->multiply(&operands);
 }
 
 static void gru(float *in)

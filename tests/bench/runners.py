@@ -85,8 +85,8 @@ class Job:
 
 
 @contextlib.contextmanager
-def serving(workers: int) -> Iterator[Server]:
-    server = Server(SCRATCH / "server", workers=workers)
+def serving(workers: int, **settings: object) -> Iterator[Server]:
+    server = Server(SCRATCH / "server", workers=workers, **settings)
     try:
         yield server
     finally:

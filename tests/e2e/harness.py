@@ -18,6 +18,7 @@ import soundfile
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = os.environ.get("STEMD_BINARY", str(ROOT / "build" / "stemd"))
 PATIENCE = 60
+NO_PULLED_MODELS = {"XDG_DATA_HOME": "/nonexistent"}
 TRIAL = "trial"  # the file that the health checks write now and then
 QUICK = {"method": "auxiva", "iterations": 2, "window_ms": 32}
 # On a clip of 20 s, minutes of work: tests always end such a job themselves.
@@ -66,7 +67,7 @@ def environment(**extra):
     own = ("STEMD_", "AWS_", "PG")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     # GLib's own allocator hides memory's comings and goings from the sanitizers.
-    return {**kept, "G_SLICE": "always-malloc", **extra}
+    return {**kept, "G_SLICE": "always-malloc", **NO_PULLED_MODELS, **extra}
 
 
 def as_flags(options):

@@ -6,7 +6,8 @@ import pytest
 from harness import ROOT
 
 # Each folder may include itself and those before it.
-CORE = "base kernels dsp audio timeline nn source spatial imm scene plan stages engine train eval"
+CORE = "base kernels dsp audio timeline demucs nn source spatial imm scene plan stages engine"
+CORE += " train eval"
 PROGRAM = "server/support server/sql server/store server/jobs api server/commands"
 LAYERS = [f"core/{name}" for name in CORE.split()] + PROGRAM.split()
 

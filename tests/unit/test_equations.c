@@ -1,5 +1,6 @@
 /* Each CPU level's kernels against the equations, written plainly in double precision. */
 #include "core/kernels/kernels.h"
+#include "core/kernels/product_kernels.h"
 #include "core/source/source_model.h"
 #include "core/spatial/full_rank_kernels.h"
 #include "core/spatial/polish_kernels.h"
@@ -123,7 +124,9 @@ static void check_nmf(sd_cpu level, float exponent)
     fill_rows(activation, BASES, 0.1, 1);
     fill_rows(rows, SD_TILE_BINS, 0.1, 1);
     memcpy(updated, basis, sizeof updated);
-    sd_kernels_at(level)->product(SD_TILE_BINS, STRIDE, BASES, basis, activation, product);
+    sd_operands operands =
+        sd_dense_operands(SD_TILE_BINS, STRIDE, BASES, basis, activation, product);
+    sd_product_kernels_at(level)->multiply(&operands);
     kernels->nmf_match(rows, activation, BASES, STRIDE, matches);
     kernels->nmf_gather(rows, basis, BASES, STRIDE, sums);
     kernels->nmf_update(updated, rows, activation, exponent, FRAMES);
@@ -155,26 +158,6 @@ static void nmf_kernels_are_the_matrix_products(void **state)
         check_nmf(level, 0.5F);
         check_nmf(level, 0.34F);
     }
-}
-
-static void the_product_kernel_takes_any_rows_and_every_width(void **state)
-{
-    (void)state;
-    enum { MOST_ROWS = 9, MOST_COLUMNS = 8 * SD_LANES, INNER = 5 };
-    float a[MOST_ROWS * INNER], b[INNER * MOST_COLUMNS], out[MOST_ROWS * MOST_COLUMNS];
-    for (size_t i = 0; i < SD_COUNT(b); i++)
-        a[i % SD_COUNT(a)] = b[i] = (float)sd_random_normal(&random_numbers);
-    for (sd_cpu level = 0; level <= sd_cpu_level(); level++)
-        for (size_t columns = SD_LANES, rows = MOST_ROWS; columns <= MOST_COLUMNS;
-             columns += SD_LANES, rows--) {
-            sd_kernels_at(level)->product(rows, columns, INNER, a, b, out);
-            for (size_t i = 0; i < rows * columns; i++) {
-                double expected = 0;
-                for (size_t k = 0; k < INNER; k++)
-                    expected += (double)a[i / columns * INNER + k] * b[k * columns + i % columns];
-                assert_close(out[i], expected, 1e-5);
-            }
-        }
 }
 
 static void cholesky_factors_and_square_roots_multiply_back(void **state)
@@ -314,7 +297,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(iterative_projection_follows_equations_15_and_20_to_23),
         cmocka_unit_test(nmf_kernels_are_the_matrix_products),
-        cmocka_unit_test(the_product_kernel_takes_any_rows_and_every_width),
         cmocka_unit_test(cholesky_factors_and_square_roots_multiply_back),
         cmocka_unit_test(the_full_rank_kernel_follows_its_definitions),
         cmocka_unit_test(polishing_finds_the_determinant_of_its_filters),
