@@ -34,18 +34,35 @@ double sd_dot(const float *a, const float *b, size_t length)
     return sum;
 }
 
+/* Magnitudes order as their bits do, and only that comparison vectorises. */
+float sd_peak(const float *samples, size_t length)
+{
+    int32_t most = 0;
+    for (size_t t = 0; t < length; t++) {
+        int32_t bits;
+        memcpy(&bits, samples + t, sizeof bits);
+        most = SD_MAX(most, bits & INT32_MAX);
+    }
+    float peak;
+    memcpy(&peak, &most, sizeof peak);
+    return peak;
+}
+
 double sd_sum(const float *samples, size_t length)
 {
-    float sums[SD_LANES] = {0};
+    enum { RUN = 256 * SD_LANES }; /* short enough to sum in single precision */
     double sum = 0;
     size_t t = 0;
-    for (; t + SD_LANES <= length; t += SD_LANES)
+    while (t + SD_LANES <= length) {
+        float sums[SD_LANES] = {0};
+        for (size_t end = SD_MIN(t + RUN, length); t + SD_LANES <= end; t += SD_LANES)
+            for (size_t lane = 0; lane < SD_LANES; lane++)
+                sums[lane] += samples[t + lane];
         for (size_t lane = 0; lane < SD_LANES; lane++)
-            sums[lane] += samples[t + lane];
+            sum += sums[lane];
+    }
     for (; t < length; t++)
         sum += samples[t];
-    for (size_t lane = 0; lane < SD_LANES; lane++)
-        sum += sums[lane];
     return sum;
 }
 

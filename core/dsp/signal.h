@@ -45,6 +45,7 @@ static inline sd_signal sd_signal_part(const sd_signal *signal, size_t start, si
 /* A mean square under this is silence. */
 #define SD_SILENT_POWER 1e-30
 
+float sd_peak(const float *samples, size_t length);
 double sd_sum(const float *samples, size_t length);
 double sd_dot(const float *a, const float *b, size_t length);
 /* About the mean, since a DC offset is no sound. */

@@ -36,46 +36,41 @@ static void combine(const float *in, size_t in_step, const float *gains, size_t 
     }
 }
 
-INLINE vcomplex reversed(vcomplex value)
-{
-    return (vcomplex){__builtin_shufflevector(value.re, value.re, REVERSE),
-                      __builtin_shufflevector(value.im, value.im, REVERSE)};
-}
-
 /* Bin k and bin half - k depend only on each other. */
-INLINE void untangle_pair(vcomplex *low, vcomplex *high, vcomplex twiddle, bool inverse)
+INLINE void untangle_pairs(vfloat *low, vfloat *high, vfloat twiddles, bool inverse)
 {
     float gain = inverse ? 1 : 0.5F;
-    vcomplex even = {gain * (low->re + high->re), gain * (low->im - high->im)};
-    vcomplex difference = {gain * (low->re - high->re), gain * (low->im + high->im)};
-    twiddle.im *= inverse ? -1.0F : 1.0F;
-    vcomplex odd = vadd_product((vcomplex){0}, difference, twiddle);
-    *low = (vcomplex){even.re + odd.re, even.im + odd.im};
-    *high = (vcomplex){even.re - odd.re, odd.im - even.im};
+    vfloat mirrored = *high * pairs_conjugated(splat(gain)), even = gain * *low + mirrored;
+    *low = pairs_add_product(even, gain * *low - mirrored, twiddles, inverse);
+    *high = pairs_conjugated(2 * even - *low);
+}
+
+INLINE void untangle_all(float *spectrum, const float *twiddles, size_t half, bool inverse)
+{
+    enum { BINS = WIDTH / 2 };
+    size_t k = 1;
+    for (; 2 * (k + BINS - 1) <= half; k += BINS) {
+        float *mirror = spectrum + 2 * (half - k - (BINS - 1));
+        vfloat low = load(spectrum + 2 * k), high = pairs_reversed(load(mirror));
+        untangle_pairs(&low, &high, load(twiddles + 2 * k), inverse);
+        store(spectrum + 2 * k, low);
+        store(mirror, pairs_reversed(high));
+    }
+    for (; 2 * k <= half; k++) {
+        float *own = spectrum + 2 * k, *mirror = spectrum + 2 * (half - k);
+        vfloat low = {own[0], own[1]}, high = {mirror[0], mirror[1]};
+        untangle_pairs(&low, &high, (vfloat){twiddles[2 * k], twiddles[2 * k + 1]}, inverse);
+        memcpy(own, &low, 2 * sizeof *own);
+        memcpy(mirror, &high, 2 * sizeof *own);
+    }
 }
 
 static void untangle(float *spectrum, const float *twiddles, size_t half, bool inverse)
 {
-    size_t k = 1;
-    for (; 2 * (k + WIDTH - 1) <= half; k += WIDTH) {
-        float *mirror = spectrum + 2 * (half - k - (WIDTH - 1));
-        vcomplex low = load_interleaved(spectrum + 2 * k),
-                 high = reversed(load_interleaved(mirror));
-        untangle_pair(&low, &high, load_interleaved(twiddles + 2 * k), inverse);
-        store_interleaved(spectrum + 2 * k, low);
-        store_interleaved(mirror, reversed(high));
-    }
-    for (; 2 * k <= half; k++) {
-        float *pair[] = {spectrum + 2 * k, spectrum + 2 * (half - k)};
-        vcomplex bins[] = {{splat(pair[0][0]), splat(pair[0][1])},
-                           {splat(pair[1][0]), splat(pair[1][1])}};
-        untangle_pair(bins, bins + 1,
-                      (vcomplex){splat(twiddles[2 * k]), splat(twiddles[2 * k + 1])}, inverse);
-        EACH (side, 2) {
-            pair[side][0] = bins[side].re[0];
-            pair[side][1] = bins[side].im[0];
-        }
-    }
+    if (inverse)
+        untangle_all(spectrum, twiddles, half, true);
+    else
+        untangle_all(spectrum, twiddles, half, false);
 }
 
 /* Interleaving the two halves of a square log2(WIDTH) times transposes it. */

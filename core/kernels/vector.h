@@ -16,7 +16,7 @@
 #define SD_AT_LEVEL(name) SD_PASTE_EXPANDED(name, SD_LEVEL)
 
 /* ZIP(0) and ZIP(1) are the shuffles that interleave two vectors' low and high halves;
- * UNZIP(0) and UNZIP(1) take their even and their odd lanes. */
+ * UNZIP(0) and UNZIP(1) take their even and their odd lanes. PAIRS(f) lists f(0), f(2) and so on. */
 #define UNZIP_4(lane) (lane), (lane) + 2, (lane) + 4, (lane) + 6
 #define ZIP_2(lane) (lane), (lane) + WIDTH, (lane) + 1, (lane) + 1 + WIDTH
 #define ZIP_4(lane) ZIP_2(lane), ZIP_2((lane) + 2)
@@ -24,17 +24,17 @@
 enum { WIDTH = 16 };
 #define ZIP(half) ZIP_4(8 * (half)), ZIP_4(8 * (half) + 4)
 #define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8), UNZIP_4((odd) + 16), UNZIP_4((odd) + 24)
-#define REVERSE 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0
+#define PAIRS(f) f(0), f(2), f(4), f(6), f(8), f(10), f(12), f(14)
 #elif defined __AVX2__
 enum { WIDTH = 8 };
 #define ZIP(half) ZIP_4(4 * (half))
 #define UNZIP(odd) UNZIP_4(odd), UNZIP_4((odd) + 8)
-#define REVERSE 7, 6, 5, 4, 3, 2, 1, 0
+#define PAIRS(f) f(0), f(2), f(4), f(6)
 #else
 enum { WIDTH = 4 };
 #define ZIP(half) ZIP_2(2 * (half))
 #define UNZIP(odd) UNZIP_4(odd)
-#define REVERSE 3, 2, 1, 0
+#define PAIRS(f) f(0), f(2)
 #endif
 
 #if defined __AVX512F__ || defined __aarch64__
@@ -114,6 +114,32 @@ INLINE void store_interleaved(float *to, vcomplex value)
 {
     store(to, __builtin_shufflevector(value.re, value.im, ZIP(0)));
     store(to + WIDTH, __builtin_shufflevector(value.re, value.im, ZIP(1)));
+}
+
+/* These work on interleaved complex numbers as they lie, which spares shuffles across lanes. */
+#define SWAPPED(lane) (lane) + 1, (lane)
+#define REAL_TWICE(lane) (lane), (lane)
+#define IMAGINARY_TWICE(lane) (lane) + 1, (lane) + 1
+#define MIRRORED(lane) WIDTH - 2 - (lane), WIDTH - 1 - (lane)
+#define CONJUGATING(lane) 1, -1
+
+INLINE vfloat pairs_conjugated(vfloat value)
+{
+    return value * (vfloat){PAIRS(CONJUGATING)};
+}
+
+INLINE vfloat pairs_reversed(vfloat value)
+{
+    return __builtin_shufflevector(value, value, PAIRS(MIRRORED));
+}
+
+/* sum + a b, or with `conjugates`, sum + a conj(b). */
+INLINE vfloat pairs_add_product(vfloat sum, vfloat a, vfloat b, bool conjugates)
+{
+    vfloat turned = pairs_conjugated(__builtin_shufflevector(a, a, PAIRS(SWAPPED))),
+           imaginary = __builtin_shufflevector(b, b, PAIRS(IMAGINARY_TWICE));
+    sum += a * __builtin_shufflevector(b, b, PAIRS(REAL_TWICE));
+    return conjugates ? sum + turned * imaginary : sum - turned * imaginary;
 }
 
 /* sum + a b */

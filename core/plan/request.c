@@ -205,6 +205,7 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     *classifier =
         (sd_classifier){.listener = sd_listener_of(request->voice_model),
                         .finds_interludes = best && learns_room && !named && !request->plain_tracks,
+                        .counts_talkers = !named,
                         .each_channel = tracks && named && request->model};
     /* Masks give any class that is asked for, whatever is there; a demixer's outputs are few, and
      * unnamed stems need a warning if the model cannot tell them apart. */

@@ -29,19 +29,9 @@ void sd_keep_silence(const float *heard, int rate, const sd_signal *made)
             memset(made->channel[row] + start, 0, (end - start) * sizeof(float));
 }
 
-static float peak_of(const float *samples, size_t count)
-{
-    float peak = 0;
-    for (size_t t = 0; t < count; t++)
-        peak = SD_MAX(fabsf(samples[t]), peak);
-    return peak;
-}
-
 static void remove_offset(float *samples, size_t length, int rate)
 {
-    double sum = 0, count = (double)length;
-    for (size_t t = 0; t < length; t++)
-        sum += samples[t];
+    double sum = sd_sum(samples, length), count = (double)length;
     for (size_t start = 0, end; sd_next_silence(samples, length, rate, &start, &end); start = end)
         count -= (double)(end - start);
     float offset = (float)(sum / fmax(count, 1));
@@ -64,12 +54,12 @@ static void remove_clicks(float *samples, size_t length, int rate)
     float least = over_mean * (float)sqrt(sd_dot(samples, samples, length) / (double)length);
     for (size_t at = 0; at < length; at += cell) {
         size_t count = SD_MIN(cell, length - at), after = SD_MIN(at + cell + near, length);
-        float peak = peak_of(samples + at, count);
+        float peak = sd_peak(samples + at, count);
         if (peak <= least)
             continue;
         size_t first = at - SD_MIN(at, far), before = at - SD_MIN(at, near);
-        float around = fmaxf(peak_of(samples + first, before - first),
-                             peak_of(samples + after, SD_MIN(far, length - after)));
+        float around = fmaxf(sd_peak(samples + first, before - first),
+                             sd_peak(samples + after, SD_MIN(far, length - after)));
         for (size_t t = before; peak > over_neighbours * around && t < after; t++)
             if (fabsf(samples[t]) > around)
                 samples[t] = t ? samples[t - 1] : 0;

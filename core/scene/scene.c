@@ -141,17 +141,18 @@ static stemd_status count_sources(measuring *run, const sample *heard, sd_scene 
     float *first = audio.channel[0];
     audio.channel[0] = audio.channel[scene->loudest_channel];
     audio.channel[scene->loudest_channel] = first;
-    bool noisy = scene->speech && heard->shares[speech] < ALL_TALK;
-    if (noisy)
+    bool noisy = scene->speech && heard->shares[speech] < ALL_TALK,
+         cleans = noisy && run->classifier->counts_talkers;
+    if (cleans)
         talk = sd_signal_buffer(&run->arena, audio.channels, audio.length);
     sd_bearings *bearings = sd_arena_alloc(&run->arena, 1, sizeof *bearings);
     if (run->arena.failed)
         return sd_out_of_memory(context->error);
-    if (noisy)
+    if (cleans)
         SD_TRY(sd_network_estimate(
             &run->listener, context, &audio,
             &(unsigned){1U << speech | 1U << run->classifier->listener.singing}, 1, &talk));
-    if (!sd_take_bearings(context->pool, &audio, noisy ? &talk : NULL, scene->rate, bearings))
+    if (!sd_take_bearings(context->pool, &audio, cleans ? &talk : NULL, scene->rate, bearings))
         return sd_out_of_memory(context->error);
     sd_count count = sd_count_sources(bearings);
     if (count.delayed || (count.echoing && scene->speech && !noisy)) {

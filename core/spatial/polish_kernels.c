@@ -6,26 +6,20 @@
 
 static void sum_products(float *out, const float *a, const float *b, int terms, size_t count)
 {
-    for (size_t k = 0; k < 2 * count; k += 2 * WIDTH) {
-        vcomplex total = {0};
+    for (size_t k = 0; k < 2 * count; k += WIDTH) {
+        vfloat total = {0};
         for (size_t at = k; at < 2 * terms * count; at += 2 * count)
-            total = vadd_product(total, load_interleaved(a + at), load_interleaved(b + at));
-        store_interleaved(out + k, total);
+            total = pairs_add_product(total, load(a + at), load(b + at), false);
+        store(out + k, total);
     }
 }
 
 static void correlate(float *sums, bool add, const float *a, const float *b, int terms,
                       size_t count)
 {
-    for (size_t k = 0; k < 2 * count; k += 2 * WIDTH) {
-        vcomplex first = load_interleaved(a + k);
-        for (size_t at = k; at < 2 * terms * count; at += 2 * count) {
-            vcomplex second = load_interleaved(b + at);
-            store_interleaved(sums + at,
-                              vadd_product(add ? load_interleaved(sums + at) : (vcomplex){0}, first,
-                                           (vcomplex){second.re, -second.im}));
-        }
-    }
+    for (int term = 0; term < terms; term++, sums += 2 * count, b += 2 * count)
+        for (size_t k = 0; k < 2 * count; k += WIDTH)
+            store(sums + k, pairs_add_product(add ? load(sums + k) : splat(0), load(a + k), load(b + k), true));
 }
 
 static void add_paired_powers(float *power, const float *spectrum, size_t count)

@@ -103,9 +103,7 @@ static stemd_status append_to_reel(void *context, const float *samples, size_t l
                                    stemd_error *error)
 {
     sd_reel *reel = context;
-    float peak = 0;
-    for (size_t t = 0; t < length; t++)
-        peak = SD_MAX(peak, fabsf(samples[t]));
+    float peak = sd_peak(samples, length);
     if (peak == 0)
         return STEMD_OK;
     int16_t *grown = realloc(reel->samples, (reel->length + length) * sizeof *grown);
