@@ -814,6 +814,9 @@ components:
         microphone: { type: integer, minimum: 1, description: For `tracks`. }
         rate: { type: integer, description: "For `tracks`: its own file's." }
         seconds: { type: number, description: "For `tracks`: its own file's." }
+        start_seconds:
+          type: number
+          description: "For `tracks`: how much later than the earliest its recorder started."
         bleed_removed_db:
           type: number
           minimum: 0

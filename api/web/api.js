@@ -1,16 +1,21 @@
 // A client for the HTTP API, which openapi.yaml describes. No other module talks to the server.
 
 /**
- * @typedef {{block: number, phase: number, iteration: number, cost: number}} Cost
+ * @typedef {{block: number, phase: number, iteration: number, cost: number, stage?: string}} Cost
+ * @typedef {{speaker: string, start: number, end: number}} Turn
  * @typedef {{seconds: number, hz: number}} Pitch
- * @typedef {{microphone?: number, input?: string, seconds?: number}} Track
+ * @typedef {{microphone?: number, input?: string, seconds?: number, start_seconds?: number, bleed_removed_db?: number}} Track
  * @typedef {{name: string, alias?: string, url: string, bytes: number} & Track} Stem
  *
  * @typedef {object} Result
  * @property {string} method
  * @property {string | null} reason why `auto` chose the method
- * @property {{rate: number, channels: number, frames: number, seconds: number}} input
+ * @property {{files: string[], rate: number, channels: number, frames: number, seconds: number}} input
+ * @property {Record<string, string | number | boolean>} options
+ * @property {{content: string, roles?: string[]}} [scene]
+ * @property {{name: string, commercial_use: boolean}[]} [models]
  * @property {Stem[]} stems
+ * @property {{url: string, rttm_url: string}} [turns]
  * @property {{url: string, csv_url: string}} [melody]
  * @property {number} gain
  * @property {{code: string, message: string}[]} warnings
@@ -49,8 +54,9 @@
  * @property {number} [maximum]
  *
  * @typedef {{name: string, summary: string}} Method
+ * @typedef {{name: string, architecture: string, stems: string[], terms: string | null, shipped: boolean}} Model
  * @typedef {{upload_bytes: number}} Limits
- * @typedef {{methods: Method[], options: Option[], limits: Limits, models: {name: string}[]}} Catalogue
+ * @typedef {{methods: Method[], options: Option[], limits: Limits, models: Model[]}} Catalogue
  * @typedef {{files: File[], melody?: File, options: Record<string, string>}} Submission
  */
 
@@ -139,6 +145,10 @@ export const deleteJob = (id) => request(jobPath(id), { method: "DELETE" });
 /** @type {(result: Result, signal: AbortSignal) => Promise<Pitch[]>} */
 export const getMelody = async ({ melody }, signal) =>
   melody ? (await json(melody.url, { signal })).melody : [];
+
+/** @type {(result: Result, signal: AbortSignal) => Promise<Turn[]>} */
+export const getTurns = async ({ turns }, signal) =>
+  turns ? (await json(turns.url, { signal })).turns : [];
 
 /** @param {Job} job */
 export const hasEnded = (job) => job.status !== "queued" && job.status !== "running";

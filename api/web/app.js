@@ -3,6 +3,7 @@ import * as api from "./api.js";
 import { ask, byId, find, say } from "./dom.js";
 import { buildForm } from "./form.js";
 import { showJob } from "./job.js";
+import { showModels } from "./models.js";
 import { refreshRecent } from "./recent.js";
 import { messageOf } from "./words.js";
 
@@ -41,7 +42,9 @@ api.onUnauthorized((rejected) => keyPrompt ??= promptForKey(rejected));
 byId("change-key").hidden = !api.hasKey();
 byId("change-key").onclick = async () => await promptForKey(false) && location.reload();
 try {
-  buildForm(await api.getCatalogue(), (job, submission) => {
+  const catalogue = await api.getCatalogue();
+  showModels(catalogue.models);
+  buildForm(catalogue, (job, submission) => {
     submissions.set(job.id, submission);
     location.hash = job.id;
   });

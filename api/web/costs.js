@@ -1,5 +1,7 @@
-// The cost curve of one block at a time, with its phases as bands.
+// The cost curve of one block at a time, with its phases as bands named after their stages.
 import { byId, element, find, Surface } from "./dom.js";
+import { stageWords } from "./stages.js";
+import { capitalised } from "./words.js";
 
 /** @typedef {import("./api.js").Cost} Cost */
 
@@ -34,9 +36,9 @@ function rangeOf(costs) {
 }
 
 /** @param {Cost} entry */
-function describe({ phase, iteration, cost }) {
+function describe({ phase, iteration, cost, stage }) {
   const figure = cost.toLocaleString("en", { maximumSignificantDigits: 8 }).replace("-", "−");
-  return `${figure} at phase ${phase}, iteration ${iteration}`;
+  return `${stage ?? `phase ${phase}`}, iteration ${iteration + 1}: misfit ${figure}`;
 }
 
 /**
@@ -57,8 +59,10 @@ function paint(pen, width, height) {
     pen.fillStyle = surface.colour("line");
     if (index) pen.fillRect(Math.round(left), 0, 1, height);
     pen.fillStyle = surface.colour("muted");
-    const label = `${band > 60 ? "Phase " : ""}${costs[0].phase}`;
-    if (band > 22) pen.fillText(label, left + MARGIN.side, 14);
+    const { stage = `phase ${costs[0].phase}` } = costs[0], words = capitalised(stageWords(stage));
+    const label = [`${words} (${stage})`, words, stage]
+      .find((text) => pen.measureText(text).width < band - MARGIN.side);
+    pen.fillText(label ?? "", left + MARGIN.side, 14);
 
     pen.beginPath();
     costs.forEach(({ cost }, i) => {
@@ -95,7 +99,7 @@ export function addCosts(costs) {
     if (!blocks.has(entry.block)) {
       const following = blockChoice.selectedIndex === blockChoice.length - 1;
       const option = { value: String(entry.block), selected: following };
-      blockChoice.append(element("option", option, String(entry.block)));
+      blockChoice.append(element("option", option, String(entry.block + 1)));
       blocks.set(entry.block, new Map());
     }
     const phases = blocks.get(entry.block), known = phases?.get(entry.phase) ?? [];

@@ -4,10 +4,28 @@ import { byId, element, find, fromTemplate, say } from "./dom.js";
 import { buildOptions, getOptions, setOptions } from "./options.js";
 import { fileSize, isAbort, joined, messageOf, timeLeft } from "./words.js";
 
-/** A goal is nothing more than values for these three options. */
-const NO_GOAL = { method: "", stems: "", sources: "" };
+/** A goal is nothing more than values for these options. */
+const NO_GOAL = { method: "", stems: "", sources: "", output: "" };
 const GOALS = [
   { id: "auto", title: "Work it out for me", hint: "Decided from the recording", options: {} },
+  {
+    id: "bleed",
+    title: "Remove microphone bleed",
+    hint: "A podcast or band, one track a microphone",
+    options: { output: "tracks" },
+  },
+  {
+    id: "speech",
+    title: "Clean up speech",
+    hint: "Lift a voice out of noise or music",
+    options: { stems: "speech,background" },
+  },
+  {
+    id: "talkers",
+    title: "Separate talkers",
+    hint: "An interview on one stereo recorder",
+    options: { sources: "2" },
+  },
   {
     id: "vocals",
     title: "Vocals and backing",
@@ -21,12 +39,6 @@ const GOALS = [
     options: { stems: "vocals,bass,drums,other" },
   },
   {
-    id: "talkers",
-    title: "Talkers",
-    hint: "One track each; needs two microphones",
-    options: { sources: "2" },
-  },
-  {
     id: "melody",
     title: "Lead melody",
     hint: "Any solo over a band, with its pitch",
@@ -38,18 +50,49 @@ const DEMO = { url: "/web/duo.flac", name: "duo.flac", options: { stems: "vocals
 const form = find("#form", HTMLFormElement);
 const picker = find("#picker", HTMLInputElement);
 const talkers = find("#talkers", HTMLInputElement);
+const bypass = find("#bypass", HTMLInputElement);
 const melody = find("#melody", HTMLInputElement);
 
 /** @type {File[]} */
 let files = [];
+/** @type {WeakSet<File>} those to leave as they are */
+const bypassed = new WeakSet();
 let isUploading = false;
 let maxBytes = Infinity;
 /** @type {(job: api.Job, submission: api.Submission) => void} */
 let onSubmitted;
 
+function setBypassOption() {
+  setOptions({
+    bypass: files.flatMap((file, i) => files.length > 1 && bypassed.has(file) ? [i + 1] : [])
+      .join(),
+  });
+}
+
+/** @param {File} file */
+function bypassChoice(file) {
+  const box = element("input", {
+    type: "checkbox",
+    checked: bypassed.has(file),
+    ariaLabel: `Leave ${file.name} as it is`,
+  });
+  box.onchange = () => {
+    bypassed[box.checked ? "add" : "delete"](file);
+    setBypassOption();
+  };
+  return element(
+    "label",
+    { className: "inline hint", hidden: files.length < 2 },
+    box,
+    "Leave as it is",
+  );
+}
+
 /** @param {File[]} chosen */
 function setFiles(chosen) {
+  const countsFiles = files.length > 1 || chosen.length > 1;
   files = chosen;
+  if (countsFiles) setBypassOption();
   byId("files").replaceChildren(...files.map((file, index) => {
     const remove = element(
       "button",
@@ -66,6 +109,7 @@ function setFiles(chosen) {
       { className: "card" },
       element("span", { className: "name", title: file.name }, file.name),
       element("span", { className: "hint" }, facts),
+      bypassChoice(file),
       remove,
     );
   }));
@@ -74,6 +118,7 @@ function setFiles(chosen) {
     talkers.value = talkers.defaultValue = String(Math.max(2, files.length));
     if (currentGoal() === "talkers") setOptions({ sources: talkers.value });
   }
+  showGoal();
 }
 
 /** @param {Iterable<File>} more */
@@ -88,10 +133,12 @@ function addFiles(more) {
 }
 
 function currentGoal() {
-  const { method = "", stems = "", sources = "" } = getOptions();
+  const { method = "", stems = "", sources = "", output } = getOptions();
+  if (output === "tracks" && !stems) return "bleed";
   if (sources && !stems) return "talkers";
   return GOALS.find(({ options }) =>
-    (options.method ?? "") === method && (options.stems ?? "") === stems && !options.sources
+    (options.method ?? "") === method && (options.stems ?? "") === stems && !options.sources &&
+    !options.output
   )?.id;
 }
 
@@ -101,6 +148,8 @@ function showGoal() {
   for (const { id } of GOALS) find(`#goal-${id}`, HTMLInputElement).checked = id === goal;
   byId("talkers-field").hidden = talkers.disabled = goal !== "talkers";
   if (goal === "talkers") talkers.value = getOptions().sources;
+  byId("bypass-field").hidden = goal !== "bleed" || files.length > 1;
+  bypass.value = getOptions().bypass ?? "";
   byId("melody-field").hidden = melody.disabled = getOptions().method !== "imm";
 }
 
@@ -111,6 +160,7 @@ function buildGoals() {
       setOptions({
         ...NO_GOAL,
         ...options,
+        ...id !== "bleed" && files.length < 2 && { bypass: "" },
         ...options.sources && { sources: talkers.value || "2" },
       });
       showGoal();
@@ -118,6 +168,7 @@ function buildGoals() {
     const detail = element("span", { className: "hint" }, hint);
     return element("label", { className: "card goal" }, radio, title, detail);
   }));
+  bypass.oninput = () => setOptions({ bypass: bypass.value });
   talkers.oninput = () => setOptions({ sources: talkers.value });
 }
 

@@ -4,7 +4,8 @@ import { addCosts, clearCosts } from "./costs.js";
 import { curlCommand } from "./curl.js";
 import { ask, byId, element, find } from "./dom.js";
 import { Player } from "./player.js";
-import { atRate, openStem } from "./sources.js";
+import { atRate, delayed, openStem } from "./sources.js";
+import { stageWords } from "./stages.js";
 import { capitalised, clockTime, count, isAbort, joined, messageOf, timeLeft } from "./words.js";
 
 const LINK_REFRESH_MILLISECONDS = 10 * 60 * 1000; // signed URLs expire
@@ -53,7 +54,7 @@ function showProgress({ status, progress }) {
     ? joined(queue_position !== null && `number ${queue_position} in the queue`)
     : joined(
       `${Math.floor(100 * fraction)}%`,
-      stage,
+      stageWords(stage),
       eta_seconds !== null && timeLeft(eta_seconds),
     );
   find("#job-bar", HTMLProgressElement).value = fraction;
@@ -92,7 +93,11 @@ function showCommand(job, submission) {
  */
 async function showResult(job, result, inputs, signal) {
   for (const { message } of result.warnings) addNotice("warning", "Warning:", message);
-  byId("job-reason").textContent = capitalised(result.reason ?? "");
+  const restricted = result.models?.filter(({ commercial_use }) => !commercial_use) ?? [];
+  byId("job-reason").textContent = [
+    capitalised(result.reason ?? ""),
+    ...restricted.map(({ name }) => `The model ${name} is not marked for commercial use.`),
+  ].join(" ").trim();
   clearCosts();
   addCosts(result.costs);
   const opening = result.stems.map((stem) =>
@@ -101,14 +106,21 @@ async function showResult(job, result, inputs, signal) {
   const sources = await Promise.all(opening);
   signal.throwIfAborted();
   const rate = Math.max(...sources.map((source) => source.rate));
-  const player = new Player(result, sources.map((source) => atRate(source, rate)), signal);
+  const aligned = sources.map((source, i) =>
+    delayed(atRate(source, rate), result.stems[i].start_seconds ?? 0)
+  );
+  const player = new Player(result, aligned, signal);
   byId("player-slot").append(player.element);
   player.addOriginals(inputs);
 
   /** @param {api.Job} fresh */
   function link(fresh) {
     player.link(fresh.result?.stems.map((stem) => api.urlOf(stem.url)) ?? []);
-    const paths = { archive: fresh.links.archive, "melody-file": fresh.result?.melody?.csv_url };
+    const paths = {
+      archive: fresh.links.archive,
+      "melody-file": fresh.result?.melody?.csv_url,
+      "turns-file": fresh.result?.turns?.rttm_url,
+    };
     for (const [id, path] of Object.entries(paths)) {
       if (path) Object.assign(byId(id), { href: api.urlOf(path), hidden: false });
     }
@@ -118,6 +130,7 @@ async function showResult(job, result, inputs, signal) {
   const timer = setInterval(relink, LINK_REFRESH_MILLISECONDS);
   signal.addEventListener("abort", () => clearInterval(timer));
   addEventListener("focus", relink, { signal });
+  player.addTurns(await api.getTurns(result, signal));
   player.addMelody(await api.getMelody(result, signal));
 }
 
@@ -158,7 +171,7 @@ function clear() {
   ) {
     byId(id).replaceChildren();
   }
-  for (const id of ["job-progress", "archive", "melody-file", "delete", "command"]) {
+  for (const id of ["job-progress", "archive", "melody-file", "turns-file", "delete", "command"]) {
     byId(id).hidden = true;
   }
 }

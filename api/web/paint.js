@@ -137,3 +137,22 @@ export function paintRuler({ pen, width, height }, span, colour) {
     if (x + 5 + pen.measureText(label).width < width) pen.fillText(label, x + 5, height - 9);
   }
 }
+
+/**
+ * A bar along the foot of the lane for each turn.
+ * @param {Area} area
+ * @param {import("./api.js").Turn[]} turns
+ * @param {Span} span
+ * @param {string} colour
+ */
+export function paintTurns({ pen, width, height }, turns, span, colour) {
+  const BAR = 5, scale = width / span.length;
+  pen.fillStyle = colour;
+  for (const { start, end } of turns) {
+    const left = (start - span.start) * scale, length = Math.max(1, (end - start) * scale);
+    pen.globalAlpha = 0.1;
+    pen.fillRect(left, 0, length, height);
+    pen.globalAlpha = 1;
+    pen.fillRect(left, height - BAR, length, BAR);
+  }
+}

@@ -1,9 +1,10 @@
 // The player's controls and timeline.
-import { find, fromTemplate, say, Surface } from "./dom.js";
+import { element, find, fromTemplate, say, Surface } from "./dom.js";
 import { Lane } from "./lane.js";
+import { mixDown } from "./mixdown.js";
 import { Mixer } from "./mixer.js";
 import { Overview } from "./overview.js";
-import { paintMelody, paintRuler, paintSpectrogram, paintWaveform } from "./paint.js";
+import { paintMelody, paintRuler, paintSpectrogram, paintTurns, paintWaveform } from "./paint.js";
 import { Spectrum } from "./spectrum.js";
 import { Transport } from "./transport.js";
 import { clockTime, isAbort, messageOf } from "./words.js";
@@ -26,6 +27,7 @@ export class Player {
   #animation = 0;
   #sources;
   #leadLane;
+  #mixName;
   #rate;
   #length;
   /** @type {import("./paint.js").Span} */
@@ -46,7 +48,9 @@ export class Player {
     this.#sources = sources;
     this.#leadLane = Math.max(0, result.stems.findIndex(({ name }) => name !== "accompaniment"));
     this.#rate = sources[0].rate;
-    this.#length = result.input.frames / result.input.rate;
+    const ends = result.stems.map(({ start_seconds = 0, seconds = 0 }) => start_seconds + seconds);
+    this.#length = Math.max(result.input.frames / result.input.rate, ...ends);
+    this.#mixName = `${result.input.files[0].replace(/\.\w+$/, "")} - mix.wav`;
     this.#span = { start: 0, length: this.#length };
     this.#signal = signal;
     this.#spectrum = new Spectrum(this.#rate);
@@ -55,7 +59,7 @@ export class Player {
     this.#transport.onerror = (error) => this.#report(error);
     this.#mixer = new Mixer(this.#transport, result, sources);
     this.#lanes = result.stems.map((stem, index) =>
-      new Lane(stem, index, {
+      new Lane(result, index, {
         onMix: () => this.#hear(this.#hearsOriginal && Boolean(stem.microphone)),
         paint: (area) => this.#paintLane(index, area),
         signal,
@@ -91,6 +95,12 @@ export class Player {
     this.#repaint();
   }
 
+  /** @param {import("./api.js").Turn[]} turns */
+  addTurns(turns) {
+    for (const lane of this.#lanes) lane.showTurns(turns);
+    this.#repaint();
+  }
+
   /** @param {string[]} urls of the stems */
   link(urls) {
     this.#lanes.forEach((lane, index) => lane.download.href = urls[index]);
@@ -115,6 +125,7 @@ export class Player {
     this.#button("show-spectrogram").onclick = () => this.#show(true);
     this.#button("zoom-in").onclick = () => this.#zoom(1 / ZOOM_FACTOR);
     this.#button("zoom-out").onclick = () => this.#zoom(ZOOM_FACTOR);
+    this.#button("save-mix").onclick = () => this.#saveMix();
     for (const timeline of this.element.querySelectorAll("div.timeline")) {
       if (timeline instanceof HTMLElement) this.#seekByPointer(timeline);
     }
@@ -167,6 +178,25 @@ export class Player {
     action();
   }
 
+  async #saveMix() {
+    const button = this.#button("save-mix"), progress = find(".hint", HTMLElement, button);
+    button.disabled = true;
+    say(this.#notice);
+    try {
+      const frames = Math.round(this.#length * this.#rate);
+      const mix = await mixDown(this.#mixer.heard, frames, (share) => {
+        say(progress, `${Math.floor(100 * share)}%`);
+      });
+      const href = URL.createObjectURL(mix);
+      element("a", { href, download: this.#mixName }).click();
+      this.#signal.addEventListener("abort", () => URL.revokeObjectURL(href));
+    } catch (error) {
+      if (!isAbort(error)) say(this.#notice, `The mix was not saved. ${messageOf(error)}`);
+    }
+    say(progress);
+    button.disabled = false;
+  }
+
   #togglePlay() {
     if (this.#transport.playing) this.#transport.pause();
     else this.#transport.play();
@@ -178,11 +208,15 @@ export class Player {
     const available = this.#mixer.hasOriginal;
     original = this.#hearsOriginal = original && available;
     const anySoloed = this.#lanes.some((lane) => lane.soloed);
-    const levels = this.#lanes.map((lane) => lane.level(anySoloed));
-    this.#mixer.mix(levels, original);
-    this.#lanes.forEach((lane, i) =>
-      lane.element.classList.toggle("silent", original || !levels[i])
-    );
+    const settings = this.#lanes.map((lane) => lane.setting(anySoloed));
+    this.#mixer.mix(settings, original);
+    this.#lanes.forEach((lane, i) => {
+      lane.element.classList.toggle(
+        "silent",
+        original || settings[i].bypassed || !settings[i].level,
+      );
+      lane.bypass.disabled = !this.#mixer.canBypass;
+    });
     this.#button("hear-stems").ariaPressed = String(!original);
     Object.assign(this.#button("hear-original"), {
       ariaPressed: String(original),
@@ -265,14 +299,15 @@ export class Player {
    * @param {import("./paint.js").Area} area
    */
   #paintLane(index, area) {
-    const { overview, surface } = this.#lanes[index];
+    const { overview, surface, turns } = this.#lanes[index];
     /** @param {"peak" | "peakPower"} measure */
     const most = (measure) => Math.max(...this.#lanes.map((lane) => lane.overview?.[measure] ?? 0));
     if (!overview) return;
-    if (!this.#showsSpectrogram) {
-      return paintWaveform(area, overview, most("peak"), surface.colour("colour"));
+    if (this.#showsSpectrogram) paintSpectrogram(area, overview, most("peakPower"), this.#spectrum);
+    else paintWaveform(area, overview, most("peak"), surface.colour("colour"));
+    paintTurns(area, turns, this.#span, surface.colour("colour"));
+    if (this.#showsSpectrogram && index === this.#leadLane) {
+      paintMelody(area, this.#melody, this.#span, this.#spectrum);
     }
-    paintSpectrogram(area, overview, most("peakPower"), this.#spectrum);
-    if (index === this.#leadLane) paintMelody(area, this.#melody, this.#span, this.#spectrum);
   }
 }

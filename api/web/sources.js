@@ -89,6 +89,23 @@ export function atRate(source, rate) {
 }
 
 /**
+ * Puts a recorder that started late on the common timeline.
+ * @type {(source: Source, seconds: number) => Source}
+ */
+export const delayed = (source, seconds) => ({
+  rate: source.rate,
+  frameBytes: source.frameBytes,
+  read: (start, frames) => source.read(start - Math.round(seconds * source.rate), frames),
+});
+
+/** @type {(source: Source, channel: number) => Source} */
+export const oneChannel = (source, channel) => ({
+  rate: source.rate,
+  frameBytes: source.frameBytes,
+  read: async (start, frames) => [(await source.read(start, frames))[channel]],
+});
+
+/**
  * A user's own file can be anything, so unless it is plain WAV it can only be decoded whole.
  * @param {File} file
  * @param {number} rate

@@ -14,10 +14,11 @@ const MAX_DRIFT_SECONDS = 0.25;
 /**
  * Keeps a media element near the transport's position, by bending its speed or else by seeking.
  * @param {HTMLAudioElement} media
- * @param {number} seconds
+ * @param {number} seconds negative before its recorder started
  */
 function follow(media, seconds) {
-  if (media.seeking || media.ended) return;
+  media.muted = seconds < 0;
+  if (media.muted || media.seeking || media.ended) return;
   const lag = seconds - media.currentTime;
   if (Math.abs(lag) > MAX_DRIFT_SECONDS) media.currentTime = seconds;
   else media.playbackRate = 1 + (Math.abs(lag) < 0.002 ? 0 : Math.max(-0.05, Math.min(0.05, lag)));
@@ -44,7 +45,7 @@ export class Transport {
   #frames;
   /** @type {{source: Source, input: AudioNode}[]} */
   #sources = [];
-  /** @type {HTMLAudioElement[]} */
+  /** @type {{media: HTMLAudioElement, start: number}[]} */
   #media = [];
   /** @type {Set<AudioBufferSourceNode>} */
   #scheduled = new Set();
@@ -78,15 +79,16 @@ export class Transport {
   /**
    * Adds a file, silent at first, and returns the function that sets its gain.
    * @param {Source | File} source a File is streamed, and only roughly aligned
+   * @param {number} [start] where a File begins, in seconds
    * @returns {(gain: number) => void}
    */
-  add(source) {
+  add(source, start = 0) {
     const input = new GainNode(this.#context, { gain: 0 });
     input.connect(this.#context.destination);
     if (source instanceof File) {
       const media = new Audio(URL.createObjectURL(source));
       this.#context.createMediaElementSource(media).connect(input);
-      this.#media.push(media);
+      this.#media.push({ media, start });
     } else {
       this.#sources.push({ source, input });
     }
@@ -99,8 +101,8 @@ export class Transport {
     if (this.#from >= this.#frames) this.#from = this.#until = 0;
     const run = this.#run = {};
     this.#context.resume();
-    for (const media of this.#media) {
-      media.currentTime = this.seconds;
+    for (const { media, start } of this.#media) {
+      media.currentTime = Math.max(0, this.seconds - start);
       media.play().catch((error) => isAbort(error) || this.onerror(error));
     }
     this.#feed(run).catch((error) => run === this.#run && this.#fail(error));
@@ -112,7 +114,7 @@ export class Transport {
     this.#fromTime = Infinity;
     this.#run = null;
     for (const node of this.#scheduled) node.stop();
-    for (const media of this.#media) media.pause();
+    for (const { media } of this.#media) media.pause();
     this.onchange();
   }
 
@@ -128,7 +130,7 @@ export class Transport {
 
   close() {
     this.pause();
-    for (const media of this.#media) {
+    for (const { media } of this.#media) {
       URL.revokeObjectURL(media.src);
       media.removeAttribute("src");
       media.load();
@@ -153,7 +155,7 @@ export class Transport {
         const chunks = await Promise.all(reads);
         if (run === this.#run) this.#schedule(chunks, frames);
       } else {
-        for (const media of this.#media) follow(media, this.seconds);
+        for (const { media, start } of this.#media) follow(media, this.seconds - start);
         await new Promise((resolve) => setTimeout(resolve, POLL_MILLISECONDS));
       }
     }

@@ -1,4 +1,4 @@
-// Random access to an uncompressed WAV or RF64 file.
+// Random access to an uncompressed WAV or RF64 file, and the header to write one.
 import { hasTag } from "./framing.js";
 
 const EXTENSIBLE = 0xfffe;
@@ -55,4 +55,21 @@ export function openWav(bytes, head) {
     return samples;
   }
   return { rate: header.getUint32(format + 4, true), frameBytes, read };
+}
+
+/**
+ * For 32-bit floats, which cannot clip.
+ * @param {number} rate
+ * @param {number} channels
+ * @param {number} frames
+ */
+export function floatWavHeader(rate, channels, frames) {
+  const FLOAT = 3, frameBytes = 4 * channels, bytes = frames * frameBytes;
+  /** @type {(low: number, high: number) => number} */
+  const halves = (low, high) => low + high * 65536;
+  const format = [halves(FLOAT, channels), rate, rate * frameBytes, halves(frameBytes, 32)];
+  const [start, middle, end] = [[36 + bytes], [16, ...format], [bytes]].map((w) =>
+    Uint32Array.from(w)
+  );
+  return new Blob(["RIFF", start, "WAVEfmt ", middle, "data", end]);
 }

@@ -237,6 +237,7 @@ typedef struct {
     int channels;
     int microphone;                /* for output=tracks, the 0-based input channel; otherwise -1 */
     double bleed_removed_db;       /* for output=tracks, in the result: an estimate */
+    double start_seconds;          /* likewise: how much later than the earliest its file starts */
     int rate;                      /* the layout's, unless it is a track whose file has another */
     int64_t frames;                /* in the result; a track has its own file's length */
     double level_db;               /* in the result: its RMS level, relative to full scale */

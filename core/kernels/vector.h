@@ -16,7 +16,8 @@
 #define SD_AT_LEVEL(name) SD_PASTE_EXPANDED(name, SD_LEVEL)
 
 /* ZIP(0) and ZIP(1) are the shuffles that interleave two vectors' low and high halves;
- * UNZIP(0) and UNZIP(1) take their even and their odd lanes. PAIRS(f) lists f(0), f(2) and so on. */
+ * UNZIP(0) and UNZIP(1) take their even and their odd lanes. PAIRS(f) lists f(0), f(2) and so on.
+ */
 #define UNZIP_4(lane) (lane), (lane) + 2, (lane) + 4, (lane) + 6
 #define ZIP_2(lane) (lane), (lane) + WIDTH, (lane) + 1, (lane) + 1 + WIDTH
 #define ZIP_4(lane) ZIP_2(lane), ZIP_2((lane) + 2)

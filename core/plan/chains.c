@@ -154,8 +154,7 @@ static const double CLUSTER_SECONDS = 0.128;
 static void start_blind(chain *self)
 {
     if (self->close) {
-        iterate(self, SD_STAGE_AUXIVA, 6, 1);
-        align_permutations(self);
+        iterate(self, SD_STAGE_AUXIVA, 4, 1);
         return;
     }
     iterate(self, SD_STAGE_CLUSTER_START, 6, 3)->stft =
@@ -167,15 +166,17 @@ static void polish_or_project_back(chain *self)
 {
     const double longest_filter = 8.75; /* in windows: who asks for a short one has a dry room */
     const double short_seconds = 0.128; /* in which sources overlap least */
-    const int most_steps = 16, steps_per_close_microphone = 5;
+    /* Among many close microphones, later steps cost the most and fit the block's accidents. */
+    const int array_steps = 16, steps_per_close_microphone = 5, most_source_steps = 48;
     /* The sources outside a group leave more than polishing could take away. */
     if (!self->best || !self->lengths->polish_seconds || self->planner->request->is_for_groups) {
         add(self, SD_STAGE_PROJECTION_BACK, 10);
         return;
     }
     int sources = self->plan->sources;
-    int steps =
-        self->close ? SD_MIN(steps_per_close_microphone * (sources - 1), most_steps) : most_steps;
+    int steps = self->close ? SD_MIN(steps_per_close_microphone * (sources - 1),
+                                     most_source_steps / sources)
+                            : array_steps;
     double window = (double)self->stft.size / self->rate;
     sd_stage *polish = iterate(self, SD_STAGE_POLISH, steps, 12);
     polish->carries = true;
@@ -375,7 +376,7 @@ static void ilrma(chain *self)
     if (self->best)
         start_blind(self);
     low_rank_demixing(self,
-                      settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, self->close ? 8 : 15),
+                      settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, self->close ? 3 : 15),
                       settle(self, STEMD_OPT_BASES, PAPER_BASES, 10), ggd);
     polish_or_project_back(self);
     follow_with_high_band(self);

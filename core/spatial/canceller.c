@@ -21,6 +21,8 @@ static const float CLEAR_BLEED = 30;
 /* The fixed filter's prior is next to flat. The correction's is at most five times as wide as that
  * filter is strong, and it forgets by half in about 0.3 s. */
 static const float FLAT_PRECISION = 1e-3F, MOST_MISSED = 5, MEMORY = 0.55F;
+/* A segment that adds under this share of the mean to a fit's statistics is left out of it. */
+static const float FAINT_SHARE = 0.003F;
 
 /* Strips of SD_LANES bins, each with all its frames and a margin of zeros on both sides. */
 typedef struct {
@@ -29,7 +31,9 @@ typedef struct {
 
 typedef struct {
     sd_complex_lanes *references; /* a strip for each track */
-    sd_lanes *weights, *clear, *bleed;
+    sd_lanes *weights, *clear, *bleed, *segment_weights;
+    sd_lanes *energies; /* of each track's reference, in each segment */
+    bool *sounding;     /* for each reference and segment */
     void *fit;
 } scratch;
 
@@ -145,6 +149,37 @@ static void find_weights(const canceller *run, const sd_complex_lanes *mix,
     }
 }
 
+static void measure_segments(const canceller *run, const scratch *work)
+{
+    for (int k = 0; k < run->mix->channels; k++)
+        for (size_t segment = 0; segment < run->segments; segment++) {
+            const sd_complex_lanes *first =
+                work->references + frame_at(run, k, segment * SD_CTF_SEGMENT);
+            sd_lanes sum = {0};
+            for (int u = 1 - TAPS; u <= SD_CTF_SEGMENT; u++)
+                for (int i = 0; i < SD_LANES; i++)
+                    sum.at[i] += lane_power(first + u, i);
+            work->energies[k * run->segments + segment] = sum;
+        }
+}
+
+/* People take turns, so most segments hold nothing of any one reference. */
+static void find_sounding(const canceller *run, const sd_lanes *energies, const sd_lanes *weights,
+                          bool *sounding)
+{
+    sd_lanes least = {0};
+    float share = FAINT_SHARE / (float)run->segments;
+    for (size_t segment = 0; segment < run->segments; segment++)
+        for (int i = 0; i < SD_LANES; i++)
+            least.at[i] += share * energies[segment].at[i] * weights[segment].at[i];
+    for (size_t segment = 0; segment < run->segments; segment++) {
+        int above = 0;
+        for (int i = 0; i < SD_LANES; i++)
+            above |= energies[segment].at[i] * weights[segment].at[i] > least.at[i];
+        sounding[segment] = above;
+    }
+}
+
 /* The bleed that the fixed filters miss, over that which they cancel. */
 static float missed_ratio(const canceller *run, const sd_complex_lanes *rest, const scratch *work)
 {
@@ -174,11 +209,18 @@ static void cancel_track(const canceller *run, size_t strip, int track, const sc
                       .memory = 1,
                       .scratch = work->fit};
     find_weights(run, mix, work->references + frame_at(run, track, 0), work);
+    memset(work->segment_weights, 0, run->segments * sizeof(sd_lanes));
+    for (size_t frame = 0; frame < run->frames; frame++)
+        for (int i = 0; i < SD_LANES; i++)
+            work->segment_weights[frame / SD_CTF_SEGMENT].at[i] += work->weights[frame].at[i];
     for (int tap = 0; tap < TAPS; tap++)
         fit.precision[tap] = FLAT_PRECISION;
     for (int r = 0; r < settings->references; r++) {
         fit.reference = work->references + frame_at(run, settings->reference[track][r], 0);
         fit.tap_power = tap_powers[r];
+        fit.sounding = work->sounding + r * run->segments;
+        find_sounding(run, work->energies + settings->reference[track][r] * run->segments,
+                      work->segment_weights, work->sounding + r * run->segments);
         sd_canceller_kernels()->cancel(&fit);
     }
     if (strip * SD_LANES >= settings->tracked_bins)
@@ -187,6 +229,7 @@ static void cancel_track(const canceller *run, size_t strip, int track, const sc
     fit.memory = MEMORY;
     for (int r = 0; r < settings->references; r++) {
         fit.reference = work->references + frame_at(run, settings->reference[track][r], 0);
+        fit.sounding = work->sounding + r * run->segments;
         for (int tap = 0; tap < TAPS; tap++)
             fit.precision[tap] =
                 FLAT_PRECISION + 1 / (missed * tap_powers[r][tap] / SD_LANES + 1e-12F);
@@ -199,6 +242,7 @@ static void cancel_strip(void *context, size_t index, int thread)
     const canceller *run = context;
     size_t strip = run->first_strip + index;
     mask_references(run, strip, run->scratch[thread].references);
+    measure_segments(run, &run->scratch[thread]);
     for (int track = 0; track < run->targets; track++)
         cancel_track(run, strip, track, &run->scratch[thread]);
 }
@@ -239,6 +283,9 @@ static stemd_status cancel(canceller *run, const sd_context *context, const sd_s
             .weights = sd_arena_alloc(arena, padded, sizeof(sd_lanes)),
             .clear = sd_arena_alloc(arena, padded, sizeof(sd_lanes)),
             .bleed = sd_arena_alloc(arena, padded, sizeof(sd_lanes)),
+            .segment_weights = sd_arena_alloc(arena, run->segments, sizeof(sd_lanes)),
+            .energies = sd_arena_alloc(arena, count * run->segments, sizeof(sd_lanes)),
+            .sounding = sd_arena_alloc(arena, SD_MAX_REFERENCES * run->segments, sizeof(bool)),
             .fit = sd_arena_buffer(arena, run->segments * (SD_CTF_TERMS + TAPS) * 2 * SD_LANES)};
     if (arena->failed)
         return sd_out_of_memory(context->error);

@@ -43,6 +43,11 @@ static void add_segment(const sd_ctf_fit *fit, size_t segment, int lane, vcomple
     vcomplex past[TAPS + SEGMENT], products[TAPS + SEGMENT], target[SEGMENT];
     vfloat weights[SEGMENT], memory = splat(fit->memory);
     size_t first = segment * SEGMENT;
+    if (!fit->sounding[segment]) {
+        for (int i = 0; terms != earlier && i < TERMS; i++)
+            terms[i] = vadd_scaled((vcomplex){0}, memory, earlier[i]);
+        return;
+    }
     for (int u = 0; u < TAPS + SEGMENT; u++)
         past[u] = load_lanes(fit->reference + first + 1 + u - TAPS, lane);
     for (int u = 0; u < SEGMENT; u++) {
@@ -130,9 +135,14 @@ static void cancel_varying(const sd_ctf_fit *fit, int lane)
         for (int i = 0; i < TERMS; i++)
             terms[i] = sum[i] =
                 vadd_scaled(vadd_scaled((vcomplex){0}, own, terms[i]), splat(fit->memory), sum[i]);
-        solve(terms, fit->precision, filters + segment * TAPS);
+        /* Its neighbours' frames use it too. */
+        if (fit->sounding[segment - SD_MIN(segment, 1)] || fit->sounding[segment] ||
+            fit->sounding[SD_MIN(segment + 1, segments - 1)])
+            solve(terms, fit->precision, filters + segment * TAPS);
     }
     for (size_t frame = 0; frame < segments * SEGMENT; frame++) {
+        if (!fit->sounding[frame / SEGMENT])
+            continue;
         size_t later = (frame + SEGMENT / 2) / SEGMENT;
         float share = ((float)((frame + SEGMENT / 2) % SEGMENT) + 0.5F) / SEGMENT;
         subtract(fit, frame, lane, filters + (later - SD_MIN(later, 1)) * TAPS, 1 - share);

@@ -26,6 +26,8 @@ typedef struct {
     sd_complex_lanes *target;          /* the fitted part is taken from it */
     const sd_complex_lanes *reference; /* with zeros for SD_CTF_TAPS frames before and one after */
     const sd_lanes *weights;
+    const bool
+        *sounding; /* for each segment, whether the reference has enough there to learn from */
     float precision[SD_CTF_TAPS]; /* of each tap's zero-mean prior */
     /* The weight of a segment's statistics in the next one's fit; 1 for one fixed filter. */
     float memory;

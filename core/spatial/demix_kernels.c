@@ -51,6 +51,10 @@ static void demix(const sd_bin_shape *shape, const sd_complex *w, double noise, 
     (!y       ? demix_sized(size, shape, w, noise, x, NULL, power)                                 \
      : !power ? demix_sized(size, shape, w, noise, x, y, NULL)                                     \
               : demix_sized(size, shape, w, noise, x, y, power))
+    if (shape->channels == 1) {
+        DEMIX(1);
+        return;
+    }
     WITH_CONSTANT_SIZE(shape->channels, DEMIX);
 }
 

@@ -19,7 +19,8 @@ static void correlate(float *sums, bool add, const float *a, const float *b, int
 {
     for (int term = 0; term < terms; term++, sums += 2 * count, b += 2 * count)
         for (size_t k = 0; k < 2 * count; k += WIDTH)
-            store(sums + k, pairs_add_product(add ? load(sums + k) : splat(0), load(a + k), load(b + k), true));
+            store(sums + k, pairs_add_product(add ? load(sums + k) : splat(0), load(a + k),
+                                              load(b + k), true));
 }
 
 static void add_paired_powers(float *power, const float *spectrum, size_t count)

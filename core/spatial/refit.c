@@ -44,13 +44,14 @@ static void image_chunk(void *context, size_t chunk, int thread)
     const fit *run = context;
     int size = run->x.channels;
     size_t bin, end;
-    for (sd_chunk_range(run->x.bins, chunk, &bin, &end); bin < end; bin++) {
-        sd_complex one_column[SD_MATRIX_SIZE];
-        for (int i = 0; i < size * size; i++)
-            one_column[i] = i % size == run->image ? run->filters[bin * size * size + i] : 0;
-        sd_demix_kernels()->demix(&run->shape, one_column, 0, sd_spectrogram_row(&run->y, bin, 0),
-                                  sd_spectrogram_row(&run->x, bin, 0), NULL);
-    }
+    sd_bin_shape one_channel = run->shape;
+    one_channel.channels = 1;
+    for (sd_chunk_range(run->x.bins, chunk, &bin, &end); bin < end; bin++)
+        for (int c = 0; c < size; c++)
+            sd_demix_kernels()->demix(&one_channel,
+                                      run->filters + (bin * size + c) * size + run->image, 0,
+                                      sd_spectrogram_row(&run->y, bin, run->image),
+                                      sd_spectrogram_row(&run->x, bin, c), NULL);
 }
 
 /* Check arena->failed. */

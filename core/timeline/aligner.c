@@ -273,6 +273,9 @@ static stemd_status write_restored(void *state, int stem, const float *const *ch
 stemd_status sd_aligner_flush(sd_aligner *self, int64_t *frames, stemd_error *error)
 {
     for (int stem = 0; stem < self->layout->count; stem++) {
+        stemd_stem *track = &self->layout->stems[stem];
+        if (track->microphone >= 0)
+            track->start_seconds = sd_common_time(&self->clocks[track->microphone], 0);
         SD_TRY(restore(self, stem, true, error));
         SD_TRY(pass_on(self, stem, 0, true, error));
     }

@@ -53,6 +53,7 @@ static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, s
         json_object_set_new(object, "microphone", json_integer(stem->microphone + 1));
         json_object_set_new(object, "rate", json_integer(stem->rate));
         json_object_set_new(object, "seconds", json_from_double((double)stem->frames / stem->rate));
+        json_object_set_new(object, "start_seconds", json_from_double(stem->start_seconds));
         json_object_set_new(object, "bleed_removed_db", json_from_double(stem->bleed_removed_db));
         json_object_set_new(object, "input",
                             input_name(&inputs[input_count > 1 ? stem->microphone : 0]));

@@ -14,6 +14,7 @@ import pytest
 import soundfile
 from browser import Browser
 from harness import QUICK, SLOW, clip, mixture, samples_of, to_wav, until
+from rooms import close_microphones, talker
 from scipy import signal
 from selenium.webdriver.common.keys import Keys
 
@@ -75,19 +76,19 @@ def test_upload_play_solo_and_download(page, server, tmp_path):
 
     page.click(".play")
     assert locate(page.listen(RATE + 500), original) < 2  # across a seam between two chunks
-    page.click("[aria-label='Solo source2']")
+    page.click("[aria-label='Solo Source 2']")
     locate(page.listen(500), second)
     page.click(".hear-original")
     locate(page.listen(500), original)
-    page.click("[aria-label='Solo source2']")
-    page.click("[aria-label='Mute source2']")
-    page.find("[aria-label='Gain source1']").send_keys(Keys.ARROW_LEFT * 12)
+    page.click("[aria-label='Solo Source 2']")
+    page.click("[aria-label='Mute Source 2']")
+    page.find("[aria-label='Gain Source 1']").send_keys(Keys.ARROW_LEFT * 12)
     page.click(".ruler")
     assert 15 < locate(page.listen(500), first * 10 ** (-6 / 20)) < 19
 
     page.click(".show-spectrogram")
     until(lambda: len(page.colours(".lane canvas")) > 500)
-    name, content = download(page, "[aria-label='Download source1']", tmp_path)
+    name, content = download(page, "[aria-label='Download Source 1']", tmp_path)
     assert name == "mix - source1.wav" and np.array_equal(samples_of(content), first)
     _, content = download(page, "#archive", tmp_path)
     assert {"source2.wav", "result.json"} < set(zipfile.ZipFile(io.BytesIO(content)).namelist())
@@ -99,12 +100,47 @@ def test_tracks_in_flac_compare_with_their_microphones(page, server, tmp_path):
     page.open(server.url)
     page.separate(*paths, **QUICK, format="flac")
     page.await_player()
-    assert "mic1.wav" in page.text("[aria-label=source2]")
-    page.click("[aria-label='Solo source2']")
+    page.click("[aria-label='Solo mic1']")
     page.click(".play")
     locate(page.listen(500), server.stems(server.job(page.job_id()))[1])
     page.click(".hear-original:enabled")
     locate(page.listen(500), microphones[1])
+
+
+def test_a_podcast_is_lined_up_named_bypassed_and_saved_as_heard(page, server, tmp_path):
+    random = np.random.default_rng(0)
+    dry = [talker(random, 24) * (np.arange(24 * RATE) // (4 * RATE) % 3 == k) for k in range(3)]
+    host, guest, third = close_microphones(random, dry).sum(axis=0).T.astype(np.float32)
+    tracks = {"1 host": host, "2 guest": guest[2 * RATE :], "3 third": third}
+    paths = [save(tmp_path / f"{name}.wav", to_wav(track)) for name, track in tracks.items()]
+    page.open(server.url)
+    page.fill(*paths)
+    page.click("#goal-bleed")
+    page.click("[aria-label='Leave 3 third.wav as it is']")
+    page.click("#submit")
+    page.await_player()
+    job = server.job(page.job_id())
+    assert job["options"] == {"output": "tracks", "bypass": "3"}
+    assert "Bleed down" in page.text("[aria-label='1 host']")
+    assert "Unchanged" in page.text("[aria-label='3 third']")
+
+    page.click("[aria-label='Mute 3 third']")
+    page.click("[aria-label='Bypass 2 guest']:enabled")
+    name, content = download(page, ".save-mix", tmp_path)
+    late = round(job["result"]["stems"][1]["start_seconds"] * RATE)
+    assert name == "1 host - mix.wav" and abs(late - 2 * RATE) < 80
+    expected = server.stems(job)[0] + np.resize(np.pad(tracks["2 guest"], (late, 80)), len(host))
+    assert np.abs(samples_of(content)[: len(host)] - expected).max() < 1e-6
+
+
+def test_speech_is_cleaned_with_its_turns_drawn_and_models_are_listed(page, server, tmp_path):
+    page.open(server.url)
+    page.await_text("#model-names", "music-open")
+    page.fill(save(tmp_path / "talk.wav", to_wav(talker(np.random.default_rng(0), 3))))
+    page.click("#goal-speech")
+    page.click("#submit")
+    page.await_text("[aria-label=Speech]", "Speaks for 0:0")
+    assert download(page, "#turns-file", tmp_path)[1].startswith(b"SPEAKER talk ")
 
 
 @pytest.mark.parametrize(
@@ -150,7 +186,7 @@ def test_progress_costs_reload_cancel_and_delete(page, serve, tmp_path):
     page.open(server.url)
     page.await_text("#recent", "slow.wav\nRunning")
     page.click("#recent a")
-    page.await_text("#cost-value", "phase")
+    page.await_text("#cost-value", "iteration")
     page.click("#cancel-job")
     page.await_text("#job-notices", "Cancelled")
     assert server.job(job_id)["status"] == "cancelled"
@@ -240,8 +276,8 @@ def test_the_demo_separates_and_fits_a_phone(page, server):
     finally:
         page.command("Emulation.clearDeviceMetricsOverride")
     assert [lane.get_attribute("aria-label") for lane in page.all(".lane")][:2] == [
-        "vocals",
-        "drums",
+        "Vocals",
+        "Drums",
     ]
 
 

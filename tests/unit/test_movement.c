@@ -38,10 +38,14 @@ static double bleed_left(sd_cpu level, float memory, double turn)
     size_t floats = (size_t)FRAMES * 2 * SD_LANES;
     double before = sd_dot((float *)target, (float *)target, floats);
     float tap_power[SD_CTF_TAPS] = {0};
+    bool sounding[SEGMENTS];
+    for (int segment = 0; segment < SEGMENTS; segment++)
+        sounding[segment] = true;
     sd_ctf_fit fit = {.segments = SEGMENTS,
                       .target = target,
                       .reference = reference,
                       .weights = weights,
+                      .sounding = sounding,
                       .memory = memory,
                       .tap_power = tap_power,
                       .scratch = sd_arena_buffer(
