@@ -1,4 +1,4 @@
-# `make` builds build/stemd. VARIANT=asan or tsan builds under build/<variant> instead.
+# `make` builds build/stemd. VARIANT=asan, tsan or arm64 builds under build/<variant> instead.
 VARIANT ?=
 BUILD := build$(if $(VARIANT),/$(VARIANT))
 
@@ -9,6 +9,7 @@ PROGRAM_PACKAGES := libmicrohttpd sqlite3
 -include server/packages.mk
 
 OPTIMISE_ := -O3 -fno-trapping-math
+OPTIMISE_arm64 := $(OPTIMISE_)
 OPTIMISE_asan := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 OPTIMISE_tsan := -O1 -fsanitize=thread
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla \
@@ -51,7 +52,7 @@ $(BUILD)/stemd: $(BUILD)/obj/server/main.o $(ARCHIVES)
 
 $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/libsupport.a $(ARCHIVES)
 	@mkdir -p $(@D)
-	$(LINK) $^ $(LIBRARIES) $(TEST_FLAGS) -lcmocka -o $@
+	$(LINK) $(filter %.o,$^) $(filter %.a,$^) $(LIBRARIES) $(TEST_FLAGS) -lcmocka -o $@
 $(BUILD)/tests/test_allocation: TEST_FLAGS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc
 
 clean:

@@ -15,7 +15,7 @@ THREADED_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/tests/%,\
 test-unit: $(addsuffix .run,$(if $(filter tsan,$(VARIANT)),$(THREADED_TESTS),$(UNIT_TESTS)))
 # GLib's own allocator hands memory between threads under a lock that ThreadSanitizer cannot see.
 $(BUILD)/tests/%.run: $(BUILD)/tests/%
-	G_SLICE=always-malloc OPENBLAS_NUM_THREADS=1 $<
+	G_SLICE=always-malloc OPENBLAS_NUM_THREADS=1 $(EMULATOR) $<
 
 E2E_SELECT_ := not slow
 E2E_SELECT_asan := not slow and not release_only
@@ -46,7 +46,7 @@ $(TOOLS)/installed: scripts/packages/tools.pip
 lint-python: $(TOOLS)/installed
 	$(TOOLS)/bin/ruff check $(call TRACKED,'*.py')
 	$(TOOLS)/bin/ruff format --check $(call TRACKED,'*.py')
-	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/% tests/quality/%,$(call TRACKED,'*.py'))
+	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/% tests/quality/% tests/arm64/%,$(call TRACKED,'*.py'))
 
 format: $(TOOLS)/installed
 	clang-format -i $(call TRACKED,'*.c' '*.h')

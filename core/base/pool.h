@@ -19,8 +19,8 @@ void sd_pool_destroy(sd_pool *pool);
 /* Here and below, a NULL pool means the calling thread alone. */
 int sd_pool_threads(const sd_pool *pool);
 
-/* Returns when tasks 0..count-1 are done, in any order. Tasks run with denormals flushed to zero,
- * and must not call into the same pool. */
+/* Returns when tasks 0..count-1 are done, in any order. Tasks must not call into the same pool.
+ * On x86 they run with denormals flushed to zero. */
 void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context);
 
 /* The usual cut: SD_CHUNKS tasks, each with a run of bins, frames or samples. */

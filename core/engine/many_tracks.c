@@ -99,7 +99,7 @@ sd_outcome sd_many_tracks_describe(const sd_many_tracks *self, int rate, stemd_r
     for (int k = 0; k < outcome.layout.count; k++) {
         stemd_stem *stem = &outcome.layout.stems[k];
         *stem = (stemd_stem){.channels = 1, .microphone = k, .rate = rate};
-        snprintf(stem->name, sizeof stem->name, "source%d", k + 1);
+        sd_name_source(stem, k);
         result->scene.roles[k] = sd_role_name(self->grouping.roles[k]);
     }
     return outcome;

@@ -159,18 +159,26 @@ INLINE vfloat choose(vint condition, vfloat yes, vfloat no)
     return (vfloat)((condition & (vint)yes) | (~condition & (vint)no));
 }
 
+/* The operations that C's vector extension lacks. Every arm64 processor has NEON, so there the
+ * plain level is the vector one. */
 #if defined __AVX512F__
 #include <immintrin.h>
-#define X86(operation) _mm512_##operation##_ps
+#define NATIVE(operation) _mm512_##operation##_ps
 #elif defined __AVX2__
 #include <immintrin.h>
-#define X86(operation) _mm256_##operation##_ps
+#define NATIVE(operation) _mm256_##operation##_ps
+#elif defined __aarch64__
+#include <arm_neon.h>
+#define NATIVE(operation) NEON_##operation
+#define NEON_max vmaxnmq_f32
+#define NEON_min vminnmq_f32
+#define NEON_sqrt vsqrtq_f32
 #endif
 
 INLINE vfloat vmax(vfloat a, vfloat b)
 {
-#ifdef X86
-    return X86(max)(a, b);
+#ifdef NATIVE
+    return NATIVE(max)(a, b);
 #else
     return choose(a > b, a, b);
 #endif
@@ -178,8 +186,8 @@ INLINE vfloat vmax(vfloat a, vfloat b)
 
 INLINE vfloat vmin(vfloat a, vfloat b)
 {
-#ifdef X86
-    return X86(min)(a, b);
+#ifdef NATIVE
+    return NATIVE(min)(a, b);
 #else
     return choose(a < b, a, b);
 #endif
@@ -187,8 +195,8 @@ INLINE vfloat vmin(vfloat a, vfloat b)
 
 INLINE vfloat vsqrt(vfloat value)
 {
-#ifdef X86
-    return X86(sqrt)(value);
+#ifdef NATIVE
+    return NATIVE(sqrt)(value);
 #else
     for (int i = 0; i < WIDTH; i++)
         value[i] = __builtin_sqrtf(value[i]);

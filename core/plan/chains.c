@@ -353,6 +353,12 @@ static void set_up_network(const chain *self)
     bool full_band = plan->model->architecture == SD_HTDEMUCS;
     plan->network_settings = (sd_network_settings){
         .rate = full_band ? scene->rate : plan->split.low_rate, .exact = !self->best};
+    plan->remainder = plan->sources - 1;
+    for (int n = 0; n < plan->sources; n++)
+        if (plan->network.classes[n] & sd_other_class(plan->model))
+            plan->remainder = n;
+    if (plan->shows_leftover)
+        plan->remainder = plan->stems;
     /* The last term is Demucs' guard against silence. */
     plan->whole = (sd_whole){.mean = scene->mean, .deviation = scene->deviation + 1e-8};
 }

@@ -33,13 +33,17 @@ static void add_stem(sd_plan *plan, const char *name)
     snprintf(plan->layout.stems[plan->stems++].name, STEMD_NAME_SIZE, "%s", name);
 }
 
+void sd_name_source(stemd_stem *stem, int index)
+{
+    snprintf(stem->name, sizeof stem->name, "source%d", index + 1);
+}
+
 static void add_unnamed_stems(const sd_planner *planner, int count)
 {
     sd_plan *plan = planner->plan;
     plan->unnamed = true;
     for (plan->stems = 0; plan->stems < count; plan->stems++)
-        snprintf(plan->layout.stems[plan->stems].name, STEMD_NAME_SIZE, "source%d",
-                 plan->stems + 1);
+        sd_name_source(&plan->layout.stems[plan->stems], plan->stems);
     sd_settle_number(planner, STEMD_OPT_SOURCES, count);
 }
 
@@ -104,14 +108,10 @@ static stemd_status plan_classes(const sd_planner *planner, int outputs)
     memcpy(plan->network.classes, list.classes, sizeof list.classes);
     plan->sources = list.count;
     /* Unlike masks, Demucs' estimates do not add up to the mixture. */
-    bool shows_leftover = planner->paper && planner->method == SD_NETWORK &&
-                          planner->model->architecture == SD_HTDEMUCS;
-    if (shows_leftover || (outputs ? list.count < outputs : list.unclaimed != 0))
+    plan->shows_leftover = planner->paper && planner->method == SD_NETWORK &&
+                           planner->model->architecture == SD_HTDEMUCS;
+    if (plan->shows_leftover || (outputs ? list.count < outputs : list.unclaimed != 0))
         plan->rest = SD_REST_RESIDUAL;
-    plan->remainder = plan->rest == SD_REST_RESIDUAL ? -1 : list.count - 1;
-    for (int n = 0; n < plan->remainder; n++)
-        if (list.classes[n] & sd_other_class(planner->model))
-            plan->remainder = n;
     if (list.unclaimed && plan->rest == SD_REST_RESIDUAL &&
         (!outputs || list.count == 1 || sd_share_of(shares, list.unclaimed) > WORTH_AN_OUTPUT)) {
         plan->network.classes[plan->sources++] = list.unclaimed;

@@ -114,7 +114,8 @@ typedef struct {
     sd_network_model network;
     int transposed_rate; /* unless 0, the network also hears the audio as if it had this rate */
     sd_whole whole;
-    int remainder; /* of the network's stems, the one that is what the others leave, or -1 */
+    int remainder;       /* of a network's images, the one that is what the others leave */
+    bool shows_leftover; /* what the network's estimates miss is the residual */
     /* Unless 0, blocks start at multiples of the stride and overlap so much, as segments do. */
     size_t segment_stride, segment_overlap;
     const char *postfilter; /* the name of its model */

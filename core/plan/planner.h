@@ -65,6 +65,7 @@ stemd_status sd_choose_method(sd_planner *planner);
 stemd_status sd_plan_outputs(const sd_planner *planner);
 stemd_status sd_plan_chain(const sd_planner *planner);
 
+void sd_name_source(stemd_stem *stem, int index);
 /* `tracks` has a bit for each that has no source of its own; it may have none. */
 void sd_warn_of_mixes(stemd_warnings *warnings, uint32_t tracks);
 stemd_status sd_check_bypass(const sd_request *request, int tracks, stemd_error *error);

@@ -41,8 +41,10 @@ static bool judge(const bin_sums *sums)
         steady += scale * fabsf(sums[k].quadrature);
         varying += scale * sums[k].unsigned_quadrature;
         for (int i = 0; i < ANGLES; i++)
-            peak = fmax(peak, panned[i] += scale * sums[k].panned[i]);
+            panned[i] += scale * sums[k].panned[i];
     }
+    for (int i = 0; i < ANGLES; i++)
+        peak = SD_MAX(peak, panned[i]);
     return steady > ROOM_STEADINESS * varying && peak < MOST_AT_ONE_ANGLE * total;
 }
 

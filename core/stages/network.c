@@ -14,7 +14,7 @@ static stemd_status begin_estimates(sd_workspace *work, const sd_stage *stage, a
     if (!stage->transposed)
         SD_TRY(sd_make_images(work));
     asked->count = 0;
-    for (int n = 0; n < work->plan->stems; n++)
+    for (int n = 0; n < sd_image_count(work->plan); n++)
         if (n != work->plan->remainder) {
             asked->classes[asked->count] = work->plan->network.classes[n];
             asked->images[asked->count] = work->images[n];
@@ -32,9 +32,8 @@ static stemd_status end_estimates(const sd_workspace *work, const sd_stage *stag
     sd_pool *pool = work->context->pool;
     for (int n = 0; stage->transposed && n < asked->count; n++)
         sd_signal_blend(pool, &asked->images[n], 0.5F, &asked->estimates[n], 0.5F);
-    if (work->plan->remainder >= 0)
-        sd_signal_remainder(pool, &work->images[work->plan->remainder], &work->mix, asked->images,
-                            asked->count);
+    sd_signal_remainder(pool, &work->images[work->plan->remainder], &work->mix, asked->images,
+                        asked->count);
     return STEMD_OK;
 }
 

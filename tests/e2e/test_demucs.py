@@ -91,6 +91,8 @@ def test_channels_are_heard_in_pairs_and_at_any_rate(tmp_path, models):
     options = {"method": "network", "models_dir": models, "stems": "vocals"}
     mix = song(0.7, 8000)
     stereo = separate(tmp_path, mix, **options)[1]["vocals"]
+    backing = separate(tmp_path, mix, **options | {"stems": "instrumental"})[1]["instrumental"]
+    assert decibels(mix - stereo, backing) > 80
     mono = separate(tmp_path, mix[:, :1], **options)[1]["vocals"]
     assert decibels(separate(tmp_path, mix[:, [0, 0]], **options)[1]["vocals"].mean(1), mono) > 50
     five = separate(tmp_path, mix[:, [0, 1, 0, 1, 0]], **options)[1]["vocals"]

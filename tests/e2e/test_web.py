@@ -17,6 +17,7 @@ from harness import QUICK, SLOW, clip, mixture, samples_of, to_wav, until
 from rooms import close_microphones, talker
 from scipy import signal
 from selenium.webdriver.common.keys import Keys
+from test_guides import KEY, blocks_of
 
 pytestmark = pytest.mark.release_only
 
@@ -354,3 +355,13 @@ def test_only_listed_origins_may_use_the_api(page, serve, other_site):
     assert "CORS" in " ".join(page.faults())
     page.open(listed)
     assert page.script(separate, server.url, list(clip(0.1))).startswith("bytes ")
+
+
+def test_the_guides_page_plays_a_job_without_the_key(page, serve, other_site):
+    site = other_site()
+    server = serve(cors_origins=site, keys=[KEY])
+    (script,) = blocks_of("back-end", "js")
+    page.open(site)
+    page.script(f"{script}; play(...arguments)", server.url, server.upload(clip(2)).json())
+    durations = "return [...document.querySelectorAll('audio')].map(audio => audio.duration)"
+    until(lambda: page.script(durations) == [2, 2])
