@@ -1,7 +1,7 @@
 openapi: 3.1.0
 info:
   title: stemd
-  version: 0.1.0
+  version: 0.2.0
   summary: Audio source separation.
   description: >-
     Upload a recording and get its sources back as separate audio files. Errors are RFC 9457
@@ -534,7 +534,7 @@ components:
           type: string
           description: >-
             Named sources, comma-separated: vocals, bass, drums, other, accompaniment (or
-            instrumental); speech, background; or those of your own model.
+            instrumental); speech, background; or another model's, such as guitar and piano.
         sources:
           type: integer
           minimum: 1

@@ -20,7 +20,7 @@ spec:
       securityContext: { runAsNonRoot: true, fsGroup: 10001 }
       containers:
         - name: stemd
-          image: stemd:0.1.0 # as you named it in your registry
+          image: stemd:0.2.0 # as you named it in your registry
           args: [serve, --drain-seconds=5, --grace-seconds=120]
           envFrom:
             - secretRef: { name: stemd }

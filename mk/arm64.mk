@@ -18,6 +18,8 @@ test-arm64: $(SYSROOT)/unpacked build/stemd
 	+$(ARM64_MAKE) test-unit test-emulated
 
 ifeq ($(VARIANT),arm64)
+# It is a hundred times slower, so the property tests try fewer cases.
+export TRIALS ?= 2
 EMULATOR := qemu-aarch64 -cpu cortex-a72 -L $(SYSROOT)
 
 # qemu-user cannot start another arm64 program, so the tests hold this machine's codec process.

@@ -9,6 +9,7 @@ install-program: $(BUILD)/stemd
 	install -D -s $< "$(INTO)/bin/stemd"
 	install -D -m644 demo/CREDITS.md "$(INTO)/share/doc/stemd/demo-credits.md"
 	install -m644 -t "$(INTO)/share/doc/stemd" $(wildcard README.md docs/*.md)
+	install -D -m644 -t "$(INTO)/share/doc/stemd/guides" docs/guides/*.md
 
 # Raise the number whenever a released struct changes its size.
 SHARED := libstemd.so.0

@@ -1,5 +1,5 @@
 # Checks of the service that need more time or more programs than `make test` may ask for.
-# docs/operations.md and docs/deployment.md say what each needs.
+# docs/quality.md says what each needs.
 PYTEST = STEMD_BINARY=$(abspath $(BUILD)/stemd) $(PYTHON) -m pytest -q -s
 
 .PHONY: test-soak test-cluster test-contract test-packages bench-service

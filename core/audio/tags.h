@@ -22,7 +22,7 @@ static const struct {
     {"comment", "ICMT"}, {"copyright", "ICOP"}, {"album_artist", NULL},
 };
 
-typedef enum { SD_COVER_JPEG, SD_COVER_PNG } sd_cover_kind;
+enum { SD_COVER_JPEG, SD_COVER_PNG };
 
 /* The part that every format may have. It holds no pointers, so it can go down a socket. */
 typedef struct {

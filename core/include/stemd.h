@@ -15,7 +15,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define STEMD_VERSION "0.1.0"
+#define STEMD_VERSION "0.2.0"
 
 enum {
     STEMD_MAX_CHANNELS = 32,

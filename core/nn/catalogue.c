@@ -80,9 +80,13 @@ static stemd_status open_model(const char *name, const stemd_runtime *runtime, s
     return STEMD_ERR_OPTION;
 }
 
-stemd_status sd_model_find(const char *name, const stemd_runtime *runtime, sd_model **model,
+stemd_status sd_model_find(const char *asked, const stemd_runtime *runtime, sd_model **model,
                            stemd_error *error)
 {
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s", asked);
+    for (size_t end = strlen(name); end > 1 && name[end - 1] == '/'; end--)
+        name[end - 1] = '\0'; /* as a shell completes a bag's folder */
     SD_TRY(open_model(name, runtime, model, error));
     snprintf((*model)->info.name, sizeof(*model)->info.name, "%s", basename(name));
     if ((*model)->info.commercial_use || !runtime->commercial_only)

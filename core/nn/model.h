@@ -92,7 +92,7 @@ stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
 /* Whether runtime->models_dir has a model of that name, sound or not. */
 bool sd_model_is_installed(const char *name, const stemd_runtime *runtime);
 /* A model by name: from runtime->models_dir, else shipped, else a path if the runtime allows. */
-stemd_status sd_model_find(const char *name, const stemd_runtime *runtime, sd_model **model,
+stemd_status sd_model_find(const char *asked, const stemd_runtime *runtime, sd_model **model,
                            stemd_error *error);
 
 #endif

@@ -125,7 +125,8 @@ static const char *model_name(const stemd_options *options, const stemd_runtime 
         return VOICE_MODEL;
     if (runtime->commercial_only)
         return "music-open";
-    if (sd_names_any(stems, "guitar,piano,no_guitar,no_piano"))
+    if (sd_names_any(stems, "guitar,piano,no_guitar,no_piano") &&
+        !sd_model_is_installed("music", runtime))
         return SIX_STEM_MODEL;
     return sd_method_asked(options) == SD_NETWORK && find_demucs(options, runtime, room) ? room
                                                                                          : "music";

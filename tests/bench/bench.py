@@ -24,7 +24,7 @@ from runners import (
     serving,
 )
 
-METHODS = "auto idlma duong wiener auxiva ilrma cacgmm mnmf fastmnmf imm"
+METHODS = "auto idlma duong wiener network auxiva ilrma cacgmm mnmf fastmnmf imm"
 SHORT, MEDIUM, LONG = 5, 240, 1800
 
 
@@ -61,6 +61,21 @@ def headline(arguments: argparse.Namespace) -> None:
             print(f"    two threads {two:.3f} s, {one / two:.2f}x")
             answered, zipped = (1e3 * (seconds - alone) for seconds in (answered, zipped))
             print(f"    HTTP {answered:+.0f} ms, with the ZIP {zipped:+.0f} ms")
+
+
+def tracks(_: argparse.Namespace) -> None:
+    print("Default jobs on many tracks of 40 s at 16 kHz; and two threads on four minutes")
+    jobs = {n: Job(file_per_microphone(recording("talkers", 40, 16000, n)), {}) for n in (2, 8, 16)}
+    times = medians(*(job.on_command_line for job in jobs.values()), runs=3, budget=20)
+    for (count, job), seconds in zip(jobs.items(), times, strict=True):
+        print(f"  {count} tracks: {seconds:.2f} s, {seconds / times[0]:.1f} times two; {job}")
+    for name, job in {
+        "duo": Job([recording("duo", MEDIUM, 44100)], {"stems": "vocals,drums"}),
+        "two tracks": Job(file_per_microphone(recording("talkers", MEDIUM, 48000)), {}),
+        "song": Job([recording("song", MEDIUM, 44100)], {}),
+    }.items():
+        one, two = medians(job.on_command_line, partial(job.on_command_line, 2), runs=3, budget=9)
+        print(f"  {name}: {one:.2f} s, two threads {one / two:.2f}x; {job}")
 
 
 def demucs(arguments: argparse.Namespace) -> None:
@@ -158,7 +173,7 @@ def kernels(_: argparse.Namespace) -> None:
     sgemm = 2 * 1024**3 / min(seconds_of(lambda: square @ square) for _ in range(10))
     # The shipped model's multiply-adds a frame, at 1000 / 30 frames a second, without tile margins.
     operations = 2 * 5.95e6 * 1000 / 30 * 30
-    song = Job([recording("song", 30, 16000)], {"method": "wiener", "stems": "vocals"})
+    song = Job([recording("song", 30, 16000)], {"method": "network", "stems": "vocals"})
     rate = operations / song.seconds_in("network")
     print(
         f"  The network {rate / 1e9:.0f} GFLOP/s: {rate / sgemm:.0%} of sgemm's {sgemm / 1e9:.0f}"
@@ -198,7 +213,9 @@ def tools(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (headline, workers, iteration, kernels, methods, tools)}
+    sections = {
+        f.__name__: f for f in (headline, tracks, workers, iteration, kernels, methods, tools)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sections", nargs="*", help=" ".join(sections))
     parser.add_argument("--full", action="store_true", help="every size, up to 30 minutes")

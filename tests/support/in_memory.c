@@ -132,3 +132,9 @@ double signal_to_error_db(const sd_signal *truth, const sd_signal *estimate)
         }
     return 10 * log10(signal / error);
 }
+
+int trials(int usual)
+{
+    const char *asked = getenv("TRIALS");
+    return asked ? (int)strtol(asked, NULL, 10) : usual;
+}

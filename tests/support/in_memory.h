@@ -27,4 +27,7 @@ sd_signal make_mixture(sd_random *random, int sources, int channels, size_t leng
 /* How far `estimate` is below `truth` in error, in dB. */
 double signal_to_error_db(const sd_signal *truth, const sd_signal *estimate);
 
+/* How many cases a test should try. TRIALS=n in the environment makes it more, or fewer. */
+int trials(int usual);
+
 #endif

@@ -39,8 +39,8 @@ static separated run_failing(const sd_signal *mix, int rate, bool files, const c
     return run;
 }
 
-/* TRIALS in the environment fails every allocation, and not only an even sample of them. `files` is
- * 0 for one stereo file; those past the second are silent. */
+/* Fails an even sample of the allocations. `files` is 0 for one stereo file; those past the second
+ * are silent. */
 static void check_job(const char *options, int rate, double seconds, int files)
 {
     enum { SAMPLE = 40 };
@@ -52,7 +52,7 @@ static void check_job(const char *options, int rate, double seconds, int files)
     long count = allocations;
     assert_int_equal(whole.status, STEMD_OK);
     free_separated(&whole);
-    for (long which = 0; which < count; which += getenv("TRIALS") ? 1 : 1 + count / SAMPLE) {
+    for (long which = 0; which < count; which += 1 + count / trials(SAMPLE)) {
         separated run = run_failing(&mix, rate, files, options, which);
         if (run.status != STEMD_ERR_MEMORY || run.result)
             fail_msg("%s: allocation %ld of %ld gave status %d", options, which, count, run.status);

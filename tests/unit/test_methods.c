@@ -7,13 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* TRIALS=n in the environment runs the random tests for longer. */
-static int trials(int usual)
-{
-    const char *asked = getenv("TRIALS");
-    return asked ? (int)strtol(asked, NULL, 10) : usual;
-}
-
 static void assert_costs_never_rise(const stemd_result *result, const char *options)
 {
     for (size_t i = 1; i < result->cost_count; i++) {
@@ -135,7 +128,9 @@ static void degenerate_audio_gives_finite_stems_and_a_warning(void **state)
     (void)state;
     static const char *const warnings[] = {"silent_input", "identical_channels", "dead_channel",
                                            "empty_band",   "short_input",        NULL};
-    for (int trial = 0; stemd_method_describe(trial / FAULTS); trial++) {
+    enum { ALL = 66 };
+    for (int trial = 0; stemd_method_describe(trial / FAULTS);
+         trial += 1 + (ALL - 1) / trials(ALL)) {
         sd_arena arena = {0};
         const char *method = stemd_method_describe(trial / FAULTS)->name;
         int fault = trial % FAULTS;
@@ -145,7 +140,7 @@ static void degenerate_audio_gives_finite_stems_and_a_warning(void **state)
             char options[128];
             snprintf(options, sizeof options, "method=%s preset=%s iterations=%s", method,
                      paper ? "paper" : "best",
-                     takes(method, STEMD_OPT_ITERATIONS) ? getenv("TRIALS") ? "100" : "3" : "");
+                     takes(method, STEMD_OPT_ITERATIONS) ? trials(ALL) > ALL ? "100" : "3" : "");
             separated run = separate_in_memory(&mix, 8000, options, &(stemd_runtime){0});
             snprintf(options + strlen(options), 32, " (fault %d)", fault);
             assert_sound(&mix, &run, options);
