@@ -1,6 +1,7 @@
 /* stemd_writer for a folder. Stems always go to float WAV first: the gain that keeps other formats
  * from clipping is shared by all stems, and so is known only after the last sample. */
 #include "core/audio/encoder.h"
+#include "core/dsp/signal.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -99,14 +100,6 @@ static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
     return STEMD_OK;
 }
 
-static float peak_of(const float *samples, size_t count)
-{
-    float peak = 0;
-    for (size_t i = 0; i < count; i++)
-        peak = SD_MAX(fabsf(samples[i]), peak);
-    return peak;
-}
-
 static inline void interleave(const float *const *channels, size_t count, size_t start,
                               size_t frames, float *restrict out)
 {
@@ -138,7 +131,7 @@ static stemd_status append(void *state, int index, const float *const *channels,
         else
             interleave(channels, count, done, length, stem->buffer);
         if (writer->format->codec != SD_CODEC_FLOAT)
-            stem->peak = fmaxf(stem->peak, peak_of(stem->buffer, length * count));
+            stem->peak = fmaxf(stem->peak, sd_peak(stem->buffer, length * count));
         if (!sd_write_all(stem->floats, stem->buffer, length * count * sizeof(float)))
             return sd_write_failed(error);
         if (writer->expects_sync && writer->format->codec == SD_CODEC_FLOAT)
