@@ -167,7 +167,7 @@ static void polish_or_project_back(chain *self)
     const double longest_filter = 8.75; /* in windows: who asks for a short one has a dry room */
     const double short_seconds = 0.128; /* in which sources overlap least */
     /* Among many close microphones, later steps cost the most and fit the block's accidents. */
-    const int array_steps = 16, steps_per_close_microphone = 5, most_source_steps = 48;
+    const int array_steps = 16, steps_per_close_microphone = 5, most_source_steps = 56;
     /* The sources outside a group leave more than polishing could take away. */
     if (!self->best || !self->lengths->polish_seconds || self->planner->request->is_for_groups) {
         add(self, SD_STAGE_PROJECTION_BACK, 10);
@@ -382,7 +382,7 @@ static void ilrma(chain *self)
     if (self->best)
         start_blind(self);
     low_rank_demixing(self,
-                      settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, self->close ? 3 : 15),
+                      settle(self, STEMD_OPT_ITERATIONS, PAPER_ITERATIONS, self->close ? 4 : 15),
                       settle(self, STEMD_OPT_BASES, PAPER_BASES, 10), ggd);
     polish_or_project_back(self);
     follow_with_high_band(self);

@@ -22,7 +22,7 @@ static const float CLEAR_BLEED = 30;
  * filter is strong, and it forgets by half in about 0.3 s. */
 static const float FLAT_PRECISION = 1e-3F, MOST_MISSED = 5, MEMORY = 0.55F;
 /* A segment that adds under this share of the mean to a fit's statistics is left out of it. */
-static const float FAINT_SHARE = 0.003F;
+static const float FAINT_SHARE = 5e-4F;
 
 /* Strips of SD_LANES bins, each with all its frames and a margin of zeros on both sides. */
 typedef struct {
