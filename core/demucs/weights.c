@@ -76,7 +76,7 @@ static sd_dense make_dense(loader *self, layout from)
     sd_dense dense =
         sd_dense_alloc(inputs, from.phases * from.outputs, self->may_round, self->arena);
     float *row = sd_arena_buffer(&self->raw, 2 * inputs);
-    for (size_t column = 0; is_loading(self) && column < dense.outputs; column++) {
+    for (size_t column = 0; is_loading(self) && column < from.phases * from.outputs; column++) {
         size_t output = column % from.outputs;
         const float *first = from.weight + output * from.output_step + column / from.outputs;
         float gain = from.gain * (from.scales ? from.scales[output] : 1);

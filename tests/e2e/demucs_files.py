@@ -157,8 +157,8 @@ def song(seconds, rate):
     return (mix * ((time < 0.2 * seconds) | (time > 0.25 * seconds))[:, None]).astype(np.float32)
 
 
-# For each: the model's file or folder, its arguments, and the song's seconds. The first crosses from
-# one block to the next. tests/peers/test_demucs.py keeps what Demucs makes of them in EXPECTED.
+# For each: the model's file or folder, its arguments, and the song's seconds. The first crosses
+# from one block to the next. tests/peers/test_demucs.py keeps what Demucs makes of them in EXPECTED.
 CASES = {
     "four": ("four.safetensors", SMALL, 61.3),
     "six": ("six.safetensors", ODD, 2.1),

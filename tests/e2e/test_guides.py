@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import soundfile
 from harness import BINARY, ROOT, environment
-from rooms import RATE, close_microphones, talker
+from rooms import RATE, close_microphones
+from sources import talker
 
 pytestmark = pytest.mark.release_only
 
@@ -24,7 +25,7 @@ def blocks_of(guide, language):
 
 def write_recordings(folder):
     random = np.random.default_rng(0)
-    dry = [talker(random, 6) * (np.arange(6 * RATE) // (3 * RATE) == k) for k in range(2)]
+    dry = [0.05 * talker(k, RATE, 6) * (np.arange(6 * RATE) // (3 * RATE) == k) for k in range(2)]
     mix = close_microphones(random, dry).sum(axis=0)
     song, rate = soundfile.read(ROOT / "demo" / "duo.flac", frames=80000)
     (folder / "album").mkdir()

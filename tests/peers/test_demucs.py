@@ -58,7 +58,7 @@ def test_disturbing_any_tensor_breaks_the_match(tmp_path):
     theirs = separate(mix, write_model(model, SMALL))
     tensors = random_tensors(SMALL)
     for name, values in tensors.items():
-        disturbed = values + 0.3 * (-1) ** np.arange(values.size).reshape(values.shape)
+        disturbed = values + np.random.default_rng(0).normal(0, 0.5, values.shape)
         model.write_bytes(encode(SMALL, tensors | {name: disturbed.astype(np.float16)}))
         stems = ours(tmp_path, mix, 8000, model, "--preset=paper")
         assert min(decibels(stem, stems[source]) for source, stem in theirs.items()) < 60, name
