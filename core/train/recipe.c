@@ -123,10 +123,10 @@ static stemd_status read_scene(json_t *json, const sd_recipe *recipe, const sd_m
     scene->weight = 1;
     if (live)
         SD_TRY(read_room(json, model, scene, &parts, error));
-    else if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F s?F}", "parts",
-                            &parts, "weight", &scene->weight, "reverb", &scene->reverb, "effects",
-                            &scene->effects, "colour_db", &scene->colour_db, "low_cut",
-                            &scene->low_cut, "narrow", &scene->narrow))
+    else if (json_unpack_ex(json, &problem, JSON_STRICT, "{so s?F s?F s?F s?F s?F}", "parts",
+                            &parts, "weight", &scene->weight, "reverb", &scene->reverb, "colour_db",
+                            &scene->colour_db, "low_cut", &scene->low_cut, "narrow",
+                            &scene->narrow))
         return BAD_RECIPE("a scene: %s", problem.text);
     if (!within((double)json_array_size(parts), 1, SD_MAX_PARTS) || scene->weight <= 0 ||
         !within(scene->colour_db, 0, 40))

@@ -37,7 +37,7 @@ typedef struct {
 
 /* One way of mixing sets. */
 typedef struct {
-    double weight, reverb, effects, colour_db, low_cut, narrow;
+    double weight, reverb, colour_db, low_cut, narrow;
     sd_part parts[SD_MAX_PARTS];
     int part_count;
 

@@ -2,7 +2,6 @@
 
 #include "core/kernels/kernels.h"
 #include "core/train/corpus.h"
-#include "core/train/effects.h"
 
 #include <math.h>
 #include <string.h>
@@ -185,9 +184,6 @@ const sd_remix *sd_remix_draw(const sd_remixer *remixer, sd_random *random, bool
             continue;
         sd_corpus_play(part->set, random, &(sd_playback){.validation = validation, .step = 1},
                        scratch->samples, remixer->length);
-        if (scene->effects)
-            sd_add_effects(scratch->samples, remixer->length, remixer->rate, scene->effects,
-                           random);
         if (sd_random_chance(random, scene->reverb))
             reverberate(remixer, random, scratch);
         draw_part_gains(remixer->stft->bins, scene->colour_db, random, scratch);

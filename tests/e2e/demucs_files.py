@@ -158,7 +158,7 @@ def song(seconds, rate):
 
 
 # For each: the model's file or folder, its arguments, and the song's seconds. The first crosses
-# from one block to the next. tests/peers/test_demucs.py keeps what Demucs makes of them in EXPECTED.
+# from one block to the next. tests/peers/test_demucs.py keeps Demucs' stems in EXPECTED.
 CASES = {
     "four": ("four.safetensors", SMALL, 61.3),
     "six": ("six.safetensors", ODD, 2.1),
