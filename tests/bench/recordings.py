@@ -22,7 +22,11 @@ def recording(kind: str, seconds: float, rate: int, channels: int = 2) -> Path:
     if kind == "talkers":
         random = np.random.default_rng(0)
         dry = [talker(random, min(seconds, 50)) for _ in range(channels)]
-        samples, source_rate = close_microphones(random, dry).sum(axis=0), RATE
+        # They sit in a row, so that bleed falls with distance.
+        seats = np.arange(channels)
+        distances = np.maximum(np.abs(seats[:, None] - seats), 1)
+        samples = (close_microphones(random, dry) / distances[:, None]).sum(axis=0)
+        source_rate = RATE
     else:
         samples, source_rate = soundfile.read(ROOT / "demo" / "duo.flac")
     if kind == "song":

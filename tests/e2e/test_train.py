@@ -64,6 +64,24 @@ def test_threads_and_interruptions_do_not_change_the_weights(tmp_path):
     assert not list(tmp_path.glob("*.checkpoint"))
 
 
+def test_a_deeper_model_starts_where_an_earlier_one_stopped(tmp_path):
+    def train(name, model, **training):
+        return run(*write_recipe(tmp_path, model, **training), "-o", tmp_path / name)
+
+    assert train("first.safetensors", DUAL_PATH, learning_rate=0.01).returncode == 0
+    inherited = {"start_from": str(tmp_path / "first.safetensors"), "learning_rate": 1e-9}
+    assert train("deeper.safetensors", DUAL_PATH | {"depth": 2}, **inherited).returncode == 0
+    mix = talker(np.random.default_rng(0), 2)
+    first, deeper = (
+        separate(tmp_path, [mix], method="network", model=name, models_dir=tmp_path)[1]["buzz"]
+        for name in ["first", "deeper"]
+    )
+    assert sdr(first, deeper + 1e-9) > 60
+
+    refused = train("wider.safetensors", DUAL_PATH | {"width": 64}, **inherited)
+    assert refused.returncode and "same architecture and width" in refused.stderr
+
+
 @pytest.mark.release_only
 def test_a_post_filter_trains_the_same_on_any_threads_and_replaces_the_shipped_one(tmp_path):
     model = DUAL_PATH | {"architecture": "post-filter", "stems": ["source", "rest"]}
