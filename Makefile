@@ -18,7 +18,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvl
 # Libraries' headers count as system headers, so that warnings are about our code only.
 LIBRARY_INCLUDES := $(patsubst -I%,-isystem %,\
 	$(shell pkg-config --cflags $(CORE_PACKAGES) $(CODEC_PACKAGES) $(PROGRAM_PACKAGES)))
-PREPROCESS := -std=c11 -D_GNU_SOURCE -I. -Icore/include $(LIBRARY_INCLUDES) $(CPPFLAGS)
+PREPROCESS := -std=c23 -D_GNU_SOURCE -I. -Icore/include --embed-dir=. $(LIBRARY_INCLUDES) \
+	$(CPPFLAGS)
 COMPILE = $(CC) $(PREPROCESS) -g1 -pthread -fno-math-errno -fPIC -fno-semantic-interposition \
 	$(OPTIMISE_$(VARIANT)) $(WARNINGS) $(FILE_FLAGS) $(CFLAGS) -MMD -MP
 LINK = $(CC) -pthread $(OPTIMISE_$(VARIANT)) -Wl,--as-needed $(LDFLAGS)

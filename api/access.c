@@ -62,7 +62,7 @@ bool access_configure(api *self, failure *why)
 /* Whether the public URL lies at the origin that the two make together. */
 static bool is_public(const api *self, const char *scheme, const char *origin)
 {
-    g_autofree char *base = g_strconcat(scheme, origin, NULL);
+    g_autofree char *base = g_strconcat(scheme, origin, nullptr);
     failure ignored;
     return url_check(base, self->public_url, &ignored);
 }
@@ -161,7 +161,7 @@ json_t *access_job_url(const api *self, const char *job_id, const char *part, in
 static bool check_signature(request *self, const char *signature)
 {
     const char *text = request_query(self, "expires");
-    int64_t expires = text ? strtoll(text, NULL, 10) : 0;
+    int64_t expires = text ? strtoll(text, nullptr, 10) : 0;
     token expected = sign_url(self->api, self->path, expires);
     if (!token_matches(&expected, signature))
         return fail_as(&self->problem, FAIL_INVALID_SIGNATURE, "this URL's signature is wrong");

@@ -12,11 +12,11 @@ static zip_entry entry_for(const request *self, const stored_file *file)
                        .modified = self->job->created_ms / 1000};
 }
 
-/* `first` is an entry that `zip` already has, or NULL. */
+/* `first` is an entry that `zip` already has, or nullptr. */
 static content *finish(request *self, content *zip, const zip_entry *first)
 {
     g_autoptr(GArray) entries = g_array_new(FALSE, FALSE, sizeof(zip_entry));
-    g_array_append_vals(entries, first, first != NULL);
+    g_array_append_vals(entries, first, first != nullptr);
     for (size_t i = 0; i < self->job->file_count; i++) {
         const stored_file *file = &self->job->files[i];
         if (sidecar_is_json_form(file->name) || (first && strcmp(file->name, first->name) == 0))
@@ -32,7 +32,7 @@ static content *finish(request *self, content *zip, const zip_entry *first)
 
 content *archive_whole(request *self)
 {
-    return finish(self, content_new(self), NULL);
+    return finish(self, content_new(self), nullptr);
 }
 
 static void append_and_free(GString *out, GString *bytes)

@@ -1,8 +1,10 @@
-#include "api/assets.h"
-
+/* Serves the files that are built into the program. */
 #include "api/headers.h"
 #include "api/reply.h"
 #include "api/routes.h"
+#include "core/base/embedded.h"
+
+extern const sd_embedded assets[]; /* named as in a URL; see mk/assets.mk */
 
 #define PAGE_POLICY                                                                                \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "              \
@@ -12,13 +14,13 @@
 bool get_asset(request *self)
 {
     const char *path = strcmp(self->path, "/") == 0 ? "/web/index.html" : self->path;
-    const asset *file = assets;
-    while (file->path && strcmp(file->path, path) != 0)
+    const sd_embedded *file = assets;
+    while (file->name && strcmp(file->name, path) != 0)
         file++;
-    if (!file->path)
+    if (!file->name)
         return fail_as(&self->problem, FAIL_NOT_FOUND, "no such file");
     if (!reply_with(self, MHD_HTTP_OK, header_type_of(path),
-                    MHD_create_response_from_buffer(file->end - file->start, (void *)file->start,
+                    MHD_create_response_from_buffer(file->size, (void *)file->bytes,
                                                     MHD_RESPMEM_PERSISTENT)))
         return false;
     reply_header(self, "Content-Security-Policy", PAGE_POLICY);

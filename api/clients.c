@@ -56,7 +56,7 @@ static void *watch(void *context)
         if (changes_wait(TOPIC_CLIENTS, version, CHECK_SECONDS))
             version = changes_version(TOPIC_CLIENTS);
     }
-    return NULL;
+    return nullptr;
 }
 
 clients *clients_start(int limit, double timeout_seconds, double idle_seconds)
@@ -65,7 +65,7 @@ clients *clients_start(int limit, double timeout_seconds, double idle_seconds)
     self->limit = limit;
     self->timeout = timeout_seconds;
     self->idle_timeout = idle_seconds;
-    pthread_mutex_init(&self->mutex, NULL);
+    pthread_mutex_init(&self->mutex, nullptr);
     start_thread(&self->watcher, watch, self);
     return self;
 }
@@ -74,7 +74,7 @@ void clients_stop(clients *self)
 {
     self->stopping = true;
     changes_announce(TOPIC_CLIENTS);
-    pthread_join(self->watcher, NULL);
+    pthread_join(self->watcher, nullptr);
     g_free(self);
 }
 
@@ -89,7 +89,7 @@ int clients_count(clients *self)
 /* Each client is credited with a second's worth of bytes, so that a new one counts as fast. */
 static void drop_slowest(clients *self)
 {
-    client *slowest = NULL;
+    client *slowest = nullptr;
     double now = monotonic_seconds(), lowest = INFINITY;
     for (GList *link = self->members.head; link; link = link->next) {
         client *member = link->data;

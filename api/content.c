@@ -4,7 +4,7 @@
 
 typedef struct {
     int64_t offset, size;
-    GString *bytes; /* NULL for a stored object */
+    GString *bytes; /* nullptr for a stored object */
     store_key key;
 } piece;
 
@@ -14,7 +14,7 @@ struct content {
     int64_t size;
     uint32_t checksum;
     guint current;        /* reading uses the pieces up */
-    store_reader *reader; /* of that piece, or NULL */
+    store_reader *reader; /* of that piece, or nullptr */
 };
 
 content *content_new(request *origin)
@@ -29,7 +29,7 @@ static void close_reader(content *self)
 {
     if (self->reader)
         self->reader->close(self->reader);
-    self->reader = NULL;
+    self->reader = nullptr;
 }
 
 void content_free(content *self)

@@ -10,7 +10,7 @@ typedef struct content content;
 
 /* For a request whose job has succeeded. */
 content *content_new(request *origin);
-/* Safe on NULL, and after the request has ended. */
+/* Safe on nullptr, and after the request has ended. */
 void content_free(content *self);
 
 /* Takes `bytes`. */

@@ -119,7 +119,7 @@ static void count_jobs(const service *jobs, metric which, job_status status)
                            ? queue_count(&jobs->queue, status, &why)
                            : -1;
     if (count >= 0)
-        metrics_record(which, NULL, (double)count);
+        metrics_record(which, nullptr, (double)count);
 }
 
 bool get_metrics(request *self)
@@ -127,10 +127,10 @@ bool get_metrics(request *self)
     const service *jobs = self->api->jobs;
     count_jobs(jobs, METRIC_QUEUE_DEPTH, JOB_QUEUED);
     count_jobs(jobs, METRIC_JOBS_RUNNING, JOB_RUNNING);
-    metrics_record(METRIC_READY, NULL, health_is_good(jobs->health, &(failure){0}));
-    metrics_record(METRIC_WORKERS, NULL, jobs->config->workers);
-    metrics_record(METRIC_WORKERS_BUSY, NULL, workers_busy(jobs->workers));
-    metrics_record(METRIC_CONNECTIONS, NULL, clients_count(self->api->clients));
+    metrics_record(METRIC_READY, nullptr, health_is_good(jobs->health, &(failure){}));
+    metrics_record(METRIC_WORKERS, nullptr, jobs->config->workers);
+    metrics_record(METRIC_WORKERS_BUSY, nullptr, workers_busy(jobs->workers));
+    metrics_record(METRIC_CONNECTIONS, nullptr, clients_count(self->api->clients));
     return reply_text(self, MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8",
                       metrics_render());
 }

@@ -71,7 +71,7 @@ static unsigned choose_status(download *self, const char *etag)
         return MHD_HTTP_NOT_MODIFIED;
     const char *resumed = request_header(origin, "If-Range");
     const char *range =
-        !resumed || strcmp(resumed, etag) == 0 ? request_header(origin, "Range") : NULL;
+        !resumed || strcmp(resumed, etag) == 0 ? request_header(origin, "Range") : nullptr;
     range_kind kind = header_range(range, size, &self->start, &self->length);
     return kind == RANGE_WHOLE  ? MHD_HTTP_OK
            : kind == RANGE_PART ? MHD_HTTP_PARTIAL_CONTENT

@@ -126,7 +126,7 @@ bool get_events(request *self)
     events *state = g_new(events, 1);
     *state = (events){.request = self};
     const char *last_id = request_header(self, "Last-Event-ID");
-    if (last_id)
+    if (last_id) /* NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): these fit */
         sscanf(last_id, "%9d.%15lld", &state->attempt, &state->costs_sent);
     state->costs_sent = MAX(state->costs_sent, 0);
     return reply_stream(self, MHD_HTTP_OK, "text/event-stream",

@@ -84,7 +84,7 @@ static enum MHD_Result respond(request *self)
     request_set_phase(self, CLIENT_RECEIVING);
     enum MHD_Result queued = MHD_queue_response(self->connection, self->status, self->response);
     MHD_destroy_response(self->response);
-    self->response = NULL;
+    self->response = nullptr;
     return queued;
 }
 
@@ -96,7 +96,7 @@ static enum MHD_Result take_headers(request *self)
     /* Replying now closes the connection, so do it only to keep a refused body from being sent. */
     const char *length = request_header(self, "Content-Length");
     bool refuse_body = header_is(request_header(self, "Expect"), "100-continue") ||
-                       (length && strtod(length, NULL) > DISCARD_BYTES) ||
+                       (length && strtod(length, nullptr) > DISCARD_BYTES) ||
                        (length && request_header(self, "Transfer-Encoding"));
     return self->failed && refuse_body ? respond(self) : MHD_YES;
 }
@@ -138,15 +138,14 @@ static void log_request(const request *self, bool completed)
     if (self->route && self->route->access == ACCESS_PROBE)
         return;
     log_event("info", "request", "{s:s, s:s*, s:s, s:i, s:s*, s:b, s:f}", "request_id", self->id,
-              "job_id", self->job ? self->job_id : NULL, "route", route_name, "status", status,
-              "code", self->status >= 400 ? failure_name(self->problem.code) : NULL, "completed",
+              "job_id", self->job ? self->job_id : nullptr, "route", route_name, "status", status,
+              "code", self->status >= 400 ? failure_name(self->problem.code) : nullptr, "completed",
               completed, "seconds", seconds);
 }
 
-void exchange_ended(void *context, struct MHD_Connection *connection, void **state,
+void exchange_ended(void *, struct MHD_Connection *, void **state,
                     enum MHD_RequestTerminationCode outcome)
 {
-    (void)context, (void)connection;
     request *self = *state;
     if (!self)
         return;
@@ -158,5 +157,5 @@ void exchange_ended(void *context, struct MHD_Connection *connection, void **sta
     self->api->in_flight--;
     job_free(self->job);
     g_free(self);
-    *state = NULL;
+    *state = nullptr;
 }

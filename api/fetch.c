@@ -29,9 +29,8 @@ static size_t receive_bytes(char *bytes, size_t one, size_t size, void *context)
 }
 
 /* An Idempotency-Key says that the caller means to come back for the job. */
-static int is_pointless(void *context, curl_off_t a, curl_off_t b, curl_off_t c, curl_off_t d)
+static int is_pointless(void *context, curl_off_t, curl_off_t, curl_off_t, curl_off_t)
 {
-    (void)a, (void)b, (void)c, (void)d;
     const request *origin = context;
     return origin->api->closing ||
            (request_hung_up(origin) && !request_header(origin, "Idempotency-Key"));
@@ -77,11 +76,11 @@ bool fetch_url(request *self, const char *url, fetch_sink sink)
         if (!state.handle)
             return false;
         done = check_outcome(&state, perform(&state));
-        struct curl_header *location = NULL;
+        struct curl_header *location = nullptr;
         if (status_of(&state) / 100 == 3)
             curl_easy_header(state.handle, "Location", 0, CURLH_HEADER, -1, &location);
         g_autofree char *last = next;
-        next = location ? url_resolve(last, location->value) : NULL;
+        next = location ? url_resolve(last, location->value) : nullptr;
         curl_easy_cleanup(state.handle);
     }
     return done;

@@ -20,13 +20,13 @@ void fields_clear(fields *self)
 
 static bool is_option(const char *name)
 {
-    static const char *const others[] = {"url", "webhook", "metadata", NULL};
+    static const char *const others[] = {"url", "webhook", "metadata", nullptr};
     return !g_strv_contains(others, name);
 }
 
 bool fields_check_length(const char *name, size_t length, failure *why)
 {
-    size_t most = is_option(name) ? sizeof(stemd_option_value){0}.text - 1 : MAX_TEXT_BYTES;
+    size_t most = is_option(name) ? sizeof(stemd_option_value){}.text - 1 : MAX_TEXT_BYTES;
     return length <= most ||
            fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is too long; at most %zu bytes",
                    name, most);
@@ -41,7 +41,7 @@ static bool is_method_specific_default(stemd_option option, const char *text)
 
 static bool set_option(fields *self, const char *name, const char *value, failure *why)
 {
-    stemd_options alone = {0};
+    stemd_options alone = {};
     stemd_error error;
     if (stemd_options_set(&alone, name, value, &error) != STEMD_OK)
         return fail_from_core(why, &error);
@@ -79,7 +79,7 @@ static bool add_url(fields *self, const char *url, failure *why)
 
 bool fields_set(fields *self, const char *name, const char *value, size_t length, failure *why)
 {
-    if (strlen(value) != length || !g_utf8_validate(value, -1, NULL))
+    if (strlen(value) != length || !g_utf8_validate(value, -1, nullptr))
         return fail_as(why, FAIL_INVALID_OPTION, "the value of %.64s is not text", name);
     if (!fields_check_length(name, length, why))
         return false;

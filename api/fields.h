@@ -9,7 +9,7 @@ typedef struct {
     json_t *given; /* {name: text} of the options, as a job_request has them */
     stemd_options options;
     GPtrArray *urls;
-    char *webhook, *metadata; /* may be NULL */
+    char *webhook, *metadata; /* may be nullptr */
 } fields;
 
 void fields_init(fields *self, const api *server);

@@ -54,22 +54,22 @@ char *header_parameter(const char *header, const char *name)
         at += length + strspn(at + length, BLANKS);
         if (*at != '=')
             continue;
-        GString *value = g_string_new(NULL);
+        GString *value = g_string_new(nullptr);
         at = read_value(at + 1, value);
         if (wanted)
             return g_string_free(value, FALSE);
         g_string_free(value, TRUE);
     }
-    return NULL;
+    return nullptr;
 }
 
 /* RFC 8187's filename*, which .NET sends for any name that is not ASCII. */
 static char *extended_file_name(const char *disposition)
 {
     g_autofree char *value = header_parameter(disposition, "filename*");
-    const char *charset_end = value ? strchr(value, '\'') : NULL;
-    const char *language_end = charset_end ? strchr(charset_end + 1, '\'') : NULL;
-    return language_end ? g_uri_unescape_string(language_end + 1, NULL) : NULL;
+    const char *charset_end = value ? strchr(value, '\'') : nullptr;
+    const char *language_end = charset_end ? strchr(charset_end + 1, '\'') : nullptr;
+    return language_end ? g_uri_unescape_string(language_end + 1, nullptr) : nullptr;
 }
 
 /* Browsers, curl and Python escape these three, and nothing else, as HTML says. */
@@ -77,7 +77,7 @@ static char *plain_file_name(const char *disposition)
 {
     g_autofree char *value = header_parameter(disposition, "filename");
     if (!value)
-        return NULL;
+        return nullptr;
     GString *name = g_string_new(value);
     g_string_replace(name, "%22", "\"", 0);
     g_string_replace(name, "%0D", "\r", 0);
@@ -91,7 +91,7 @@ char *header_file_name(const char *disposition)
     if (!name)
         name = plain_file_name(disposition);
     if (!name)
-        return NULL;
+        return nullptr;
     bool windows_path = g_ascii_isalpha(name[0]) && g_str_has_prefix(name + 1, ":\\");
     const char *separator = strrchr(name, windows_path ? '\\' : '/');
     return g_strdup_printf("%s", separator ? separator + 1 : name);
@@ -99,8 +99,8 @@ char *header_file_name(const char *disposition)
 
 char *header_attachment(const char *file_name)
 {
-    g_autoptr(GString) safe = g_string_new(NULL);
-    g_autoptr(GString) ascii = g_string_new(NULL);
+    g_autoptr(GString) safe = g_string_new(nullptr);
+    g_autoptr(GString) ascii = g_string_new(nullptr);
     for (const char *at = file_name; *at; at = g_utf8_next_char(at)) {
         gunichar letter = g_utf8_get_char(at);
         if (g_unichar_iscntrl(letter) || letter == '/')
@@ -109,7 +109,7 @@ char *header_attachment(const char *file_name)
         g_string_append_c(ascii,
                           letter > 127 || strchr("\"\\%;", (int)letter) ? '_' : (char)letter);
     }
-    g_autofree char *escaped = g_uri_escape_string(safe->str, NULL, FALSE);
+    g_autofree char *escaped = g_uri_escape_string(safe->str, nullptr, FALSE);
     return g_strdup_printf("attachment; filename=\"%s\"; filename*=UTF-8''%s", ascii->str, escaped);
 }
 

@@ -1,8 +1,7 @@
-/* Reading and writing HTTP header values. A header that is absent may be passed as NULL. */
+/* Reading and writing HTTP header values. A header that is absent may be passed as nullptr. */
 #ifndef HEADERS_H
 #define HEADERS_H
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Whether the value, up to its parameters, is `expected`, in any case. */
@@ -10,10 +9,11 @@ bool header_is(const char *header, const char *expected);
 /* Whether a comma-separated list has an item that header_is `item`. */
 bool header_lists(const char *list, const char *item);
 
-/* The value of `; name=value`, quoted or not; NULL if there is none. The caller frees it. */
+/* The value of `; name=value`, quoted or not; nullptr if there is none. The caller frees it. */
 char *header_parameter(const char *header, const char *name);
 
-/* The file name in a Content-Disposition, without any folder; NULL if none. The caller frees it. */
+/* The file name in a Content-Disposition, without any folder; nullptr if none. The caller frees it.
+ */
 char *header_file_name(const char *disposition);
 /* A Content-Disposition that offers a download under a UTF-8 name. The caller frees it. */
 char *header_attachment(const char *file_name);

@@ -47,7 +47,8 @@ static void free_text(void *state)
     g_free(state);
 }
 
-/* The log becomes the last member of `holder`, which is the last object in `document`, or NULL. */
+/* The log becomes the last member of `holder`, which is the last object in `document`, or nullptr.
+ */
 static stream_source text_with_log(request *origin, const json_t *document, json_t *holder)
 {
     json_object_set_new(holder, "costs", json_array());
@@ -64,7 +65,7 @@ stream_source job_text(request *self)
 {
     json_auto_t *view = job_for_caller(self, self->job);
     return text_with_log(
-        self, view, self->job->status == JOB_SUCCEEDED ? json_object_get(view, "result") : NULL);
+        self, view, self->job->status == JOB_SUCCEEDED ? json_object_get(view, "result") : nullptr);
 }
 
 stream_source cost_log_text(request *self)

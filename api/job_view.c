@@ -23,7 +23,7 @@ static json_t *result_with_urls(const api *server, const job_record *job, int64_
     json_t *stem;
     json_array_foreach (json_object_get(result, "stems"), index, stem) {
         const stored_file *file = job_find_file(job, json_text_at(stem, "file"));
-        g_autofree char *part = g_strconcat("stems/", json_text_at(stem, "name"), NULL);
+        g_autofree char *part = g_strconcat("stems/", json_text_at(stem, "name"), nullptr);
         json_object_set_new(stem, "bytes", json_integer(file ? file->size : 0));
         json_object_set_new(stem, "url", access_job_url(server, job->id, part, urls_expire));
         json_object_del(stem, "file");
@@ -40,7 +40,7 @@ static json_t *result_with_urls(const api *server, const job_record *job, int64_
 
 static json_t *requested_options(const job_record *job)
 {
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_error already_checked;
     job_options(&job->request, &options, &already_checked);
     return options_to_json(&options);

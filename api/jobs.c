@@ -99,10 +99,10 @@ bool list_jobs(request *self)
     json_t *jobs = json_array();
     for (size_t i = 0; i < MIN(page, found->len); i++)
         json_array_append_new(jobs, job_for_caller(self, found->pdata[i]));
-    const job_record *last = found->len > page ? found->pdata[page - 1] : NULL;
+    const job_record *last = found->len > page ? found->pdata[page - 1] : nullptr;
     return reply_json(
         self, MHD_HTTP_OK,
-        json_pack("{s:o, s:s?}", "jobs", jobs, "next_cursor", last ? last->id : NULL));
+        json_pack("{s:o, s:s?}", "jobs", jobs, "next_cursor", last ? last->id : nullptr));
 }
 
 bool cancel_job(request *self)
@@ -116,7 +116,7 @@ bool delete_job(request *self)
         return false;
     /* So that the files are gone by the reply. If this fails, the janitor tries until it works. */
     store *files = self->api->jobs->store;
-    store_key folder = job_key(self->job_id, ATTEMPT_ALL, NULL);
+    store_key folder = job_key(self->job_id, ATTEMPT_ALL, nullptr);
     files->remove(files, folder.text, &self->problem);
     return reply_empty(self, MHD_HTTP_NO_CONTENT);
 }

@@ -28,28 +28,28 @@ multipart *multipart_open(const char *content_type, const multipart_handler *han
         failure_set(why, FAIL_MALFORMED_REQUEST,
                     "the Content-Type has no usable boundary; let your HTTP library set that "
                     "header itself");
-        return NULL;
+        return nullptr;
     }
     multipart *self = g_new0(multipart, 1);
     self->handler = *handler;
-    self->delimiter = g_strconcat("\r\n--", boundary, NULL);
+    self->delimiter = g_strconcat("\r\n--", boundary, nullptr);
     self->pending = g_string_new("\r\n"); /* so that the first boundary looks like the others */
     return self;
 }
 
-/* The first delimiter that is followed by what a boundary line has there, or NULL. */
+/* The first delimiter that is followed by what a boundary line has there, or nullptr. */
 static const char *find_delimiter(const multipart *self, const char *at, const char *end)
 {
     size_t length = strlen(self->delimiter);
     for (; (at = memmem(at, end - at, self->delimiter, length)); at++) {
         const char *next = at + length;
         if (end - next < LOOKAHEAD)
-            return NULL;
+            return nullptr;
         if (memcmp(next, "--", 2) == 0 || memcmp(next, "\r\n", 2) == 0 || *next == ' ' ||
             *next == '\t')
             return at;
     }
-    return NULL;
+    return nullptr;
 }
 
 static step read_content(multipart *self, const char *at, size_t size, failure *why)

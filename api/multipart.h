@@ -8,7 +8,7 @@
 /* A callback that returns false has filled `why`, and ends the parse. */
 typedef struct {
     void *context;
-    /* `file_name` is NULL if the part names none. */
+    /* `file_name` is nullptr if the part names none. */
     bool (*begin)(void *context, const char *name, const char *file_name, failure *why);
     bool (*data)(void *context, const char *bytes, size_t size, failure *why);
     bool (*end)(void *context, failure *why);

@@ -12,7 +12,7 @@ static bool has_result(request *self)
                    job_status_name(self->job->status));
 }
 
-/* "<input without its extension> - <suffix>"; `input` may be NULL for the job's first file. */
+/* "<input without its extension> - <suffix>"; `input` may be nullptr for the job's first file. */
 static char *download_name(const request *self, const char *input, const char *suffix)
 {
     input = input ? input : self->job->request.files[0];
@@ -40,7 +40,7 @@ bool get_stem(request *self)
 {
     if (!has_result(self))
         return false;
-    g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GString) names = g_string_new(nullptr);
     size_t index;
     const json_t *stem;
     json_array_foreach (json_object_get(self->job->result, "stems"), index, stem) {
@@ -48,7 +48,7 @@ bool get_stem(request *self)
         bool by_alias = g_strcmp0(self->name, json_text_at(stem, "alias")) == 0;
         if (by_alias || strcmp(self->name, name) == 0 || strcmp(self->name, file) == 0) {
             g_autofree char *plain =
-                g_strconcat(by_alias ? self->name : name, strrchr(file, '.'), NULL);
+                g_strconcat(by_alias ? self->name : name, strrchr(file, '.'), nullptr);
             g_autofree char *offered_as =
                 is_named_after_input(self->job)
                     ? g_strdup(file)
@@ -62,7 +62,7 @@ bool get_stem(request *self)
 
 char *archive_name(const request *self)
 {
-    return download_name(self, NULL, "stems.zip");
+    return download_name(self, nullptr, "stems.zip");
 }
 
 bool get_archive(request *self)
@@ -82,7 +82,7 @@ bool get_sidecar(request *self)
                        kind->hint);
     if (strcmp(self->name, kind->file) != 0 &&
         !header_is(request_header(self, "Accept"), kind->media_type))
-        return send_file(self, kind->json_file, "application/json", NULL);
-    g_autofree char *offered_as = download_name(self, NULL, kind->file);
+        return send_file(self, kind->json_file, "application/json", nullptr);
+    g_autofree char *offered_as = download_name(self, nullptr, kind->file);
     return send_file(self, kind->file, kind->media_type, offered_as);
 }

@@ -28,14 +28,15 @@ bool reply_text(request *self, unsigned status, const char *type, char *text)
 {
     return reply_with(
         self, status, type,
-        text ? MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE) : NULL);
+        text ? MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_FREE)
+             : nullptr);
 }
 
 static char *json_line(json_t *body)
 {
     g_autofree char *text = json_dumps(body, JSON_LINE);
     json_decref(body);
-    return text ? g_strconcat(text, "\n", NULL) : NULL;
+    return text ? g_strconcat(text, "\n", nullptr) : nullptr;
 }
 
 bool reply_json(request *self, unsigned status, json_t *body)
@@ -45,8 +46,8 @@ bool reply_json(request *self, unsigned status, json_t *body)
 
 bool reply_empty(request *self, unsigned status)
 {
-    return reply_with(self, status, NULL,
-                      MHD_create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT));
+    return reply_with(self, status, nullptr,
+                      MHD_create_response_from_buffer(0, nullptr, MHD_RESPMEM_PERSISTENT));
 }
 
 bool reply_problem(request *self)

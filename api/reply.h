@@ -4,7 +4,7 @@
 
 #include "api/request.h"
 
-/* `response` may be NULL, for one that could not be made. */
+/* `response` may be nullptr, for one that could not be made. */
 bool reply_with(request *self, unsigned status, const char *type, struct MHD_Response *response);
 /* These two take `text`, which is from malloc, and `body`. */
 bool reply_text(request *self, unsigned status, const char *type, char *text);
@@ -14,8 +14,8 @@ bool reply_empty(request *self, unsigned status);
 bool reply_problem(request *self);
 
 /* After one of the above. */
-__attribute__((format(printf, 3, 4))) void reply_header(request *self, const char *name,
-                                                        const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void reply_header(request *self, const char *name, const char *format,
+                                                ...);
 
 /* Names a download; `file_name` is UTF-8. */
 void reply_offer_as(request *self, const char *file_name);

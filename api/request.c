@@ -40,7 +40,7 @@ void request_set_phase(const request *self, client_phase phase)
 
 bool request_load_job(request *self)
 {
-    g_autoptr(job_record) job = NULL;
+    g_autoptr(job_record) job = nullptr;
     if (!queue_get(&self->api->jobs->queue, self->job_id, &job, &self->problem))
         return false;
     if (!job || !(self->signed_until || strcmp(job->owner, self->owner.text) == 0))

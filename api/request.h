@@ -19,7 +19,7 @@ struct api {
     int socket;
     struct MHD_Daemon *daemon;
     clients *clients;
-    struct webhooks *webhooks; /* NULL without a secret */
+    struct webhooks *webhooks; /* nullptr without a secret */
     shares *requests, *waits;
     atomic_int in_flight, synchronous;
     atomic_bool closing;
@@ -69,7 +69,7 @@ struct request {
     struct MHD_Response *response;
 };
 
-/* NULL if absent. */
+/* nullptr if absent. */
 const char *request_header(const request *self, const char *name);
 const char *request_query(const request *self, const char *name);
 /* Leaves *value alone if the parameter is absent. */

@@ -95,7 +95,7 @@ bool route_request(request *self)
     const char *method = strcmp(self->method, "HEAD") == 0 ? "GET" : self->method;
     failure_set(&self->problem, FAIL_NOT_FOUND, "no such route; /openapi.yaml lists them");
     for (const route *entry = routes; entry < routes + G_N_ELEMENTS(routes); entry++) {
-        path_parameters found = {0};
+        path_parameters found = {};
         if (!path_matches(entry->pattern, self->path, &found))
             continue;
         if (strcmp(entry->method, method) == 0) {
@@ -110,7 +110,7 @@ bool route_request(request *self)
 
 void route_add_allow(request *self)
 {
-    g_autoptr(GString) methods = g_string_new(NULL);
+    g_autoptr(GString) methods = g_string_new(nullptr);
     path_parameters ignored;
     for (const route *entry = routes; entry < routes + G_N_ELEMENTS(routes); entry++)
         if (path_matches(entry->pattern, self->path, &ignored))
@@ -123,7 +123,7 @@ char *route_label(const request *self)
 {
     if (!self->route)
         return g_strdup("unknown");
-    GString *label = g_string_new(NULL);
+    GString *label = g_string_new(nullptr);
     g_string_printf(label, "%s %s", self->route->method, self->route->pattern);
     g_string_replace(label, "{sidecar}", self->name, 1);
     return g_string_free(label, FALSE);

@@ -23,13 +23,13 @@ static struct addrinfo *resolve(const char *address, failure *why)
     int bracket = address[0] == '[';
     g_autofree char *host =
         colon ? g_strdup_printf("%.*s", (int)(colon - address) - 2 * bracket, address + bracket)
-              : NULL;
+              : nullptr;
     const struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-    struct addrinfo *found = NULL;
+    struct addrinfo *found = nullptr;
     const char *name = !host || strcmp(host, "localhost") == 0 ? "127.0.0.1"
                        : *host                                 ? host
                                                                : "0.0.0.0";
-    if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, NULL, NULL) ||
+    if (!g_ascii_string_to_unsigned(port, 10, 0, UINT16_MAX, nullptr, nullptr) ||
         getaddrinfo(name, port, &hints, &found) != 0)
         failure_set(why, FAIL_INVALID_SETTING,
                     "--listen takes HOST:PORT, such as 127.0.0.1:8080, not '%s'", address);
@@ -62,7 +62,7 @@ api *api_open(const settings *config, failure *why)
 {
     struct addrinfo *address = resolve(config->listen, why);
     if (!address)
-        return NULL;
+        return nullptr;
     curl_global_init(CURL_GLOBAL_DEFAULT);
     api *self = g_new0(api, 1);
     self->config = config;
@@ -75,7 +75,7 @@ api *api_open(const settings *config, failure *why)
     if (opened)
         return self;
     api_close(self, 0);
-    return NULL;
+    return nullptr;
 }
 
 static void track_connection(void *context, struct MHD_Connection *connection, void **state,
@@ -92,7 +92,7 @@ static void track_connection(void *context, struct MHD_Connection *connection, v
 
 static void log_listening(const api *self)
 {
-    struct sockaddr_storage address = {0};
+    struct sockaddr_storage address = {};
     socklen_t length = sizeof address;
     char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "";
     getsockname(self->socket, (struct sockaddr *)&address, &length);
@@ -131,8 +131,8 @@ bool api_start(api *self, service *jobs, failure *why)
         {.option = MHD_OPTION_END},
     };
     self->daemon = MHD_start_daemon(
-        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-        exchange_step, self, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+        MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, nullptr,
+        nullptr, exchange_step, self, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!self->daemon)
         return fail_as(why, FAIL_IO_ERROR, "cannot start the HTTP server");
     log_listening(self);

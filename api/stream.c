@@ -22,9 +22,8 @@ static ssize_t break_off(const stream *self)
     return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
-static ssize_t read_stream(void *context, uint64_t position, char *buffer, size_t size)
+static ssize_t read_stream(void *context, uint64_t, char *buffer, size_t size)
 {
-    (void)position;
     stream *self = context;
     while (self->sent == self->bytes->len && self->last == STREAM_MORE) {
         self->sent = 0;
@@ -52,7 +51,7 @@ static void free_stream(void *context)
 bool reply_stream(request *self, unsigned status, const char *type, stream_source source)
 {
     stream *body = g_new(stream, 1);
-    *body = (stream){.origin = self, .source = source, .bytes = g_string_new(NULL)};
+    *body = (stream){.origin = self, .source = source, .bytes = g_string_new(nullptr)};
     body->last = source.next(source.state, body->bytes);
     uint64_t size = body->last == STREAM_ENDED ? body->bytes->len : MHD_SIZE_UNKNOWN;
     if (body->last == STREAM_BROKEN ||

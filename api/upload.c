@@ -20,7 +20,7 @@ typedef struct upload {
     char *folder;
     GStringChunk *file_names; /* holds those of job.request */
     fields fields;
-    multipart *form; /* NULL for a raw body */
+    multipart *form; /* nullptr for a raw body */
     int64_t received, checked;
     bool has_nameless_file;
 
@@ -59,7 +59,7 @@ static bool open_file(upload *self, failure *why)
         asked->files[asked->file_count++] = g_string_chunk_insert(self->file_names, name);
         self->has_nameless_file |= self->form && !self->file_name;
     }
-    g_autofree char *path = g_build_filename(self->folder, job_input_name(asked, index), NULL);
+    g_autofree char *path = g_build_filename(self->folder, job_input_name(asked, index), nullptr);
     self->fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return self->fd >= 0 || fail_errno(why, "save the upload");
 }
@@ -108,10 +108,9 @@ static bool end_part(void *context, failure *why)
     return closed || fail_errno(why, "save the upload");
 }
 
-static enum MHD_Result take_query_option(void *context, enum MHD_ValueKind kind, const char *name,
+static enum MHD_Result take_query_option(void *context, enum MHD_ValueKind, const char *name,
                                          size_t name_length, const char *value, size_t length)
 {
-    (void)kind;
     request *self = context;
     if (name_length && strcmp(name, "filename") != 0)
         self->failed =
@@ -134,7 +133,7 @@ static bool check_headers(request *self)
     if (key && (!*key || strlen(key) > MAX_KEY_LENGTH || !g_str_is_ascii(key)))
         return fail_as(&self->problem, FAIL_MALFORMED_REQUEST,
                        "an Idempotency-Key is 1 to %d ASCII characters", MAX_KEY_LENGTH);
-    double bytes = length ? strtod(length, NULL) : 0;
+    double bytes = length ? strtod(length, nullptr) : 0;
     return check_size(self, bytes) &&
            submit_check_room(self->api->jobs, job->owner, key, (int64_t)bytes, &self->problem);
 }
@@ -147,7 +146,7 @@ static bool begin_body(request *self)
         multipart_handler handler = {
             .context = body, .begin = begin_part, .data = take_bytes, .end = end_part};
         body->form = multipart_open(type, &handler, &self->problem);
-        return body->form != NULL;
+        return body->form != nullptr;
     }
     const char *named = request_query(self, "filename");
     g_autofree char *name = named && *named
@@ -161,7 +160,7 @@ bool upload_begin(request *self)
     upload *body = self->upload = g_new0(upload, 1);
     body->jobs = self->api->jobs;
     body->fd = -1;
-    body->text = g_string_new(NULL);
+    body->text = g_string_new(nullptr);
     body->file_names = g_string_chunk_new(MAX_NAME_CHARACTERS);
     fields_init(&body->fields, self->api);
     body->job = (submission){.owner = self->owner.text,
@@ -171,7 +170,7 @@ bool upload_begin(request *self)
     if (self->failed || !check_headers(self) || !begin_body(self))
         return false;
     body->job.folder = body->folder = service_scratch_folder(body->jobs, &self->problem);
-    return body->folder != NULL;
+    return body->folder != nullptr;
 }
 
 /* The limits hold for the body and what is fetched together. */
@@ -251,7 +250,7 @@ bool upload_submit(request *self, bool *repeated)
     upload_end(self);
     if (self->job)
         g_strlcpy(self->job_id, self->job->id, sizeof self->job_id);
-    return self->job != NULL;
+    return self->job != nullptr;
 }
 
 void upload_end(request *self)
@@ -272,5 +271,5 @@ void upload_end(request *self)
     g_free(body->file_name);
     g_free(body->folder);
     g_free(body);
-    self->upload = NULL;
+    self->upload = nullptr;
 }

@@ -8,10 +8,10 @@ enum { CONNECT_SECONDS = 10 };
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURLU, curl_url_cleanup)
 
-/* NULL if there is no such part. The caller frees it. */
+/* nullptr if there is no such part. The caller frees it. */
 static char *part_of(CURLU *url, CURLUPart which, unsigned flags)
 {
-    char *text = NULL;
+    char *text = nullptr;
     curl_url_get(url, which, &text, flags);
     char *copy = g_strdup(text);
     curl_free(text);
@@ -26,16 +26,16 @@ static bool may_climb(const char *path)
                                 G_REGEX_CASELESS, 0);
 }
 
-/* NULL unless it is a plain http or https URL. */
+/* nullptr unless it is a plain http or https URL. */
 static CURLU *parse(const char *text)
 {
     g_autoptr(CURLU) url = curl_url();
     if (curl_url_set(url, CURLUPART_URL, text, CURLU_DISALLOW_USER) != CURLUE_OK)
-        return NULL;
+        return nullptr;
     g_autofree char *scheme = part_of(url, CURLUPART_SCHEME, 0);
     g_autofree char *path = part_of(url, CURLUPART_PATH, 0);
     bool is_web = g_strcmp0(scheme, "http") == 0 || g_strcmp0(scheme, "https") == 0;
-    return is_web && path && !may_climb(path) ? g_steal_pointer(&url) : NULL;
+    return is_web && path && !may_climb(path) ? g_steal_pointer(&url) : nullptr;
 }
 
 bool url_is_base(const char *url)
@@ -81,11 +81,11 @@ bool url_check(const char *allowed, const char *url, failure *why)
 CURL *url_open(const char *allowed, const char *url, failure *why)
 {
     if (!url_check(allowed, url, why))
-        return NULL;
+        return nullptr;
     CURL *handle = curl_easy_init();
     if (!handle) {
         failure_set(why, FAIL_OUT_OF_MEMORY, "out of memory");
-        return NULL;
+        return nullptr;
     }
     curl_easy_setopt(handle, CURLOPT_URL, url);
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
@@ -100,12 +100,12 @@ char *url_resolve(const char *url, const char *location)
     g_autoptr(CURLU) parsed = parse(url);
     return parsed && curl_url_set(parsed, CURLUPART_URL, location, 0) == CURLUE_OK
                ? part_of(parsed, CURLUPART_URL, 0)
-               : NULL;
+               : nullptr;
 }
 
 char *url_file_name(const char *url)
 {
     g_autoptr(CURLU) parsed = parse(url);
-    g_autofree char *path = parsed ? part_of(parsed, CURLUPART_PATH, CURLU_URLDECODE) : NULL;
+    g_autofree char *path = parsed ? part_of(parsed, CURLUPART_PATH, CURLU_URLDECODE) : nullptr;
     return g_strdup(path ? strrchr(path, '/') + 1 : "");
 }

@@ -13,10 +13,10 @@ bool url_is_base(const char *url);
  * a path at or under its path. Connects to nothing. */
 bool url_check(const char *allowed, const char *url, failure *why);
 
-/* A handle for a URL that passes url_check, or NULL. It follows no redirect. */
+/* A handle for a URL that passes url_check, or nullptr. It follows no redirect. */
 CURL *url_open(const char *allowed, const char *url, failure *why);
 
-/* Where a redirect from `url` leads; NULL if nowhere. The caller frees it. */
+/* Where a redirect from `url` leads; nullptr if nowhere. The caller frees it. */
 char *url_resolve(const char *url, const char *location);
 /* The last segment of the path, decoded. The caller frees it. */
 char *url_file_name(const char *url);

@@ -66,7 +66,7 @@ char *webhooks_sign(const char *secrets, const char *id, int64_t timestamp, cons
 {
     g_autofree char *content = g_strdup_printf("%s.%" PRId64 ".%s", id, timestamp, body);
     g_auto(GStrv) list = split_list(secrets);
-    GString *signatures = g_string_new(NULL);
+    GString *signatures = g_string_new(nullptr);
     for (char **secret = list; *secret; secret++) {
         size_t key_size;
         g_autofree guchar *key = decode_secret(*secret, &key_size);
@@ -95,9 +95,8 @@ static void record_outcome(const webhooks *self, const job_record *job, const ch
     metrics_record(METRIC_WEBHOOKS, outcome, 1);
 }
 
-static size_t drop_bytes(char *bytes, size_t one, size_t size, void *context)
+static size_t drop_bytes(char *, size_t one, size_t size, void *)
 {
-    (void)bytes, (void)context;
     return one * size;
 }
 
@@ -105,7 +104,7 @@ static void set_message(const api *server, delivery *sent)
 {
     json_auto_t *view = job_to_json(server, sent->job, access_url_expiry(server));
     g_autofree char *body = json_dumps(view, JSON_LINE);
-    g_autofree char *id = g_strconcat("msg_", sent->job->id, NULL);
+    g_autofree char *id = g_strconcat("msg_", sent->job->id, nullptr);
     int64_t now = g_get_real_time() / G_USEC_PER_SEC;
     g_autofree char *signatures = webhooks_sign(server->config->webhook_secrets, id, now, body);
     char *lines[] = {g_strdup("Content-Type: application/json"), g_strdup("Expect:"),
@@ -158,7 +157,7 @@ static void end_delivery(webhooks *self, const CURLMsg *done)
     long status = 0;
     curl_easy_getinfo(done->easy_handle, CURLINFO_PRIVATE, &sent);
     curl_easy_getinfo(done->easy_handle, CURLINFO_RESPONSE_CODE, &status);
-    g_autofree char *problem = status / 100 == 2 ? NULL
+    g_autofree char *problem = status / 100 == 2 ? nullptr
                                : status ? g_strdup_printf("the receiver answered %ld", status)
                                         : g_strdup(curl_easy_strerror(done->data.result));
     record_outcome(self, ((delivery *)sent)->job, problem, status == MHD_HTTP_GONE);
@@ -186,7 +185,7 @@ static void advance(webhooks *self, unsigned version)
         changes_wait(TOPIC_ENDED, version, IDLE_SECONDS);
     for (bool news = self->deliveries->len == 0; !news;) {
         int count;
-        curl_multi_poll(self->transfers, NULL, 0, POLL_MS, NULL);
+        curl_multi_poll(self->transfers, nullptr, 0, POLL_MS, nullptr);
         curl_multi_perform(self->transfers, &count);
         news = changes_version(TOPIC_ENDED) != version || monotonic_seconds() > until;
         for (CURLMsg *done; (done = curl_multi_info_read(self->transfers, &count)); news = true)
@@ -200,7 +199,7 @@ static void *deliver(void *context)
     for (;;) {
         unsigned version = changes_version(TOPIC_ENDED);
         if (self->stopping)
-            return NULL;
+            return nullptr;
         begin_those_due(self);
         advance(self, version);
     }
@@ -210,7 +209,7 @@ webhooks *webhooks_start(const api *server)
 {
     g_auto(GStrv) secrets = split_list(server->config->webhook_secrets);
     if (!secrets[0])
-        return NULL;
+        return nullptr;
     webhooks *self = g_new(webhooks, 1);
     *self = (webhooks){.server = server,
                        .transfers = curl_multi_init(),
@@ -225,7 +224,7 @@ void webhooks_stop(webhooks *self)
 {
     self->stopping = true;
     changes_announce(TOPIC_ENDED);
-    pthread_join(self->thread, NULL);
+    pthread_join(self->thread, nullptr);
     while (self->deliveries->len > 0) /* they are still owed */
         close_delivery(self, self->deliveries->pdata[0]);
     g_ptr_array_unref(self->deliveries);

@@ -14,7 +14,7 @@ bool webhooks_check_secrets(const char *secrets, failure *why);
 /* The value of the header webhook-signature. The caller frees it. */
 char *webhooks_sign(const char *secrets, const char *id, int64_t timestamp, const char *body);
 
-/* NULL if the server has no secret. */
+/* nullptr if the server has no secret. */
 webhooks *webhooks_start(const api *server);
 void webhooks_stop(webhooks *self);
 

@@ -40,7 +40,7 @@ static void put_description(GString *out, const zip_entry *entry, int zip64_fiel
     put(out, 2, entry->in_blocks ? DEFLATE : 0);
     put(out, 2, utc.tm_hour << 11 | utc.tm_min << 5 | utc.tm_sec / 2);
     put(out, 2, MAX(utc.tm_year - 80, 0) << 9 | (utc.tm_mon + 1) << 5 | utc.tm_mday);
-    put_sizes(out, with_sizes ? entry : &(zip_entry){0}, zip64_fields);
+    put_sizes(out, with_sizes ? entry : &(zip_entry){}, zip64_fields);
     put(out, 2, strlen(entry->name));
     put(out, 2, zip64_fields ? 4 + 8 * zip64_fields : 0);
 }
@@ -70,7 +70,7 @@ GString *zip_header(const zip_entry *entry)
 /* RFC 1951, 3.2.4 */
 static GString *block_header(size_t size, bool is_last)
 {
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_new(nullptr);
     put(out, 1, is_last);
     put(out, 2, size);
     put(out, 2, ~size);
@@ -122,7 +122,7 @@ static void put_zip64_end(GString *out, size_t count, uint64_t size, uint64_t of
 
 GString *zip_directory(const zip_entry *entries, size_t count)
 {
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_new(nullptr);
     uint64_t offset = 0;
     for (size_t i = 0; i < count; i++) {
         put_directory_entry(out, &entries[i], offset);

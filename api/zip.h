@@ -7,7 +7,6 @@
 #define ZIP_H
 
 #include <glib.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {

@@ -37,9 +37,8 @@ static void note_fault(decoding *run)
 
 /* A demuxer that skips damage says so only in the log. Its level is enough; the words are not read.
  */
-static void on_log(void *source, int level, const char *format, va_list values)
+static void on_log(void *source, int level, const char *, va_list)
 {
-    (void)format, (void)values;
     if (current && source == current->file && level <= AV_LOG_ERROR)
         note_fault(current);
 }
@@ -51,20 +50,20 @@ static bool is_format(const decoding *run, const char *names)
 
 static sd_codec_outcome open_file(decoding *run)
 {
-    const AVInputFormat *format = NULL;
+    const AVInputFormat *format = nullptr;
     run->bytes = open_descriptor(SD_CODEC_INPUT);
-    int score = av_probe_input_buffer2(run->bytes, &format, "", NULL, 0, 0);
+    int score = av_probe_input_buffer2(run->bytes, &format, "", nullptr, 0, 0);
     if (score < 0 || av_match_list(format->name, FORMATS, ',') <= 0)
         return SD_CODEC_NOT_AUDIO;
     run->file = must_have(avformat_alloc_context());
     run->file->pb = run->bytes;
     run->file->codec_whitelist = must_have(av_strdup(CODECS));
     run->file->protocol_whitelist = must_have(av_strdup("none"));
-    if (avformat_open_input(&run->file, "", format, NULL) < 0)
+    if (avformat_open_input(&run->file, "", format, nullptr) < 0)
         return score <= AVPROBE_SCORE_RETRY                  ? SD_CODEC_NOT_AUDIO
                : av_match_list(format->name, "mov", ',') > 0 ? SD_CODEC_NO_INDEX
                                                              : SD_CODEC_UNDECODABLE;
-    avformat_find_stream_info(run->file, NULL);
+    avformat_find_stream_info(run->file, nullptr);
     return SD_CODEC_DONE;
 }
 
@@ -88,12 +87,12 @@ static sd_codec_outcome open_track(decoding *run, int wanted)
     for (unsigned i = 0; i < run->file->nb_streams && !is_format(run, "ogg"); i++)
         if (run->file->streams[i] != run->stream)
             run->file->streams[i]->discard = AVDISCARD_ALL;
-    run->codec = must_have(avcodec_alloc_context3(NULL));
+    run->codec = must_have(avcodec_alloc_context3(nullptr));
     must(avcodec_parameters_to_context(run->codec, run->stream->codecpar));
     run->codec->pkt_timebase = run->stream->time_base;
     run->codec->codec_whitelist = must_have(av_strdup(CODECS));
     run->codec->err_recognition = AV_EF_CRCCHECK;
-    return avcodec_open2(run->codec, avcodec_find_decoder(run->codec->codec_id), NULL) < 0
+    return avcodec_open2(run->codec, avcodec_find_decoder(run->codec->codec_id), nullptr) < 0
                ? SD_CODEC_UNDECODABLE
                : SD_CODEC_DONE;
 }
@@ -168,7 +167,7 @@ static double exact_mp4_end(const decoding *run)
 {
     AVFormatContext *plain = must_have(avformat_alloc_context());
     AVIOContext *bytes = plain->pb = open_descriptor(SD_CODEC_INPUT);
-    AVDictionary *options = NULL;
+    AVDictionary *options = nullptr;
     must(av_dict_set(&options, "ignore_editlist", "1", 0));
     const AVIndexEntry *first = avformat_index_get_entry(run->stream, 0);
     double end = stated_end(run);
@@ -208,7 +207,7 @@ static void allow_for_lost_bytes(decoding *run, const AVPacket *packet)
                           seconds_of(packet->duration, run->stream->time_base);
 }
 
-/* NULL drains the codec. */
+/* nullptr drains the codec. */
 static void decode_packet(decoding *run, const AVPacket *packet, AVFrame *frame)
 {
     int result = avcodec_send_packet(run->codec, packet);
@@ -255,10 +254,10 @@ static void decode_packets(decoding *run)
             failed_at = avio_tell(run->bytes);
         }
     }
-    current = NULL;
+    current = nullptr;
     bool had_fault = run->has_fault;
     run->has_fault = false;
-    decode_packet(run, NULL, frame);
+    decode_packet(run, nullptr, frame);
     run->has_fault |= had_fault;
     av_frame_free(&frame);
     av_packet_free(&packet);

@@ -50,10 +50,10 @@ static void open_codec(encoding *run, const struct format *format)
         av_channel_layout_default(&codec->ch_layout, task->channels);
     else if (task->kind == SD_TASK_OPUS) /* channels with no positions, such as an array's */
         must(av_opt_set_int(codec->priv_data, "mapping_family", 255, 0));
-    must(avcodec_open2(codec, encoder, NULL));
+    must(avcodec_open2(codec, encoder, nullptr));
     must(swr_alloc_set_opts2(&run->converter, &codec->ch_layout, codec->sample_fmt,
                              codec->sample_rate, &codec->ch_layout, AV_SAMPLE_FMT_FLT, task->rate,
-                             0, NULL));
+                             0, nullptr));
     must(swr_init(run->converter));
     run->queue = must_have(av_audio_fifo_alloc(codec->sample_fmt, task->channels, READ_FRAMES));
 }
@@ -63,15 +63,15 @@ static void start_file(encoding *run, const struct format *format)
     const sd_common_tags *tags = &run->task->tags;
     must(av_new_packet(run->packet, (int)tags->cover_bytes));
     receive(run->packet->data, tags->cover_bytes);
-    must(avformat_alloc_output_context2(&run->file, NULL, format->muxer, NULL));
+    must(avformat_alloc_output_context2(&run->file, nullptr, format->muxer, nullptr));
     run->file->pb = open_descriptor(SD_CODEC_OUTPUT);
     run->file->flags |= AVFMT_FLAG_BITEXACT; /* or an Ogg stream gets a random serial number */
-    AVStream *sound = must_have(avformat_new_stream(run->file, NULL)), *cover = NULL;
+    AVStream *sound = must_have(avformat_new_stream(run->file, nullptr)), *cover = nullptr;
     must(avcodec_parameters_from_context(sound->codecpar, run->codec));
     sound->time_base = run->codec->time_base;
     write_tags(run->file, tags, run->codec->sample_rate);
     if (tags->cover_bytes && format->has_cover) {
-        cover = must_have(avformat_new_stream(run->file, NULL));
+        cover = must_have(avformat_new_stream(run->file, nullptr));
         cover->disposition = AV_DISPOSITION_ATTACHED_PIC;
         cover->codecpar->codec_type = AVMEDIA_TYPE_VIDEO;
         cover->codecpar->codec_id =
@@ -82,7 +82,7 @@ static void start_file(encoding *run, const struct format *format)
     if (run->task->kind == SD_TASK_MP3) /* version 3 is what most players read */
         must(av_opt_set_int(run->file->priv_data, "id3v2_version",
                             run->file->metadata || cover ? 3 : 0, 0));
-    must(avformat_write_header(run->file, NULL));
+    must(avformat_write_header(run->file, nullptr));
     if (cover) {
         cover->codecpar->width = cover->codecpar->height = 0; /* unknown, since it is not decoded */
         run->packet->stream_index = cover->index;
@@ -107,7 +107,7 @@ static void state_padding(encoding *run)
     AV_WL32(skips + PADDING_AT, padding);
 }
 
-/* NULL drains the codec. */
+/* nullptr drains the codec. */
 static void code(encoding *run, const AVFrame *frame)
 {
     must(avcodec_send_frame(run->codec, frame));
@@ -137,7 +137,7 @@ static void add_samples(encoding *run, const float *samples, int frames)
     AVFrame *frame = new_frame(run, must(swr_get_out_samples(run->converter, frames)));
     int converted =
         must(swr_convert(run->converter, frame->extended_data, frame->nb_samples,
-                         frames ? (const uint8_t **)(const void *)&samples : NULL, frames));
+                         frames ? (const uint8_t **)(const void *)&samples : nullptr, frames));
     must(av_audio_fifo_write(run->queue, (void **)frame->extended_data, converted));
     for (int size = run->codec->frame_size;
          av_audio_fifo_size(run->queue) >= (frames ? size : 1);) {
@@ -167,8 +167,8 @@ void encode(const sd_codec_task *task)
             samples[i] = (float)(samples[i] * task->gain);
         add_samples(&run, samples, (int)frames);
     }
-    add_samples(&run, NULL, 0);
-    code(&run, NULL);
+    add_samples(&run, nullptr, 0);
+    code(&run, nullptr);
     must(av_write_trailer(run.file));
     avio_flush(run.file->pb);
 }

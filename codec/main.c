@@ -66,7 +66,7 @@ static void mend_piped_aiff(uint8_t *head, int size, int64_t file_size)
 {
     uint8_t *sound = size > 8 && memcmp(head, "FORM\0\0\0\0", 8) == 0
                          ? memmem(head, size, "SSND\0\0\0\0", 8)
-                         : NULL;
+                         : nullptr;
     if (!sound || file_size > INT32_MAX)
         return;
     AV_WB32(head + 4, file_size - 8);
@@ -113,8 +113,8 @@ AVIOContext *open_descriptor(int descriptor)
     struct place *place = must_have(av_mallocz(sizeof *place));
     place->descriptor = descriptor;
     return must_have(avio_alloc_context(must_have(av_malloc(IO_BYTES)), IO_BYTES, writes, place,
-                                        writes ? NULL : read_bytes, writes ? write_bytes : NULL,
-                                        seek));
+                                        writes ? nullptr : read_bytes,
+                                        writes ? write_bytes : nullptr, seek));
 }
 
 void close_descriptor(AVIOContext *bytes)
@@ -126,13 +126,13 @@ void close_descriptor(AVIOContext *bytes)
 
 static void limit(int resource, double most)
 {
-    struct rlimit own = {0};
+    struct rlimit own = {};
     getrlimit(resource, &own);
     own.rlim_cur = own.rlim_max = most < (double)own.rlim_max ? (rlim_t)most : own.rlim_max;
     must(setrlimit(resource, &own) == 0 ? 0 : AVERROR(errno));
 }
 
-int main(void)
+int main()
 {
     sd_codec_task task;
     receive(&task, sizeof task);
@@ -146,9 +146,9 @@ int main(void)
     av_log_set_level(AV_LOG_QUIET);
     while (task.kind == SD_TASK_DECODE)
         if (!decode(&task))
-            receive(&(char){0}, 1);
+            receive(&(char){}, 1);
     if (task.kind != SD_TASK_NONE)
         encode(&task);
-    send_message(SD_SENDS_END, &(sd_codec_end){0}, sizeof(sd_codec_end));
+    send_message(SD_SENDS_END, &(sd_codec_end){}, sizeof(sd_codec_end));
     _exit(0);
 }

@@ -8,23 +8,23 @@ static const char *find_tag(const AVFormatContext *file, const AVStream *stream,
 {
     const AVDictionary *tags =
         strcmp(file->iformat->name, "ogg") ? file->metadata : stream->metadata;
-    const AVDictionaryEntry *entry = av_dict_get(tags, name, NULL, 0);
-    return entry ? entry->value : NULL;
+    const AVDictionaryEntry *entry = av_dict_get(tags, name, nullptr, 0);
+    return entry ? entry->value : nullptr;
 }
 
 /* A camera counts frames of its picture. Negative if there is no timecode. */
 static double timecode_seconds(const AVFormatContext *file)
 {
-    const AVDictionaryEntry *entry = av_dict_get(file->metadata, "timecode", NULL, 0);
+    const AVDictionaryEntry *entry = av_dict_get(file->metadata, "timecode", nullptr, 0);
     for (unsigned i = 0; !entry && i < file->nb_streams; i++)
-        entry = av_dict_get(file->streams[i]->metadata, "timecode", NULL, 0);
+        entry = av_dict_get(file->streams[i]->metadata, "timecode", nullptr, 0);
     for (unsigned i = 0; entry && i < file->nb_streams; i++) {
         const AVStream *picture = file->streams[i];
         AVRational rate =
             picture->r_frame_rate.num ? picture->r_frame_rate : picture->avg_frame_rate;
         AVTimecode code;
         if (picture->codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
-            av_timecode_init_from_string(&code, rate, entry->value, NULL) == 0)
+            av_timecode_init_from_string(&code, rate, entry->value, nullptr) == 0)
             return code.start / av_q2d(rate);
     }
     return -1;
@@ -39,7 +39,7 @@ const uint8_t *read_tags(const AVFormatContext *file, const AVStream *stream, in
             sd_copy_text(tags->text[i], SD_TAG_SIZE, text, strlen(text));
     }
     const char *samples = find_tag(file, stream, "time_reference");
-    tags->time_reference = samples ? strtod(samples, NULL) / rate : timecode_seconds(file);
+    tags->time_reference = samples ? strtod(samples, nullptr) / rate : timecode_seconds(file);
     tags->has_time = tags->time_reference >= 0;
     for (unsigned i = 0; i < file->nb_streams; i++) {
         const AVPacket *cover = &file->streams[i]->attached_pic;
@@ -51,7 +51,7 @@ const uint8_t *read_tags(const AVFormatContext *file, const AVStream *stream, in
             return cover->data;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 void write_tags(AVFormatContext *file, const sd_common_tags *tags, int rate)

@@ -14,10 +14,10 @@ static void flush(timeline *line)
         send_message(SD_SENDS_SAMPLES, line->block, line->used * sizeof(float));
     line->used = 0;
     line->must_restart =
-        line->must_restart || recv(SD_CODEC_SOCKET, &(char){0}, 1, MSG_DONTWAIT) > 0;
+        line->must_restart || recv(SD_CODEC_SOCKET, &(char){}, 1, MSG_DONTWAIT) > 0;
 }
 
-/* NULL stands for silence. */
+/* nullptr stands for silence. */
 static void put(timeline *line, const float *samples, int64_t frames)
 {
     line->position += frames;
@@ -46,11 +46,11 @@ static void fill_gap(timeline *line, const AVFrame *frame)
         line->zero += gap;
     } else if (gap > (line->is_shaken ? ROUNDING : JITTER) && stamp < line->end) {
         line->faults |= line->position ? SD_HAS_GAPS : 0;
-        put(line, NULL, llround(gap * line->rate));
+        put(line, nullptr, llround(gap * line->rate));
     }
 }
 
-/* NULL drains the converter. */
+/* nullptr drains the converter. */
 static int convert(timeline *line, const AVFrame *frame)
 {
     AVFrame *out = line->converted;
@@ -95,7 +95,7 @@ void timeline_add(timeline *line, AVFrame *frame)
     if (convert(line, frame) >= 0)
         return;
     if (swr_is_initialized(line->converter))
-        convert(line, NULL);
+        convert(line, nullptr);
     swr_close(line->converter);
     line->faults |= convert(line, frame) < 0 ? SD_DAMAGED : 0;
 }
@@ -103,7 +103,7 @@ void timeline_add(timeline *line, AVFrame *frame)
 void timeline_finish(timeline *line)
 {
     if (line->converter && swr_is_initialized(line->converter))
-        convert(line, NULL);
+        convert(line, nullptr);
     flush(line);
     swr_free(&line->converter);
     av_frame_free(&line->converted);

@@ -8,4 +8,4 @@ $(CODEC): $(wildcard codec/*) core/audio/codec_protocol.h core/audio/tags.h core
 		$(shell pkg-config --libs $(CODEC_PACKAGES)) -lm -o $@
 
 $(BUILD)/obj/core/audio/codec_process.o: $(CODEC)
-$(BUILD)/obj/core/audio/codec_process.o: private FILE_FLAGS := '-DCODEC_PROGRAM="$(CODEC)"'
+$(BUILD)/obj/core/audio/codec_process.o: private FILE_FLAGS := '-DCODEC_PROGRAM=<$(CODEC)>'

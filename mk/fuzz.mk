@@ -1,6 +1,6 @@
 # `make fuzz` runs every tests/fuzz/fuzz_<name>.c under libFuzzer, and `make fuzz-<name>` just one.
 # Beside a target may lie fuzz_<name>.dict, and fuzz_<name>.sh, which writes seeds to the current
-# folder. The corpus and any findings stay under build/fuzz. Needs clang and libclang-rt-dev.
+# folder. The corpus and any findings stay under build/fuzz. Needs clang-22 and its runtime.
 FUZZ_SECONDS ?= 600
 FUZZ_FLAGS ?=
 FUZZ_NAMES := $(patsubst tests/fuzz/fuzz_%.c,%,$(wildcard tests/fuzz/fuzz_*.c))
@@ -13,7 +13,7 @@ $(addprefix build/fuzz/%,_kernels.o .avx2.o .avx512.o): OPTIMISE_fuzz := -O0
 fuzz: $(addprefix fuzz-,$(FUZZ_NAMES))
 
 fuzz-%: tests/fuzz/fuzz_%.c
-	$(MAKE) VARIANT=fuzz CC=clang WARNINGS= build/fuzz/fuzz_$*
+	$(MAKE) VARIANT=fuzz CC=clang-22 WARNINGS= build/fuzz/fuzz_$*
 	@mkdir -p build/fuzz/corpus/$*
 	$(if $(wildcard $(<:.c=.sh)),cd build/fuzz/corpus/$* && sh $(abspath $(<:.c=.sh)))
 	build/fuzz/fuzz_$* build/fuzz/corpus/$* -max_total_time=$(FUZZ_SECONDS) -timeout=20 \

@@ -1,5 +1,8 @@
 # The shipped weights are built into the library, so the program needs no files beside it.
 MODELS := $(wildcard models/*.safetensors)
-$(BUILD)/obj/core/nn/catalogue.o: $(MODELS)
-$(BUILD)/obj/core/nn/catalogue.o: FILE_FLAGS := \
-	'-DSHIPPED_MODELS=$(foreach name,$(MODELS:models/%.safetensors=%),MODEL($(subst -,_,$(name)),"$(name)"))'
+$(BUILD)/generated/models.c: scripts/embed $(MODELS) models
+	@mkdir -p $(@D)
+	scripts/embed sd_shipped_models \
+		$(foreach file,$(MODELS),$(file:models/%.safetensors=%)=$(file)) > $@
+
+$(BUILD)/libstemd.a: $(call objects,$(BUILD)/generated/models.c)

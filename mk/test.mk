@@ -31,11 +31,11 @@ test-quality: $(BUILD)/stemd
 lint: lint-c lint-python
 
 lint-c: $(patsubst %.c,build/tidy/%.ok,$(call TRACKED,'*.c'))
-	clang-format --dry-run --Werror $(call TRACKED,'*.c' '*.h')
+	clang-format-22 --dry-run --Werror $(call TRACKED,'*.c' '*.h')
 
 build/tidy/%.ok: %.c .clang-tidy $(call TRACKED,'*.h')
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(PREPROCESS) 2>$@.log || { cat $@.log; false; }
+	@clang-tidy-22 --quiet $< -- $(PREPROCESS) 2>$@.log || { cat $@.log; false; }
 	@touch $@
 
 $(TOOLS)/installed: scripts/packages/tools.pip
@@ -49,5 +49,5 @@ lint-python: $(TOOLS)/installed
 	$(TOOLS)/bin/mypy $(filter-out tests/e2e/% tests/peers/% tests/quality/% tests/arm64/%,$(call TRACKED,'*.py'))
 
 format: $(TOOLS)/installed
-	clang-format -i $(call TRACKED,'*.c' '*.h')
+	clang-format-22 -i $(call TRACKED,'*.c' '*.h')
 	$(TOOLS)/bin/ruff format $(call TRACKED,'*.py')

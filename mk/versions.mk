@@ -6,6 +6,6 @@ MINIMUM_VERSIONS := glib-2.0 >= 2.68, libcurl >= 7.85, libpq >= 14, sqlite3 >= 3
 .PHONY: check-versions
 $(CORE_OBJECTS) $(PROGRAM_OBJECTS) $(CODEC): | check-versions
 check-versions:
-	@printf '#if !__has_builtin(__builtin_shufflevector)\n#error\n#endif\n' | \
-		$(CC) -E - >/dev/null 2>&1 || { echo "stemd needs gcc 12 or later, or clang" >&2; false; }
+	@printf '#if __GNUC__ < 16 && __clang_major__ < 22\n#error\n#endif\n' | $(CC) -E - >/dev/null 2>&1 || \
+		{ echo "stemd needs GCC 16 or clang 22, or later; name yours with CC=" >&2; false; }
 	@pkg-config --print-errors --exists '$(MINIMUM_VERSIONS)'

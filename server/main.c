@@ -10,7 +10,7 @@
 static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
-    const char *summary; /* NULL hides the command */
+    const char *summary; /* nullptr hides the command */
 } commands[] = {
     {.name = "serve", .run = command_serve, .summary = "Run the HTTP service"},
     {.name = "separate", .run = command_separate, .summary = "Separate a recording into stems"},
@@ -22,14 +22,14 @@ static const struct {
      .summary = "List the models, or download one of Demucs'"},
     {.name = "train", .run = command_train, .summary = "Train a source model from solo recordings"},
     {.name = LAUNCHER_COMMAND, .run = command_job_launcher},
-    {0},
+    {},
 };
 
 /* OpenBLAS starts a thread per visible CPU as it loads, before main() can ask for fewer, and core
  * does its own threading. So the libraries load while the process sees only one CPU. */
 static cpu_set_t allowed_cpus;
 
-static void hide_cpus(void)
+static void hide_cpus()
 {
     cpu_set_t current;
     CPU_ZERO(&current);
@@ -38,9 +38,9 @@ static void hide_cpus(void)
         sched_setaffinity(0, sizeof current, &current);
 }
 
-__attribute__((section(".preinit_array"), used)) static void (*before_libraries)(void) = hide_cpus;
+[[gnu::section(".preinit_array"), gnu::used]] static void (*before_libraries)() = hide_cpus;
 
-static bool prepare_blas(void)
+static bool prepare_blas()
 {
     sched_setaffinity(0, sizeof allowed_cpus, &allowed_cpus);
     if (openblas_get_parallel() != OPENBLAS_SEQUENTIAL)

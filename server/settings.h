@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *listen, *public_url;
-    const char *api_keys, *cors_origins, *allowed_hosts; /* comma-separated, or NULL */
+    const char *api_keys, *cors_origins, *allowed_hosts; /* comma-separated, or nullptr */
     const char *allowed_urls, *webhook_secrets;          /* likewise */
     bool open;
     int max_connections;

@@ -17,20 +17,17 @@ enum { STALL_SECONDS = 60, EXIT_CANNOT_LOAD = 127 };
 /* mk/codec.mk sets this to the built program. Linking libavcodec into ours would add a twentieth of
  * a second to every start, and put its parsers beside the job. */
 #ifndef CODEC_PROGRAM
-#define CODEC_PROGRAM "/dev/null"
+#define CODEC_PROGRAM "codec_protocol.h" /* any file will do for the linter */
 #endif
-__asm__(".pushsection .rodata\n"
-        "codec_program: .incbin \"" CODEC_PROGRAM "\"\n"
-        "codec_program_end:\n"
-        ".popsection");
-__attribute__((visibility("hidden"))) extern const char codec_program[], codec_program_end[];
+static const unsigned char codec_program[] = {
+#embed CODEC_PROGRAM
+};
 
 /* Above the descriptors that the child's are moved to; -1 with errno set on failure. */
-static int open_program(void)
+static int open_program()
 {
     int file = memfd_create("stemd-codec", MFD_CLOEXEC);
-    size_t size = (uintptr_t)codec_program_end - (uintptr_t)codec_program;
-    int moved = file >= 0 && sd_write_all(file, codec_program, size)
+    int moved = file >= 0 && sd_write_all(file, codec_program, sizeof codec_program)
                     ? fcntl(file, F_DUPFD_CLOEXEC, SD_CODEC_PROGRAM + 1)
                     : -1;
     int cause = errno;
@@ -59,9 +56,9 @@ static int spawn(pid_t *id, const int descriptors[SD_CODEC_PROGRAM + 1])
     sigemptyset(&signals);
     posix_spawnattr_setsigmask(&attributes, &signals);
 
-    _Static_assert(SD_CODEC_PROGRAM == 4, "the path names it");
+    static_assert(SD_CODEC_PROGRAM == 4, "the path names it");
     int failure = posix_spawn(id, "/proc/self/fd/4", &actions, &attributes,
-                              (char *[]){"stemd-codec", NULL}, (char *[]){NULL});
+                              (char *[]){"stemd-codec", nullptr}, (char *[]){nullptr});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return failure;
@@ -152,7 +149,7 @@ stemd_status sd_codec_finish(sd_codec_process *process, const char *what, stemd_
     struct {
         sd_codec_message message;
         sd_codec_end end;
-    } last = {0};
+    } last = {};
     SD_TRY(sd_codec_receive(process, &last, sizeof last, error));
     sd_codec_stop(process);
     errno = last.end.system_error;
@@ -167,8 +164,8 @@ void sd_codec_stop(sd_codec_process *process)
 
 stemd_status stemd_codecs_check(stemd_error *error)
 {
-    sd_codec_process process = {0};
-    stemd_status status = sd_codec_start(&process, &(sd_codec_task){0}, -1, -1, error);
+    sd_codec_process process = {};
+    stemd_status status = sd_codec_start(&process, &(sd_codec_task){}, -1, -1, error);
     if (!status)
         status = sd_codec_finish(&process, "the codec process failed", error);
     sd_codec_stop(&process);

@@ -19,9 +19,10 @@ static stemd_status garbled(const sd_decoder *decoder, stemd_error *error)
 
 static stemd_status receive_end(sd_decoder *decoder, stemd_error *error)
 {
+    static const char unsupported[] = "is not audio in a supported format (WAV, FLAC, AIFF, MP3, "
+                                      "Ogg, Opus, M4A, WebM, or the sound of a video)";
     static const char *const causes[] = {
-        [SD_CODEC_NOT_AUDIO] = ("is not audio in a supported format (WAV, FLAC, AIFF, MP3, Ogg, "
-                                "Opus, M4A, WebM, or the sound of a video)"),
+        [SD_CODEC_NOT_AUDIO] = unsupported,
         [SD_CODEC_NO_INDEX] =
             "is cut short or was never finished: it lacks the index that MP4 files end with",
         [SD_CODEC_NO_SOUND] = "has no sound track",

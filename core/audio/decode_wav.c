@@ -55,9 +55,8 @@ static stemd_status read_wav(sd_decoder *decoder, float *samples, size_t frames,
     return STEMD_OK;
 }
 
-static stemd_status rewind_wav(sd_decoder *decoder, stemd_error *error)
+static stemd_status rewind_wav(sd_decoder *decoder, stemd_error *)
 {
-    (void)error;
     wav_state *state = decoder->state;
     state->part = state->first;
     state->used = 0;

@@ -34,6 +34,6 @@ void sd_decoder_close(sd_decoder *decoder)
 {
     if (decoder->close)
         decoder->close(decoder->state);
-    decoder->close = NULL;
-    decoder->read = NULL;
+    decoder->close = nullptr;
+    decoder->read = nullptr;
 }

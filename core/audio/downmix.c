@@ -51,7 +51,7 @@ stemd_status sd_downmix_weights(sd_input *input, float weights[STEMD_MAX_CHANNEL
                                 stemd_error *error)
 {
     int channels = input->decoder.channels, loudest = 0, alive = 0;
-    covariance sums = {{0}};
+    covariance sums = {{}};
     if (channels > 1)
         SD_TRY(listen(input, sums, error));
     for (int c = 1; c < channels; c++)

@@ -133,5 +133,5 @@ void sd_encoder_reset(sd_encoder *encoder)
 {
     sd_codec_stop(&encoder->process);
     sd_decoder_close(&encoder->check);
-    *encoder = (sd_encoder){0};
+    *encoder = (sd_encoder){};
 }

@@ -14,7 +14,7 @@ typedef struct {
     /* Set by the caller, who keeps the descriptors; the rest starts as zero. */
     const sd_format *format;
     sd_wav_format audio;
-    const stemd_tags *tags; /* may be NULL */
+    const stemd_tags *tags; /* may be nullptr */
     uint64_t frames;
     int source; /* its samples end the file */
     int target;

@@ -44,7 +44,7 @@ const sd_format *sd_format_find(const char *name)
     for (size_t i = 0; i < SD_COUNT(formats); i++)
         if (strcmp(formats[i].name, name) == 0)
             return &formats[i];
-    return NULL;
+    return nullptr;
 }
 
 int sd_format_rate(const sd_format *format, int rate)

@@ -15,7 +15,7 @@ typedef struct {
     bool lossy;
 } sd_format;
 
-/* NULL for an unknown name. */
+/* nullptr for an unknown name. */
 const sd_format *sd_format_find(const char *name);
 
 /* The rate at which `format` stores audio of `rate`. */

@@ -188,5 +188,5 @@ void sd_input_close(sd_input *input)
     if (input->is_open)
         sd_close(&input->decoder.file.descriptor);
     free(input->samples);
-    *input = (sd_input){0};
+    *input = (sd_input){};
 }

@@ -98,7 +98,7 @@ static stemd_status read_files(void *state, float *const *channels, size_t frame
                                stemd_warnings *warnings, stemd_error *error)
 {
     file_reader *reader = state;
-    size_t lengths[STEMD_MAX_CHANNELS] = {0};
+    size_t lengths[STEMD_MAX_CHANNELS] = {};
     *got = 0;
     for (size_t i = 0; i < reader->count; i++) {
         const sd_input *first = &reader->tracks[0].input, *input = &reader->tracks[i].input;
@@ -151,7 +151,7 @@ static stemd_status read_selection(const stemd_options *options, size_t files, s
                                    stemd_error *error)
 {
     const char *text = stemd_options_text(options, STEMD_OPT_AUDIO_TRACK);
-    sd_numbers tracks = {0};
+    sd_numbers tracks = {};
     asked->all_tracks = text && strcasecmp(text, "all") == 0;
     if (text && !asked->all_tracks &&
         (sd_option_numbers(options, STEMD_OPT_AUDIO_TRACK, SD_MAX_FILE_CHANNELS, &tracks, error) ||
@@ -210,7 +210,7 @@ static stemd_status open_files(file_reader *reader, const stemd_input *inputs,
                                           .state = &reader->tracks[i],
                                           .read = read_file,
                                           .rewind = rewind_file,
-                                          .name = asked->all_tracks ? NULL : input->name};
+                                          .name = asked->all_tracks ? nullptr : input->name};
     }
     if (reader->count == 1)
         return choose_channels(reader->tracks, &asked->channels, limits->max_channels, error);
@@ -264,8 +264,8 @@ stemd_status stemd_reader_open_with(const stemd_input *inputs, size_t count,
                                     const stemd_limits *limits, const stemd_options *options,
                                     stemd_reader *reader, stemd_error *error)
 {
-    *reader = (stemd_reader){0};
-    selection asked = {0};
+    *reader = (stemd_reader){};
+    selection asked = {};
     SD_TRY(read_selection(options, count, &asked, error));
     stemd_limits all = with_defaults(limits);
     if (count == 0)
@@ -295,7 +295,7 @@ stemd_status stemd_reader_open_with(const stemd_input *inputs, size_t count,
         .read = read_files,
         .close = close_files,
         .rewind = rewind_files,
-        .files = count > 1 ? files->files : NULL,
+        .files = count > 1 ? files->files : nullptr,
         .name = files->tracks->input.name,
         .tags = files->tags,
     };
@@ -313,5 +313,5 @@ void stemd_reader_close(stemd_reader *reader)
 {
     if (reader->close)
         reader->close(reader->state);
-    *reader = (stemd_reader){0};
+    *reader = (stemd_reader){};
 }

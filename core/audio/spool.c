@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-int sd_temporary_file(void)
+int sd_temporary_file()
 {
     char path[4096];
     snprintf(path, sizeof path, "%s/stemd-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir);
@@ -48,9 +48,8 @@ stemd_status sd_spool_check(const sd_spool *spool, stemd_error *error)
 }
 
 static stemd_status read_on(void *state, float *const *channels, size_t frames, size_t *got,
-                            stemd_warnings *warnings, stemd_error *error)
+                            stemd_warnings *, stemd_error *error)
 {
-    (void)warnings;
     sd_spool *spool = state;
     *got = SD_MIN(frames, (size_t)(spool->length - spool->position));
     sd_spool_read(spool, spool->position, channels[0], *got);
@@ -58,9 +57,8 @@ static stemd_status read_on(void *state, float *const *channels, size_t frames, 
     return sd_spool_check(spool, error);
 }
 
-static stemd_status go_back(void *state, stemd_error *error)
+static stemd_status go_back(void *state, stemd_error *)
 {
-    (void)error;
     ((sd_spool *)state)->position = 0;
     return STEMD_OK;
 }
@@ -79,5 +77,5 @@ void sd_spool_close(sd_spool *spool)
 {
     if (spool->is_open)
         close(spool->descriptor);
-    *spool = (sd_spool){0};
+    *spool = (sd_spool){};
 }

@@ -5,7 +5,7 @@
 #include "core/base/base.h"
 
 /* A new file in $TMPDIR that has no name, or -1 with errno set. */
-int sd_temporary_file(void);
+int sd_temporary_file();
 
 /* Zero-initialise. */
 typedef struct {

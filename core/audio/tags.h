@@ -19,7 +19,7 @@ static const struct {
 } SD_TAGS[SD_TAG_COUNT] = {
     {"title", "INAM"},   {"artist", "IART"},    {"album", "IPRD"},
     {"date", "ICRD"},    {"genre", "IGNR"},     {"track", "IPRT"},
-    {"comment", "ICMT"}, {"copyright", "ICOP"}, {"album_artist", NULL},
+    {"comment", "ICMT"}, {"copyright", "ICOP"}, {"album_artist", nullptr},
 };
 
 enum { SD_COVER_JPEG, SD_COVER_PNG };

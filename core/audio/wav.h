@@ -43,7 +43,7 @@ static inline size_t sd_wav_frame_bytes(const sd_wav_format *format)
 /* Whether the file is a WAV, which begins at *start, after any ID3 tags. */
 bool sd_wav_find(const sd_file *file, uint64_t *start);
 
-/* Finds the samples of the WAV file that begins at `start`. Returns NULL, or what is wrong. */
+/* Finds the samples of the WAV file that begins at `start`. Returns nullptr, or what is wrong. */
 const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav);
 
 void sd_wav_read_tags(const sd_file *file, const sd_wav *wav, stemd_tags *tags);
@@ -54,7 +54,7 @@ uint8_t *sd_wav_put_tags(uint8_t *at, const stemd_tags *tags, const sd_wav_forma
 bool sd_wav_is_plain(const sd_wav_format *format);
 
 /* Builds a header and returns its size. With `may_grow` the size does not depend on `frames`.
- * `tags` may be NULL. */
+ * `tags` may be nullptr. */
 size_t sd_wav_header(const sd_wav_format *format, const stemd_tags *tags, uint64_t frames,
                      bool may_grow, uint8_t header[SD_WAV_HEADER_MAX]);
 

@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "samples are copied as they are stored");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "samples are copied as they are stored");
 
 static uint8_t *put(uint8_t *at, uint64_t value, int count)
 {

@@ -173,8 +173,8 @@ static void find_tags(const sd_file *file, uint64_t at, sd_wav *wav)
 
 const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav)
 {
-    *wav = (sd_wav){0};
-    uint8_t header[CHUNK_HEADER], format[FORMAT_SIZE] = {0}, sizes[16] = {0};
+    *wav = (sd_wav){};
+    uint8_t header[CHUNK_HEADER], format[FORMAT_SIZE] = {}, sizes[16] = {};
     sd_file_read(file, start, header, sizeof header);
     uint64_t riff_size = sd_little_endian(header + 4, 4), data_size = 0, at = start + 12;
     bool has_format = false, is_rf64 = false;
@@ -210,5 +210,5 @@ const char *sd_wav_inspect(const sd_file *file, uint64_t start, sd_wav *wav)
     find_tags(file, start + 12, wav);
     if (is_padded(format, &wav->format))
         wav->format.shift = padded_sample_shift(file, wav);
-    return NULL;
+    return nullptr;
 }

@@ -15,7 +15,8 @@ typedef struct {
     const char *start, *end;
 } span;
 
-/* The contents of the next element called `name`, which `rest` moves past; NULL if there is none.
+/* The contents of the next element called `name`, which `rest` moves past; nullptr if there is
+ * none.
  */
 static span next_element(span *rest, const char *name)
 {
@@ -23,9 +24,9 @@ static span next_element(span *rest, const char *name)
     int length = snprintf(opening, sizeof opening, "<%s>", name);
     snprintf(closing, sizeof closing, "</%s>", name);
     const char *start = memmem(rest->start, rest->end - rest->start, opening, length);
-    const char *end = start ? memmem(start, rest->end - start, closing, length + 1) : NULL;
+    const char *end = start ? memmem(start, rest->end - start, closing, length + 1) : nullptr;
     if (!end)
-        return (span){0};
+        return (span){};
     rest->start = end + length + 1;
     return (span){.start = start + length, .end = end};
 }
@@ -38,7 +39,7 @@ static span find_element(span parent, const char *name)
 static void read_track_name(span track, int place, stemd_tags *tags)
 {
     span name = find_element(track, "NAME"), index = find_element(track, "INTERLEAVE_INDEX");
-    long channel = index.start ? strtol(index.start, NULL, 10) : place;
+    long channel = index.start ? strtol(index.start, nullptr, 10) : place;
     if (!name.start || channel < 1 || channel > SD_MAX_FILE_CHANNELS)
         return;
     char *text = tags->track_names[channel - 1];

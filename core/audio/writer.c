@@ -181,7 +181,7 @@ static stemd_status start_encoder(folder_writer *writer, stem_file *stem, stemd_
 static stemd_status step_encoders(folder_writer *writer, int at_once, stemd_error *error)
 {
     bool all_waiting = true;
-    sd_encoder *last = NULL;
+    sd_encoder *last = nullptr;
     for (int i = 0; i < writer->count && at_once > 0; i++) {
         stem_file *stem = &writer->stems[writer->order[i]];
         if (stem->encoder.done)
@@ -292,7 +292,7 @@ static void close_writer(void *state)
 stemd_status stemd_writer_open(const char *folder, const stemd_options *options,
                                stemd_writer *writer, stemd_error *error)
 {
-    *writer = (stemd_writer){0};
+    *writer = (stemd_writer){};
     const char *name = stemd_options_text(options, STEMD_OPT_FORMAT);
     const sd_format *format = sd_format_find(name);
     if (!format)
@@ -326,5 +326,5 @@ void stemd_writer_close(stemd_writer *writer)
 {
     if (writer->close)
         writer->close(writer->state);
-    *writer = (stemd_writer){0};
+    *writer = (stemd_writer){};
 }

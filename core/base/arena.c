@@ -1,5 +1,6 @@
 #include "core/base/base.h"
 
+#include <stdckdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
@@ -17,14 +18,14 @@ static char *align_up(void *pointer, size_t boundary)
 static void *add_block(sd_arena *arena, size_t count, size_t size, bool zeroed)
 {
     size_t bytes;
-    struct sd_arena_block *block = NULL;
-    if (!__builtin_mul_overflow(count, size, &bytes) && bytes < SIZE_MAX / 2) {
+    struct sd_arena_block *block = nullptr;
+    if (!ckd_mul(&bytes, count, size) && bytes < SIZE_MAX / 2) {
         size_t whole = sizeof *block + ALIGNMENT + bytes;
         block = zeroed ? calloc(1, whole) : malloc(whole);
     }
     if (!block) {
         arena->failed = true;
-        return NULL;
+        return nullptr;
     }
     block->older = arena->newest;
     arena->newest = block;

@@ -25,17 +25,17 @@ static inline stemd_status sd_out_of_memory(stemd_error *error)
 }
 
 /* STEMD_ERR_IO for a system call that set errno: the message, a colon, and errno's own text. */
-__attribute__((format(printf, 2, 3))) stemd_status sd_fail_errno(stemd_error *error,
-                                                                 const char *format, ...);
+[[gnu::format(printf, 2, 3)]] stemd_status sd_fail_errno(stemd_error *error, const char *format,
+                                                         ...);
 
 /* Adds a warning unless one with that code is there already. */
-__attribute__((format(printf, 3, 4))) void sd_warn(stemd_warnings *warnings, const char *code,
-                                                   const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void sd_warn(stemd_warnings *warnings, const char *code,
+                                           const char *format, ...);
 
 /* For what may be true of several files: adds to the message of that code, unless it says so
  * already or is full. */
-__attribute__((format(printf, 3, 4))) void sd_warn_more(stemd_warnings *warnings, const char *code,
-                                                        const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void sd_warn_more(stemd_warnings *warnings, const char *code,
+                                                const char *format, ...);
 
 /* A bit for each of the first `count`, from 1 to 32. */
 static inline uint32_t sd_all_of(int count)
@@ -58,7 +58,7 @@ typedef struct {
     bool failed;
 } sd_arena;
 
-/* Zeroed memory on a 64-byte boundary, or NULL. */
+/* Zeroed memory on a 64-byte boundary, or nullptr. */
 void *sd_arena_alloc(sd_arena *arena, size_t count, size_t size);
 /* The same for floats that the caller sets before reading them, which spares one thread a pass over
  * them all. */
@@ -93,7 +93,7 @@ static inline bool sd_random_picks(sd_random *random, double weight, double *tot
 }
 
 /* Monotonic time. */
-double sd_seconds(void);
+double sd_seconds();
 
 /* The position of `item` in a comma-separated list, or -1. */
 int sd_list_find(const char *list, const char *item);

@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-double sd_seconds(void)
+double sd_seconds()
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -6,7 +6,6 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -15,7 +14,7 @@
 /* Each thread starts on its own run of the tasks, and then helps with the others'. Successive
  * batches over the same data thus mostly find it in the right core's cache. */
 typedef struct {
-    _Alignas(64) atomic_size_t taken;
+    alignas(64) atomic_size_t taken;
     size_t first, count;
 } share;
 
@@ -32,7 +31,7 @@ typedef struct {
 struct sd_pool {
     pthread_mutex_t lock;
     pthread_cond_t started, finished;
-    batch *current; /* NULL once the caller has run out of tasks, so late helpers stay out */
+    batch *current; /* nullptr once the caller has run out of tasks, so late helpers stay out */
     atomic_int generation, busy_helpers; /* changed under the lock, and watched without it */
     int numbered_helpers, helper_count;
     bool stopping, backwards;
@@ -90,11 +89,11 @@ static void *help(void *argument)
             pthread_cond_wait(&pool->started, &pool->lock);
     }
     pthread_mutex_unlock(&pool->lock);
-    return NULL;
+    return nullptr;
 }
 
 /* BLAS's own threads would compete with ours and change the order of sums. */
-static void keep_blas_on_the_calling_thread(void)
+static void keep_blas_on_the_calling_thread()
 {
     openblas_set_num_threads(1);
 }
@@ -107,12 +106,12 @@ sd_pool *sd_pool_create(int threads)
     int helpers = threads > 1 && openblas_get_parallel() ? threads - 1 : 0;
     sd_pool *pool = calloc(1, sizeof *pool + (size_t)helpers * sizeof(pthread_t));
     if (!pool)
-        return NULL;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->started, NULL);
-    pthread_cond_init(&pool->finished, NULL);
+        return nullptr;
+    pthread_mutex_init(&pool->lock, nullptr);
+    pthread_cond_init(&pool->started, nullptr);
+    pthread_cond_init(&pool->finished, nullptr);
     while (pool->helper_count < helpers &&
-           pthread_create(&pool->helpers[pool->helper_count], NULL, help, pool) == 0)
+           pthread_create(&pool->helpers[pool->helper_count], nullptr, help, pool) == 0)
         pool->helper_count++;
     return pool;
 }
@@ -127,7 +126,7 @@ void sd_pool_destroy(sd_pool *pool)
     pthread_cond_broadcast(&pool->started);
     pthread_mutex_unlock(&pool->lock);
     for (int i = 0; i < pool->helper_count; i++)
-        pthread_join(pool->helpers[i], NULL);
+        pthread_join(pool->helpers[i], nullptr);
     pthread_cond_destroy(&pool->finished);
     pthread_cond_destroy(&pool->started);
     pthread_mutex_destroy(&pool->lock);
@@ -164,7 +163,7 @@ void sd_pool_run(sd_pool *pool, size_t count, sd_task task, void *context)
     for (double since = sd_seconds(); pool->busy_helpers && lingers(since);)
         continue;
     pthread_mutex_lock(&pool->lock);
-    pool->current = NULL;
+    pool->current = nullptr;
     while (pool->busy_helpers)
         pthread_cond_wait(&pool->finished, &pool->lock);
     pthread_mutex_unlock(&pool->lock);

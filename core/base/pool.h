@@ -12,11 +12,11 @@ typedef struct sd_pool sd_pool;
 /* `thread` is below sd_pool_threads, for indexing scratch memory. */
 typedef void (*sd_task)(void *context, size_t index, int thread);
 
-/* The calling thread counts as one of `threads`. NULL when out of memory. */
+/* The calling thread counts as one of `threads`. nullptr when out of memory. */
 sd_pool *sd_pool_create(int threads);
 void sd_pool_destroy(sd_pool *pool);
 
-/* Here and below, a NULL pool means the calling thread alone. */
+/* Here and below, a nullptr pool means the calling thread alone. */
 int sd_pool_threads(const sd_pool *pool);
 
 /* Returns when tasks 0..count-1 are done, in any order. Tasks must not call into the same pool.

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are read in place");
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "tensors are read in place");
 
 enum { MAX_HEADER = 1 << 20 };
 
@@ -17,13 +17,13 @@ stemd_status sd_safetensors_parse(sd_safetensors *file, const void *bytes, size_
                                   stemd_error *error)
 {
     uint64_t length = UINT64_MAX;
-    *file = (sd_safetensors){0};
+    *file = (sd_safetensors){};
     if (size >= sizeof length)
         memcpy(&length, bytes, sizeof length);
     if (length > MAX_HEADER || length > size - sizeof length)
         return stemd_fail(error, STEMD_ERR_MODEL, "not a safetensors file, or cut short");
     const char *header = (const char *)bytes + sizeof length;
-    *file = (sd_safetensors){.header = json_loadb(header, length, JSON_REJECT_DUPLICATES, NULL),
+    *file = (sd_safetensors){.header = json_loadb(header, length, JSON_REJECT_DUPLICATES, nullptr),
                              .data = header + length,
                              .size = size - sizeof length - length};
     return file->header ? STEMD_OK : stemd_fail(error, STEMD_ERR_MODEL, "its header is damaged");
@@ -32,16 +32,16 @@ stemd_status sd_safetensors_parse(sd_safetensors *file, const void *bytes, size_
 stemd_status sd_safetensors_open(sd_safetensors *file, const char *path, stemd_error *error)
 {
     struct stat facts;
-    *file = (sd_safetensors){0};
+    *file = (sd_safetensors){};
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return stemd_fail(error, STEMD_ERR_MODEL, "%s", strerror(errno));
     size_t size = fstat(descriptor, &facts) == 0 ? facts.st_size : 0;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    void *bytes = size ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0) : MAP_FAILED;
     close(descriptor);
     size = bytes == MAP_FAILED ? 0 : size;
     stemd_status status = sd_safetensors_parse(file, bytes, size, error);
-    file->mapping = size ? bytes : NULL;
+    file->mapping = size ? bytes : nullptr;
     file->mapped = size;
     return status;
 }
@@ -51,7 +51,7 @@ void sd_safetensors_close(sd_safetensors *file)
     json_decref(file->header);
     if (file->mapping)
         munmap(file->mapping, file->mapped);
-    *file = (sd_safetensors){0};
+    *file = (sd_safetensors){};
 }
 
 void sd_safetensors_evict(const sd_safetensors *file)

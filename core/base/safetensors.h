@@ -19,7 +19,7 @@ typedef struct {
     json_t *header;
     const char *data;
     size_t size;   /* of `data` */
-    void *mapping; /* NULL if the bytes are the caller's */
+    void *mapping; /* nullptr if the bytes are the caller's */
     size_t mapped;
 } sd_safetensors;
 
@@ -31,11 +31,11 @@ void sd_safetensors_close(sd_safetensors *file);
 /* Gives back the memory that reading took. The tensors can still be read again. */
 void sd_safetensors_evict(const sd_safetensors *file);
 
-/* NULL if the header has no such metadata. */
+/* nullptr if the header has no such metadata. */
 const char *sd_safetensors_text(const sd_safetensors *file, const char *key);
 
 /* Checks that the tensor has this shape, which ends with 0, and 16- or 32-bit floats. Unless
- * `values` is NULL, also reads them and checks that they are finite. */
+ * `values` is nullptr, also reads them and checks that they are finite. */
 stemd_status sd_safetensors_read(const sd_safetensors *file, const char *name, const size_t *shape,
                                  float *values, stemd_error *error);
 

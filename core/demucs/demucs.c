@@ -53,7 +53,7 @@ static stemd_status load(sd_demucs *self, const sd_safetensors *file)
 {
     if (self->loaded == file)
         return STEMD_OK;
-    self->loaded = NULL;
+    self->loaded = nullptr;
     sd_arena_free(&self->weight_arena);
     SD_TRY(sd_demucs_weights_load(file, &self->model->shape, self->may_round, &self->weights,
                                   &self->weight_arena, self->segment.context->error));
@@ -83,9 +83,8 @@ static float triangle(size_t t, size_t segment)
     return t < segment ? (float)(t < segment / 2 ? t + 1 : segment - t) : 0;
 }
 
-static void add_chunk(void *context, size_t chunk, int thread)
+static void add_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     enum { RUN = 1024 };
     const pair *run = context;
     const sd_demucs_shape *shape = &run->demucs->model->shape;
@@ -162,9 +161,8 @@ typedef struct {
     bool failed[STEMD_MAX_SOURCES * SD_DEMUCS_CHANNELS];
 } resampling;
 
-static void resample_channel(void *context, size_t index, int thread)
+static void resample_channel(void *context, size_t index, int)
 {
-    (void)thread;
     resampling *run = context;
     const sd_signal *from = run->from + index / run->from->channels,
                     *to = run->to + index / run->from->channels;
@@ -229,7 +227,7 @@ stemd_status sd_demucs_estimate(sd_demucs *self, const sd_signal *input, int rat
     stemd_status status = STEMD_OK;
     for (int first = 0; !status && first < input->channels; first += SD_DEMUCS_CHANNELS) {
         uint32_t channels = 3U << first & sd_all_of(input->channels);
-        sd_arena arena = {0};
+        sd_arena arena = {};
         run.input = sd_signal_select(input, channels);
         for (int n = 0; n < count; n++)
             run.estimates[n] = sd_signal_select(&estimates[n], channels);

@@ -11,12 +11,12 @@
         for (; at + WIDTH <= (size); at += WIDTH)                                                  \
             CALL(at, WIDTH);                                                                       \
         if (at < (size))                                                                           \
-            CALL(at, (size)-at);                                                                   \
+            CALL(at, (size) - at);                                                                 \
     } while (0)
 
 INLINE vfloat load_lanes(const float *from, size_t lanes)
 {
-    vfloat value = {0};
+    vfloat value = {};
     memcpy(&value, from, lanes * sizeof *from);
     return value;
 }
@@ -30,7 +30,7 @@ INLINE void put_lanes(float *to, vfloat value, size_t lanes, bool adds)
 static sd_moments moments(const float *values, size_t size)
 {
     enum { CHAINS = 4 };
-    vfloat sums[CHAINS] = {0}, squares[CHAINS] = {0};
+    vfloat sums[CHAINS] = {}, squares[CHAINS] = {};
     for (; size >= CHAINS * WIDTH; size -= CHAINS * WIDTH, values += CHAINS * WIDTH)
         EACH (v, CHAINS) {
             sums[v] += load(values + v * WIDTH);
@@ -94,7 +94,7 @@ INLINE void gate_rows(sd_view in, sd_view out, size_t count, size_t size, const 
 static void glu(sd_view in, sd_view out, size_t count, size_t size, const sd_normaliser *by)
 {
     if (!by) {
-        gate_rows(in, out, count, size, NULL);
+        gate_rows(in, out, count, size, nullptr);
         return;
     }
     sd_normaliser own = *by;
@@ -104,7 +104,7 @@ static void glu(sd_view in, sd_view out, size_t count, size_t size, const sd_nor
 static float odds(float *scores, size_t size)
 {
     enum { CHAINS = SD_LANES / WIDTH };
-    vfloat peaks[CHAINS], total = {0};
+    vfloat peaks[CHAINS], total = {};
     memcpy(peaks, scores, sizeof peaks);
     for (size_t i = 0; i < size; i += SD_LANES)
         EACH (v, CHAINS)

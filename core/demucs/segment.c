@@ -77,7 +77,7 @@ void sd_segment_free(sd_segment *self)
 {
     sd_stft_destroy(self->stft);
     sd_arena_free(&self->arena);
-    self->stft = NULL;
+    self->stft = nullptr;
 }
 
 size_t sd_segment_bytes(const sd_demucs_shape *shape)
@@ -104,9 +104,8 @@ typedef struct {
     float mean, deviation, gain;
 } passage;
 
-static void take_spectra(void *context, size_t bin, int thread)
+static void take_spectra(void *context, size_t bin, int)
 {
-    (void)thread;
     const passage *way = context;
     const sd_spectrogram *from = &way->segment->spectrogram;
     for (size_t part = 0; part < way->grid->channels; part++) {
@@ -116,9 +115,8 @@ static void take_spectra(void *context, size_t bin, int thread)
     }
 }
 
-static void take_samples(void *context, size_t chunk, int thread)
+static void take_samples(void *context, size_t chunk, int)
 {
-    (void)thread;
     const passage *way = context;
     size_t t, end;
     for (sd_chunk_range(way->grid->length, chunk, &t, &end); t < end; t++)
@@ -126,18 +124,16 @@ static void take_samples(void *context, size_t chunk, int thread)
             sd_grid_at(way->grid, 0, t)[c] = way->mix->channel[c][t];
 }
 
-static void measure_chunk(void *context, size_t chunk, int thread)
+static void measure_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     passage *way = context;
     size_t first, end;
     sd_chunk_range(sd_grid_points(way->grid) * way->grid->channels, chunk, &first, &end);
     way->moments[chunk] = sd_demucs_kernels()->moments(way->grid->values + first, end - first);
 }
 
-static void standardise_chunk(void *context, size_t chunk, int thread)
+static void standardise_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const passage *way = context;
     size_t i, end;
     float mean = way->mean, gain = way->gain;
@@ -178,10 +174,9 @@ static void analyse(sd_segment *self, const sd_signal *mix)
     sd_stft_forward(self->stft, &padded, &self->spectrogram);
 }
 
-static void give_spectra(void *context, size_t bin, size_t frame, size_t step, size_t count,
+static void give_spectra(void *context, size_t bin, size_t frame, size_t, size_t count,
                          sd_view points)
 {
-    (void)step;
     const passage *way = context;
     const sd_spectrogram *to = &way->segment->spectrogram;
     for (int part = 0; part < 2 * to->channels; part++) {
@@ -196,10 +191,9 @@ static void give_spectra(void *context, size_t bin, size_t frame, size_t step, s
     }
 }
 
-static void add_samples(void *context, size_t row, size_t position, size_t step, size_t count,
+static void add_samples(void *context, size_t, size_t position, size_t step, size_t count,
                         sd_view points)
 {
-    (void)row;
     const passage *way = context;
     const sd_segment *self = way->segment;
     for (int c = 0; c < self->padded.channels; c++) {

@@ -124,7 +124,7 @@ static void read_transformer(reader *self, sd_demucs_shape *shape)
     shape->hidden = (size_t)((double)shape->width * number(self, "t_hidden_scale", 4, 0.25, 8));
     shape->layers = (int)number(self, "t_layers", 5, 1, SD_DEMUCS_MAX_LAYERS);
     shape->heads = (int)number(self, "t_heads", 8, 1, 64);
-    shape->cross_first = number(self, "t_cross_first", false, false, true);
+    shape->cross_first = number(self, "t_cross_first", false, false, true) != 0;
     shape->max_period = number(self, "t_max_period", 10000, 1, 1e9);
     shape->position_gain = number(self, "t_weight_pos_embed", 1, 0, 1e3);
     if (shape->width % 4 || shape->width % shape->heads)
@@ -160,14 +160,14 @@ static void read_shape(reader *self, sd_demucs_shape *shape)
 static json_t *load_metadata(const sd_safetensors *file, const char *key)
 {
     const char *text = sd_safetensors_text(file, key);
-    return text ? json_loads(text, 0, NULL) : NULL;
+    return text ? json_loads(text, 0, nullptr) : nullptr;
 }
 
 stemd_status sd_demucs_shape_read(const sd_safetensors *file, sd_demucs_shape *shape,
                                   json_t **sources, stemd_error *error)
 {
     const char *class = sd_safetensors_text(file, "klass");
-    *sources = NULL;
+    *sources = nullptr;
     if (!class || strcmp(class, CLASS) != 0)
         return stemd_fail(error, STEMD_ERR_MODEL,
                           "it holds a %.64s, and of Demucs' models only " CLASS " is supported",

@@ -209,9 +209,8 @@ stemd_status sd_transform(sd_segment *self)
 
 /* Sinusoids of the position: for the spectral branch, of time in the first half of the channels and
  * of frequency in the second. */
-static void fill_positions(void *context, size_t branch, int thread)
+static void fill_positions(void *context, size_t branch, int)
 {
-    (void)thread;
     const sd_segment *self = context;
     const sd_grid *grid = &self->levels[branch][self->shape->depth];
     size_t width = self->shape->width, half = width / 2;

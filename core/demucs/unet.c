@@ -103,7 +103,7 @@ static void run_tile(void *context, size_t tile, int thread)
 static void each_tile(job *run, tile_function *function)
 {
     run->function = function;
-    sd_pool_run(run->branch == SD_TEMPORAL ? run->segment->context->pool : NULL,
+    sd_pool_run(run->branch == SD_TEMPORAL ? run->segment->context->pool : nullptr,
                 sd_demucs_tiles(run->length), run_tile, run);
 }
 
@@ -139,9 +139,8 @@ static void expand(const job *run, size_t first, size_t count, const sd_tile_mem
     run->moments[first / TILE] = kernels->moments(gates.values, count * gates.stride);
 }
 
-static void add_gated(const job *run, size_t first, size_t count, const sd_tile_memory *memory)
+static void add_gated(const job *run, size_t first, size_t count, const sd_tile_memory *)
 {
-    (void)memory;
     sd_demucs_kernels()->glu(from_row(run->expanded, first), points_of(&run->out, run->row, first),
                              count, run->out.channels, &run->normaliser);
 }
@@ -185,7 +184,7 @@ static void rewrite_points(const job *run, size_t first, size_t count, const sd_
     sd_view points = points_of(&run->out, run->row, first),
             gates = {.values = memory->out, .stride = run->layer->rewrite->columns};
     sd_dense_apply(run->layer->rewrite, points, count, gates, memory->rounded);
-    sd_demucs_kernels()->glu(gates, points, count, channels, NULL);
+    sd_demucs_kernels()->glu(gates, points, count, channels, nullptr);
     for (size_t i = 0; embedding && run->branch == SD_SPECTRAL && !run->level && i < count; i++)
         sd_kernels()->blend(points.values + i * channels, 1, embedding + run->row * channels,
                             (float)segment->shape->embedding_gain, channels);
@@ -259,7 +258,7 @@ static void rewrite_neighbours(const job *run, size_t first, size_t count,
         sd_product_kernels()->multiply(&join);
         sd_demucs_kernels()->glu((sd_view){.values = join.out, .stride = columns},
                                  points_of(&run->out, run->row, t),
-                                 SD_MIN(OUTPUTS, run->out.length - t), channels, NULL);
+                                 SD_MIN(OUTPUTS, run->out.length - t), channels, nullptr);
     }
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     const sd_safetensors *file;
     const sd_demucs_shape *shape;
     bool may_round;
-    sd_arena *arena; /* NULL to check only */
+    sd_arena *arena; /* nullptr to check only */
     sd_arena raw;    /* tensors as the file lays them out, until their layer is made */
     char module[NAME_SIZE];
     size_t tensors, values;
@@ -43,7 +43,7 @@ static float *read_tensor(loader *self, const char *layer, const char *role, con
     self->tensors++;
     self->values += count;
     snprintf(name, sizeof name, "%s%s%s", self->module, layer, role);
-    float *values = is_loading(self) ? sd_arena_floats(arena, sd_padded(count)) : NULL;
+    float *values = is_loading(self) ? sd_arena_floats(arena, sd_padded(count)) : nullptr;
     if (is_sound(self))
         self->status = sd_safetensors_read(self->file, name, shape, values, self->error);
     return values;
@@ -63,10 +63,10 @@ static sd_affine read_affine(loader *self, const char *layer, size_t size)
 
 /* Where a layer's weights lie in a tensor. Its outputs come in `phases` groups. */
 typedef struct {
-    const float *weight, *bias; /* the second may be NULL */
+    const float *weight, *bias; /* the second may be nullptr */
     size_t outputs, channels, taps, phases;
     ptrdiff_t output_step, channel_step, tap_step;
-    const float *scales; /* one an output; may be NULL */
+    const float *scales; /* one an output; may be nullptr */
     float gain;
 } layout;
 
@@ -114,7 +114,7 @@ static sd_dense read_dense(loader *self, const char *layer, const size_t *shape,
     layout from = read_layout(self, layer, shape);
     from.bias = read_vector(self, layer, "bias", from.outputs);
     from.scales = scales;
-    return is_loading(self) ? make_dense(self, from) : (sd_dense){0};
+    return is_loading(self) ? make_dense(self, from) : (sd_dense){};
 }
 
 /* Its tensor is channels x outputs x kernel. Of two neighbouring points, the earlier reaches the
@@ -123,8 +123,8 @@ static sd_dense read_transposed(loader *self, const size_t *shape)
 {
     layout from = read_layout(self, "conv_tr.", shape);
     const float *bias = read_vector(self, "conv_tr.", "bias", shape[1]);
-    if (!is_loading(self))
-        return (sd_dense){0};
+    if (!is_loading(self) || !from.weight)
+        return (sd_dense){};
     return make_dense(self, (layout){.weight = from.weight + SD_DEMUCS_STRIDE,
                                      .bias = bias,
                                      .outputs = shape[1],
@@ -146,13 +146,13 @@ static void read_winograd(loader *self, const size_t *shape, sd_dense *points)
     from.channel_step /= SD_WINOGRAD_TAPS;
     from.output_step /= SD_WINOGRAD_TAPS;
     size_t count = from.outputs * from.output_step;
-    float *transformed = is_loading(self) ? sd_arena_buffer(&self->raw, count) : NULL;
+    float *transformed = is_loading(self) ? sd_arena_buffer(&self->raw, count) : nullptr;
     for (int point = 0; is_loading(self) && point < SD_WINOGRAD_POINTS; point++) {
         const float *g = SD_WINOGRAD_G[point], *w = kernels;
         for (size_t i = 0; i < count; i++, w += SD_WINOGRAD_TAPS)
             transformed[i] = g[0] * w[0] + g[1] * w[1] + g[2] * w[2];
         from.weight = transformed;
-        from.bias = point ? NULL : bias;
+        from.bias = point ? nullptr : bias;
         points[point] = make_dense(self, from);
     }
 }
@@ -171,7 +171,8 @@ static void read_dconvs(loader *self, size_t channels, sd_unet_layer *layer)
             dconv->compress = make_dense(self, taps);
         dconv->compress_bias = read_vector(self, "0.", "bias", hidden);
         dconv->compressed = read_affine(self, "1", hidden);
-        dconv->expand = read_dense(self, "3.", (const size_t[]){2 * channels, hidden, 1, 0}, NULL);
+        dconv->expand =
+            read_dense(self, "3.", (const size_t[]){2 * channels, hidden, 1, 0}, nullptr);
         dconv->expanded = read_affine(self, "4", 2 * channels);
         const float *scales = read_vector(self, "6", ".scale", channels);
         for (size_t c = 0; is_loading(self) && c < channels; c++) {
@@ -191,10 +192,11 @@ static void read_unet(loader *self, sd_branch branch, sd_branch_weights *weights
                inner = shape->levels[branch][level + 1].channels;
         sd_unet_layer *layer = &weights->encoder[level];
         snprintf(self->module, NAME_SIZE, "%sencoder.%d.", prefix, level);
-        layer->strided = read_dense(
-            self, "conv.", (const size_t[]){inner, outer, SD_DEMUCS_KERNEL, second_side, 0}, NULL);
-        layer->rewrite[0] = read_dense(self, "rewrite.",
-                                       (const size_t[]){2 * inner, inner, 1, second_side, 0}, NULL);
+        layer->strided =
+            read_dense(self, "conv.",
+                       (const size_t[]){inner, outer, SD_DEMUCS_KERNEL, second_side, 0}, nullptr);
+        layer->rewrite[0] = read_dense(
+            self, "rewrite.", (const size_t[]){2 * inner, inner, 1, second_side, 0}, nullptr);
         if (shape->encoder_dconvs)
             read_dconvs(self, inner, layer);
 
@@ -239,7 +241,7 @@ static void read_transformer_layer(loader *self, sd_transformer_layer *layer)
     layer->out = read_dense(self, layer->cross ? "cross_attn.out_proj." : "self_attn.out_proj.",
                             (const size_t[]){width, width, 0},
                             read_vector(self, "gamma_1", ".scale", width));
-    layer->widen = read_dense(self, "linear1.", (const size_t[]){hidden, width, 0}, NULL);
+    layer->widen = read_dense(self, "linear1.", (const size_t[]){hidden, width, 0}, nullptr);
     layer->narrow = read_dense(self, "linear2.", (const size_t[]){width, hidden, 0},
                                read_vector(self, "gamma_2", ".scale", width));
 }
@@ -251,9 +253,9 @@ static void read_transformer(loader *self, sd_branch branch, sd_branch_weights *
     size_t width = shape->width, channels = shape->levels[branch][shape->depth].channels;
     if (shape->projects) {
         snprintf(self->module, NAME_SIZE, "channel_upsampler%s.", suffix);
-        weights->up = read_dense(self, "", (const size_t[]){width, channels, 1, 0}, NULL);
+        weights->up = read_dense(self, "", (const size_t[]){width, channels, 1, 0}, nullptr);
         snprintf(self->module, NAME_SIZE, "channel_downsampler%s.", suffix);
-        weights->down = read_dense(self, "", (const size_t[]){channels, width, 1, 0}, NULL);
+        weights->down = read_dense(self, "", (const size_t[]){channels, width, 1, 0}, nullptr);
     }
     snprintf(self->module, NAME_SIZE, "crosstransformer.norm_in%s", suffix);
     weights->in_norm = read_affine(self, "", width);
@@ -267,7 +269,7 @@ static void read_transformer(loader *self, sd_branch branch, sd_branch_weights *
 static stemd_status walk(loader *self, sd_demucs_weights *weights)
 {
     const sd_grid *first = &self->shape->levels[SD_SPECTRAL][1];
-    *weights = (sd_demucs_weights){0};
+    *weights = (sd_demucs_weights){};
     if (self->shape->embedding_gain)
         weights->embedding =
             read_tensor(self, "freq_emb.embedding.", "weight",

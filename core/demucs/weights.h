@@ -45,7 +45,7 @@ typedef struct {
 
 typedef struct {
     sd_branch_weights branches[SD_BRANCHES];
-    float *embedding; /* for each row of the first spectral layer; may be NULL */
+    float *embedding; /* for each row of the first spectral layer; may be nullptr */
 } sd_demucs_weights;
 
 /* Checks that the file holds just the tensors that `shape` calls for, and counts their values. */

@@ -55,7 +55,7 @@ void sd_dense_apply(const sd_dense *dense, sd_view in, size_t count, sd_view out
         product.b = dense->panels + column * words;
         product.out = out.values + column;
         product.bias = dense->bias + column;
-        product.column_scales = dense->scales ? dense->scales + column : NULL;
+        product.column_scales = dense->scales ? dense->scales + column : nullptr;
         kernels->multiply(&product);
     }
 }

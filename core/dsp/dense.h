@@ -14,7 +14,7 @@ typedef struct {
     size_t inputs, outputs;
     size_t columns; /* the outputs, padded with zeros to a multiple of SD_LANES */
     float *panels, *bias;
-    float *scales; /* NULL unless it is in fixed point */
+    float *scales; /* nullptr unless it is in fixed point */
 } sd_dense;
 
 /* All zero, and owned by `arena`; check arena->failed. With `may_round` it works in 16-bit fixed

@@ -14,7 +14,7 @@
 struct sd_fft {
     size_t size;
     fftwf_plan forward, inverse;
-    float complex *twiddles; /* NULL for an odd size */
+    float complex *twiddles; /* nullptr for an odd size */
     sd_arena arena;
 };
 
@@ -42,8 +42,8 @@ sd_fft *sd_fft_create(size_t size)
 {
     sd_fft *fft = calloc(1, sizeof *fft);
     if (!fft)
-        return NULL;
-    sd_arena examples = {0};
+        return nullptr;
+    sd_arena examples = {};
     float *samples = sd_arena_floats(&examples, size);
     float complex *spectrum = sd_arena_alloc(&examples, size / 2 + 1, sizeof *spectrum);
     fft->size = size;
@@ -58,7 +58,7 @@ sd_fft *sd_fft_create(size_t size)
     if (fft->forward && fft->inverse)
         return fft;
     sd_fft_destroy(fft);
-    return NULL;
+    return nullptr;
 }
 
 void sd_fft_destroy(sd_fft *fft)

@@ -19,7 +19,7 @@ static inline float sd_power(float complex value)
 
 typedef struct sd_fft sd_fft;
 
-/* NULL when out of memory. One sd_fft may run on many threads at once. */
+/* nullptr when out of memory. One sd_fft may run on many threads at once. */
 sd_fft *sd_fft_create(size_t size);
 void sd_fft_destroy(sd_fft *fft);
 

@@ -54,7 +54,7 @@ double sd_sum(const float *samples, size_t length)
     double sum = 0;
     size_t t = 0;
     while (t + SD_LANES <= length) {
-        float sums[SD_LANES] = {0};
+        float sums[SD_LANES] = {};
         for (size_t end = SD_MIN(t + RUN, length); t + SD_LANES <= end; t += SD_LANES)
             for (size_t lane = 0; lane < SD_LANES; lane++)
                 sums[lane] += samples[t + lane];
@@ -114,9 +114,8 @@ typedef struct {
     double sums[SD_CHUNKS];
 } long_dot;
 
-static void dot_chunk(void *context, size_t chunk, int thread)
+static void dot_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     long_dot *run = context;
     size_t first, end;
     sd_chunk_range(run->length, chunk, &first, &end);
@@ -159,9 +158,8 @@ typedef struct {
     float keep, factor;
 } blending;
 
-static void blend_chunk(void *context, size_t chunk, int thread)
+static void blend_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const blending *run = context;
     size_t first, end;
     sd_chunk_range(run->in->length, chunk, &first, &end);

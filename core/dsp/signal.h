@@ -64,7 +64,7 @@ static inline float sd_cubic(const float points[4], float x)
     return b + x / 2 * (c - a + x * (2 * a - 5 * b + 4 * c - d + x * (3 * (b - c) + d - a)));
 }
 
-/* These share a long signal among the threads of `pool`, which may be NULL. */
+/* These share a long signal among the threads of `pool`, which may be nullptr. */
 double sd_long_dot(sd_pool *pool, const float *a, const float *b, size_t length);
 /* The mean square over all channels. */
 double sd_signal_power(sd_pool *pool, const sd_signal *signal);

@@ -43,7 +43,7 @@ sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool
     assert(hop >= 1 && hop <= size / 2);
     sd_stft *stft = calloc(1, sizeof *stft);
     if (!stft)
-        return NULL;
+        return nullptr;
     *stft = (sd_stft){.size = size, .hop = hop, .bins = size / 2 + 1, .pool = pool};
     sd_arena *arena = &stft->arena;
     int threads = sd_pool_threads(pool);
@@ -59,7 +59,7 @@ sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool
         };
     if (!stft->fft || arena->failed) {
         sd_stft_destroy(stft);
-        return NULL;
+        return nullptr;
     }
     fill_windows(stft, window);
     return stft;
@@ -121,7 +121,7 @@ typedef struct {
     float *const *samples;
     int channels;
     size_t length, frames;
-    const sd_spectrogram *spectrogram; /* NULL when frames come from `source` */
+    const sd_spectrogram *spectrogram; /* nullptr when frames come from `source` */
     sd_frame_source source;
     void *context;
     size_t frames_per_run, parity;

@@ -27,7 +27,7 @@ typedef struct {
     size_t size, hop;
 } sd_stft_shape;
 
-/* Needs 1 <= hop <= size / 2. `pool` must outlive the result. NULL when out of memory. */
+/* Needs 1 <= hop <= size / 2. `pool` must outlive the result. nullptr when out of memory. */
 sd_stft *sd_stft_create(sd_window window, size_t size, size_t hop, sd_pool *pool);
 void sd_stft_destroy(sd_stft *stft);
 

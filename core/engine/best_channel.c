@@ -14,7 +14,7 @@ void sd_keep_best_channels(sd_best_channels *best, sd_pool *pool, const sd_signa
         loudest = SD_MAX(loudest, best->heard[c]);
     }
     for (int k = 0; k < count; k++) {
-        double shares[STEMD_MAX_MICROPHONES] = {0};
+        double shares[STEMD_MAX_MICROPHONES] = {};
         int most = 0;
         for (int c = 0; c < mix->channels; c++) {
             const float *own = images[k].channel[c];

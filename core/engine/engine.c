@@ -106,7 +106,7 @@ static double share_of_job(const engine *run, size_t step)
 static stemd_status separate_next_block(engine *run)
 {
     SD_TRY(sd_input_fill(&run->input));
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_block block = {.fresh = sd_signal_part(&run->input.held, 0, sd_input_block(&run->input)),
                       .start = run->position,
                       .overlap = run->position ? run->overlap : 0,
@@ -152,7 +152,7 @@ static stemd_status finish(engine *run, stemd_writer *writer)
     SD_TRY(writer->finish(writer->state, &result->gain, &result->warnings, context->error));
     sd_level_meter_finish(&run->levels, result->gain);
     for (int k = 0; k < result->layout.count; k++)
-        result->layout.stems[k].tags = NULL; /* the result outlives the reader */
+        result->layout.stems[k].tags = nullptr; /* the result outlives the reader */
     /* Too late to cancel: the stems are whole. */
     run->report.fraction = 1;
     sd_progress(context, 1, 1);
@@ -226,7 +226,7 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
                             stemd_result **result, stemd_error *error)
 {
     engine *run = calloc(1, sizeof *run);
-    *result = run ? calloc(1, sizeof **result) : NULL;
+    *result = run ? calloc(1, sizeof **result) : nullptr;
     if (!*result) {
         free(run);
         return sd_out_of_memory(error);
@@ -240,7 +240,7 @@ stemd_status stemd_separate(stemd_reader *reader, stemd_writer *writer,
     free_engine(run);
     if (status) {
         stemd_result_destroy(*result);
-        *result = NULL;
+        *result = nullptr;
     }
     return status;
 }

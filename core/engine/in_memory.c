@@ -14,9 +14,8 @@ typedef struct {
 } transfer;
 
 static stemd_status read_samples(void *state, float *const *channels, size_t frames, size_t *got,
-                                 stemd_warnings *warnings, stemd_error *error)
+                                 stemd_warnings *, stemd_error *error)
 {
-    (void)warnings;
     transfer *run = state;
     *got = SD_MIN(frames, run->input->frames - run->position);
     for (int c = 0; c < run->input->channels; c++) {
@@ -30,24 +29,21 @@ static stemd_status read_samples(void *state, float *const *channels, size_t fra
     return STEMD_OK;
 }
 
-static stemd_status rewind_samples(void *state, stemd_error *error)
+static stemd_status rewind_samples(void *state, stemd_error *)
 {
-    (void)error;
     ((transfer *)state)->position = 0;
     return STEMD_OK;
 }
 
-static stemd_status begin(void *state, stemd_layout *layout, stemd_error *error)
+static stemd_status begin(void *state, stemd_layout *layout, stemd_error *)
 {
-    (void)error;
     ((transfer *)state)->layout = layout;
     return STEMD_OK;
 }
 
 static stemd_status pass_on(void *state, int stem, const float *const *channels, size_t frames,
-                            stemd_error *error)
+                            stemd_error *)
 {
-    (void)error;
     const transfer *run = state;
     const stemd_stem *own = &run->layout->stems[stem];
     run->receive(
@@ -57,9 +53,8 @@ static stemd_status pass_on(void *state, int stem, const float *const *channels,
     return STEMD_OK;
 }
 
-static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, stemd_error *error)
+static stemd_status finish(void *, double *gain, stemd_warnings *, stemd_error *)
 {
-    (void)state, (void)warnings, (void)error;
     *gain = 1;
     return STEMD_OK;
 }
@@ -68,7 +63,7 @@ stemd_status stemd_separate_samples(const stemd_samples *input, const char *cons
                                     int threads, stemd_stem_receiver *receive, void *context,
                                     stemd_error *error)
 {
-    stemd_options parsed = {0};
+    stemd_options parsed = {};
     for (; options && *options; options += 2)
         SD_TRY(stemd_options_set(&parsed, options[0], options[1], error));
     if (parsed.values[STEMD_OPT_CHANNELS].set || parsed.values[STEMD_OPT_AUDIO_TRACK].set)

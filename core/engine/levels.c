@@ -18,7 +18,7 @@ static stemd_status measure(void *state, int stem, const float *const *channels,
     stemd_stem *own = &meter->layout->stems[stem];
     own->frames += (int64_t)frames;
     for (int c = 0; c < own->channels; c++)
-        meter->energies[stem] += sd_long_dot(NULL, channels[c], channels[c], frames);
+        meter->energies[stem] += sd_long_dot(nullptr, channels[c], channels[c], frames);
     return meter->real_writer->write(meter->real_writer->state, stem, channels, frames, error);
 }
 

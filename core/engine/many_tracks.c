@@ -113,7 +113,7 @@ static stemd_status run_group(sd_many_tracks *self, int index, sd_block *whole,
     sd_block block = *whole;
     block.fresh = sd_signal_select(&whole->fresh, group->members);
     block.arena = arena;
-    block.no_talk = NULL;
+    block.no_talk = nullptr;
     sd_signal stems[STEMD_MAX_IMAGES];
     SD_TRY(sd_chain_run(&self->separators[index].chain, &block, stems));
     for (int k = 0; k < tracks->channels; k++)
@@ -158,7 +158,7 @@ stemd_status sd_many_tracks_run(sd_many_tracks *self, sd_block *block, double sh
     sd_signal_blend(context->pool, &tracks, 0, &block->fresh, 1);
     for (int g = 0; g < groups; g++) {
         sd_begin_span(context, share * (1 - FAR_BLEED_SHARE) / groups);
-        sd_arena arena = {0};
+        sd_arena arena = {};
         stemd_status status = run_group(self, g, block, &tracks, &arena);
         sd_arena_free(&arena);
         SD_TRY(status);

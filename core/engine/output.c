@@ -26,9 +26,8 @@ typedef struct {
     stemd_error errors[STEMD_MAX_STEMS];
 } writing;
 
-static void write_stem(void *context, size_t k, int thread)
+static void write_stem(void *context, size_t k, int)
 {
-    (void)thread;
     writing *run = context;
     sd_output *output = run->output;
     sd_signal stem = run->stems[k];
@@ -47,7 +46,7 @@ stemd_status sd_output_write(sd_output *output, const sd_context *context, sd_si
                              bool last)
 {
     writing run = {.output = output, .stems = stems, .last = last};
-    sd_pool_run(output->writer->concurrent ? context->pool : NULL, output->layout->count,
+    sd_pool_run(output->writer->concurrent ? context->pool : nullptr, output->layout->count,
                 write_stem, &run);
     output->has_tails = true;
     for (int k = 0; k < output->layout->count; k++)

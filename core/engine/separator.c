@@ -40,7 +40,7 @@ stemd_status sd_separator_prepare(sd_separator *self, const sd_request *request,
     SD_TRY(sd_input_fill(input));
     self->scene.block = sd_input_block(input);
     size_t longest = input->at_end ? 0 : input->longest;
-    sd_arena arena = {0};
+    sd_arena arena = {};
     stemd_status status = survey_scene(self, request, input, &arena);
     sd_arena_free(&arena);
     SD_TRY(status);

@@ -31,7 +31,7 @@ stemd_status sd_turn_log_add(sd_turn_log *log, const sd_outcome *outcome, const 
     for (; log->moments < end; log->moments++) {
         size_t at = log->moments * moment - start;
         bool talking = !block->no_talk || !block->no_talk[at / moment];
-        double heard[STEMD_MAX_CHANNELS] = {0}, all = 0;
+        double heard[STEMD_MAX_CHANNELS] = {}, all = 0;
         for (int c = 0; c < block->fresh.channels; c++)
             all += heard[c] = sd_energy_about_mean(block->fresh.channel[c] + at, moment);
         for (int k = 0; k < layout->count; k++) {
@@ -93,10 +93,10 @@ static size_t end_of_turn(const talk *run, int stem, size_t first, double *sound
     return end;
 }
 
-/* Returns how many, and fills `items` unless it is NULL. */
+/* Returns how many, and fills `items` unless it is nullptr. */
 static size_t list_turns(const talk *run, stemd_turn *items)
 {
-    size_t count = 0, ends[STEMD_MAX_STEMS] = {0};
+    size_t count = 0, ends[STEMD_MAX_STEMS] = {};
     double last = (double)run->log->moments * run->moment_seconds, sound;
     for (size_t i = 0; i < run->log->moments; i++)
         for (int k = 0; k < run->stems; k++) {
@@ -116,7 +116,7 @@ static size_t list_turns(const talk *run, stemd_turn *items)
 stemd_status sd_find_turns(const sd_turn_log *log, const sd_outcome *outcome, stemd_turns *turns,
                            stemd_error *error)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     int rate = outcome->layout.rate;
     talk run = {.log = log,
                 .stems = outcome->layout.count,
@@ -125,7 +125,7 @@ stemd_status sd_find_turns(const sd_turn_log *log, const sd_outcome *outcome, st
     float *spare = sd_arena_buffer(&arena, log->moments + 1);
     if (!arena.failed) {
         mark_voices(&run, spare);
-        turns->items = calloc(list_turns(&run, NULL) + 1, sizeof *turns->items);
+        turns->items = calloc(list_turns(&run, nullptr) + 1, sizeof *turns->items);
     }
     if (turns->items)
         turns->count = list_turns(&run, turns->items);

@@ -28,7 +28,7 @@ sd_correlator *sd_correlator_create(int delayed, int signals)
 {
     sd_correlator *self = calloc(1, sizeof *self);
     if (!self)
-        return NULL;
+        return nullptr;
     size_t pairs = (size_t)delayed * signals;
     self->delayed = delayed;
     self->signals = signals;
@@ -39,7 +39,7 @@ sd_correlator *sd_correlator_create(int delayed, int signals)
     self->values = sd_arena_alloc(&self->arena, pairs * SD_EVAL_TAPS, sizeof(double));
     if (self->arena.failed) {
         sd_correlator_destroy(self);
-        return NULL;
+        return nullptr;
     }
     pthread_mutex_lock(&planner_lock);
     self->forward = fftw_plan_dft_r2c_1d(SIZE, self->samples, self->spectra, FFTW_ESTIMATE);

@@ -26,7 +26,7 @@ static inline const double *sd_correlation(const sd_correlations *all, int delay
 
 typedef struct sd_correlator sd_correlator;
 
-/* NULL when out of memory. */
+/* nullptr when out of memory. */
 sd_correlator *sd_correlator_create(int delayed, int signals);
 void sd_correlator_destroy(sd_correlator *correlator);
 

@@ -149,7 +149,7 @@ static stemd_score score_pair(const comparison *c, const sd_correlations *correl
 static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_IMAGES],
                         stemd_score *scores)
 {
-    sd_scores sirs = {0};
+    sd_scores sirs = {};
     int estimate_of[STEMD_MAX_IMAGES];
     for (int r = 0; r < c->references; r++)
         for (int e = 0; e < c->estimates; e++)
@@ -162,7 +162,7 @@ static void pair_by_sir(const comparison *c, stemd_score table[][STEMD_MAX_IMAGE
 static stemd_status score_all(const comparison *c, sd_correlations correlations, bool in_order,
                               stemd_score *scores)
 {
-    stemd_score table[STEMD_MAX_IMAGES][STEMD_MAX_IMAGES] = {0};
+    stemd_score table[STEMD_MAX_IMAGES][STEMD_MAX_IMAGES] = {};
     double on_all[STEMD_MAX_IMAGES], on_own[STEMD_MAX_IMAGES];
     SD_TRY(project(c, &correlations, 0, c->references, on_all));
     for (int r = 0; r < c->references; r++) {
@@ -200,7 +200,7 @@ stemd_status stemd_evaluate(const stemd_evaluation *evaluation, stemd_score *sco
     c.channels = c.tracks[0]->reader.channels;
     SD_TRY(check_formats(&c));
 
-    sd_arena arena = {0};
+    sd_arena arena = {};
     float *block = sd_arena_floats(&arena, c.count * c.channels * SD_CORRELATOR_BLOCK);
     sd_correlator *correlator =
         sd_correlator_create(c.references * c.channels, (c.references + c.estimates) * c.channels);

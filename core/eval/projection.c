@@ -113,7 +113,7 @@ stemd_status sd_project(const sd_correlations *correlations, int first, int coun
     /* G is singular for a panned mono source, and nearly so for a low-passed one. The least ridge
      * that outweighs rounding leaves out only what lies more than 100 dB down. */
     static const double ridges[] = {1e-14, 1e-13, 1e-12, 1e-11, 1e-10, 1e-8, 1e-6};
-    sd_arena arena = {0};
+    sd_arena arena = {};
     schur s = {.width = count,
                .rows = count * SD_EVAL_TAPS,
                .targets = correlations->signals - correlations->delayed};

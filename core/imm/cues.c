@@ -42,7 +42,7 @@ stemd_status sd_imm_wavering_part(const sd_context *context, int rate, const sd_
     sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 4, context->pool);
     if (!stft)
         return sd_out_of_memory(context->error);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t frames = sd_stft_frames(stft, mix->length);
     sd_imm_bands bins = sd_imm_bands_make(stft->bins, INFINITY, &arena);
     peak_job peaks = {.bins = &bins,
@@ -67,10 +67,10 @@ void sd_imm_lead_direction(const sd_stft *stft, int rate, const sd_signal *signa
                            float *gains)
 {
     int channels = signal->channels;
-    double covariance[STEMD_MAX_MICROPHONES][STEMD_MAX_MICROPHONES] = {0};
+    double covariance[STEMD_MAX_MICROPHONES][STEMD_MAX_MICROPHONES] = {};
     size_t frames = sd_stft_frames(stft, signal->length);
     for (size_t n = 0; n < frames; n += stft->size / stft->hop) {
-        float complex probes[STEMD_MAX_MICROPHONES][PROBES] = {0};
+        float complex probes[STEMD_MAX_MICROPHONES][PROBES] = {};
         for (int c = 0; hz[n] > 0 && c < channels; c++) {
             const float complex *spectrum =
                 sd_stft_frame(stft, signal->channel[c], signal->length, n, 0);

@@ -97,7 +97,7 @@ float *sd_imm_source_spectra(const sd_imm_scale *scale, const sd_stft *stft, int
         .scale = scale, .stft = stft, .bands = bands, .rate = rate, .table_size = POINTS_PER_CYCLE};
     while (job.table_size < POINTS_PER_CYCLE * harmonics)
         job.table_size *= 2;
-    sd_arena passing = {0};
+    sd_arena passing = {};
     int threads = sd_pool_threads(stft->pool);
     job.fft = sd_fft_create(job.table_size);
     job.spectra = sd_arena_floats(arena, scale->count * bands->stride);
@@ -117,7 +117,7 @@ float *sd_imm_source_spectra(const sd_imm_scale *scale, const sd_stft *stft, int
     }
     sd_fft_destroy(job.fft);
     sd_arena_free(&passing);
-    return ready ? job.spectra : NULL;
+    return ready ? job.spectra : nullptr;
 }
 
 float *sd_imm_bump_spectra(int count, const sd_imm_bands *bands, sd_arena *arena)

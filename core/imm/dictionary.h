@@ -43,7 +43,7 @@ sd_imm_scale sd_imm_scale_make(double lowest, double highest, int steps);
 double complex sd_imm_glottal_harmonic(int harmonic);
 
 /* W0: for each pitch, a row with the glottal source's power as `stft` sees it, peaking at 1.
- * Owned by `arena`; NULL when out of memory. */
+ * Owned by `arena`; nullptr when out of memory. */
 float *sd_imm_source_spectra(const sd_imm_scale *scale, const sd_stft *stft, int rate,
                              const sd_imm_bands *bands, sd_arena *arena);
 

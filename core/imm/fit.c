@@ -42,9 +42,8 @@ static void run_chunk(void *context, size_t index, int thread)
 }
 
 /* Leaves the totals in sums[0]. It is a pool task only so that denormals are flushed. */
-static void finish_pass(void *context, size_t index, int thread)
+static void finish_pass(void *context, size_t, int thread)
 {
-    (void)index;
     fitter *f = context;
     sd_imm_sums *total = &f->sums[0];
     for (size_t chunk = 1; chunk < f->chunks; chunk++) {
@@ -68,7 +67,7 @@ static stemd_status run_pass(fitter *f)
         SD_TRY(sd_check_cancelled(f->context));
         sd_pool_run(f->context->pool, SD_MIN(wave, f->chunks - f->first_chunk), run_chunk, f);
     }
-    sd_pool_run(NULL, 1, finish_pass, f);
+    sd_pool_run(nullptr, 1, finish_pass, f);
     return STEMD_OK;
 }
 
@@ -137,7 +136,7 @@ static stemd_status prepare(fitter *f, const sd_context *context, sd_imm_model *
 stemd_status sd_imm_fit(const sd_context *context, sd_imm_model *model, const sd_imm_round *round)
 {
     fitter f;
-    stemd_status status = prepare(&f, context, model, NULL);
+    stemd_status status = prepare(&f, context, model, nullptr);
     sd_new_phase(context);
     for (int i = 0; status == STEMD_OK && i < round->iterations; i++)
         status = run_iteration(&f, round, i);

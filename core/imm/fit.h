@@ -32,7 +32,7 @@ typedef struct {
 /* Runs a round as a new phase of the cost log. */
 stemd_status sd_imm_fit(const sd_context *context, sd_imm_model *model, const sd_imm_round *round);
 
-/* Replaces the model's power by the lead's Wiener gains. If `energy` is not NULL, it gets the
+/* Replaces the model's power by the lead's Wiener gains. If `energy` is not nullptr, it gets the
  * power that they let through in each frame. */
 stemd_status sd_imm_wiener_gains(const sd_context *context, sd_imm_model *model, float *energy);
 

@@ -19,7 +19,7 @@ static double divergence(const float *power, const float *lower, size_t count)
     enum { RUN = 32 * SD_LANES }; /* short enough to sum in single precision */
     double total = 0;
     for (size_t start = 0; start < count; start += RUN) {
-        vfloat sum = {0};
+        vfloat sum = {};
         for (size_t i = start; i < SD_MIN(start + RUN, count); i += WIDTH) {
             vfloat ratio = vmax(load(power + i) * load(lower + i), splat(1e-30F));
             sum += ratio - 1 - (float)M_LN2 * vlog2(ratio);

@@ -58,7 +58,7 @@ static stemd_status read_line(parser *p)
 /* Drops quotes and the blanks around each field. */
 static void split(const char *line, char separator, row *out)
 {
-    *out = (row){0};
+    *out = (row){};
     for (bool more = true; more && out->count < MAX_FIELDS; line++) {
         char *field = out->field[out->count++];
         size_t length = 0;
@@ -227,14 +227,14 @@ static stemd_status read_rows(parser *p)
 
 stemd_status stemd_melody_read(const char *path, stemd_melody *melody, stemd_error *error)
 {
-    *melody = (stemd_melody){0};
-    parser p = {
-        .file = fopen(path, "rbe"), .pitch_column = 1, .seconds_per_unit = 1, .error = error};
-    if (!p.file)
+    *melody = (stemd_melody){};
+    FILE *file = fopen(path, "rbe");
+    if (!file)
         return stemd_fail(error, STEMD_ERR_INPUT, "cannot open the melody %s: %s", path,
                           strerror(errno));
+    parser p = {.file = file, .pitch_column = 1, .seconds_per_unit = 1, .error = error};
     stemd_status status = read_rows(&p);
-    fclose(p.file);
+    fclose(file);
     if (status == STEMD_OK)
         *melody = p.melody;
     else

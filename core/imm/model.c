@@ -16,7 +16,7 @@ sd_imm_model sd_imm_model_alloc(const sd_imm_design *design, size_t frames, int 
         .channels = channels,
         .power = sd_arena_buffer(arena, channels * frames * stride),
         .width = width,
-        .first_atom = every_atom ? NULL : sd_arena_alloc(arena, frames, sizeof(int)),
+        .first_atom = every_atom ? nullptr : sd_arena_alloc(arena, frames, sizeof(int)),
         .pitch_gains = sd_arena_floats(arena, frames * width),
         .unvoiced_gains = sd_arena_floats(arena, frames),
         .filter_gains = sd_arena_floats(arena, frames * design->filters),

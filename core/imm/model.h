@@ -18,7 +18,7 @@ typedef struct {
     sd_imm_scale scale;
     const float *source_spectra;    /* W0 */
     const float *unvoiced_spectrum; /* one more row of W0 */
-    const float *bump_spectra;      /* WΓ; NULL for filters of any shape */
+    const float *bump_spectra;      /* WΓ; nullptr for filters of any shape */
     int bumps, filters, bases;
     int reach;   /* steps of the scale that stay free on each side of the melody */
     float least; /* added to the power and to D */
@@ -32,7 +32,7 @@ typedef struct {
 
     /* H0 holds `width` atoms of each frame, from first_atom[frame] (or SD_IMM_SILENT) up. */
     int width;
-    int *first_atom;                       /* NULL while H0 holds every atom */
+    int *first_atom;                       /* nullptr while H0 holds every atom */
     float *pitch_gains;                    /* H0: frames x width */
     float *unvoiced_gains;                 /* one more column of H0, zero until the third round */
     float *filter_gains;                   /* HΦ: frames x filters */

@@ -85,8 +85,8 @@ static sd_imm_views choose_views(const sd_imm *imm, const sd_signal *mix, const 
     float direction[STEMD_MAX_MICROPHONES];
     if (settings->stereo)
         sd_imm_lead_direction(imm->stft, settings->rate, wavering, hz, direction);
-    return sd_imm_views_split(imm->stft->pool, mix, wavering, settings->stereo ? direction : NULL,
-                              arena);
+    return sd_imm_views_split(imm->stft->pool, mix, wavering,
+                              settings->stereo ? direction : nullptr, arena);
 }
 
 /* Round 2. */
@@ -198,7 +198,7 @@ stemd_status sd_imm_finish(sd_imm *imm, const sd_context *context, int64_t lengt
                               length, length))
         return sd_out_of_memory(context->error);
     *melody = imm->melody;
-    imm->melody = (stemd_melody){0};
+    imm->melody = (stemd_melody){};
     const stemd_melody *given = imm->settings->melody;
     if (!given || !given->count)
         return STEMD_OK;

@@ -16,7 +16,7 @@ typedef struct {
     int unvoiced_iterations; /* 0 for no third round */
     bool stereo, smooth_filters;
     uint64_t seed;
-    const stemd_melody *melody; /* the user's; may be NULL */
+    const stemd_melody *melody; /* the user's; may be nullptr */
 
     /* Uses the cues of core/imm/cues.h, and tracks the melody by its harmonics. */
     bool uses_cues;

@@ -11,7 +11,7 @@ stemd_status sd_imm_track_by_model(const sd_context *context, const sd_imm_desig
                                    const sd_imm_round *round, sd_random *random,
                                    sd_imm_track *track);
 
-/* The transform that sd_imm_track_by_harmonics is tuned to. NULL when out of memory. */
+/* The transform that sd_imm_track_by_harmonics is tuned to. nullptr when out of memory. */
 sd_stft *sd_imm_harmonics_stft(int rate, sd_pool *pool);
 
 /* Follows the pitch whose harmonics stand highest above the spectrum around them. */

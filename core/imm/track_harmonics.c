@@ -141,7 +141,7 @@ stemd_status sd_imm_track_by_harmonics(const sd_context *context, int rate,
                                        const sd_imm_scale *scale, const sd_stft *stft,
                                        const sd_signal *signal, sd_imm_track *track)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t frames = sd_stft_frames(stft, signal->length);
     tracker t = {.scale = scale, .frames = frames, .bin_hz = (double)rate / (double)stft->size};
     size_t bins = SD_MIN((size_t)(HIGHEST_HARMONIC_HZ / t.bin_hz), stft->bins);

@@ -67,7 +67,7 @@ stemd_status sd_imm_track_by_model(const sd_context *context, const sd_imm_desig
                                    const sd_imm_round *round, sd_random *random,
                                    sd_imm_track *track)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_imm_model model =
         sd_imm_model_alloc(design, sd_stft_frames(stft, mix->length), 1, true, &arena);
     stemd_status status = arena.failed ? sd_out_of_memory(context->error) : STEMD_OK;

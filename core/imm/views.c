@@ -15,7 +15,7 @@ static void add_view(sd_imm_views *views, const sd_signal *signal, const float *
 sd_imm_views sd_imm_views_whole(const sd_signal *mix)
 {
     sd_imm_views views = {.channels = mix->channels};
-    add_view(&views, mix, NULL);
+    add_view(&views, mix, nullptr);
     return views;
 }
 
@@ -23,7 +23,7 @@ sd_imm_views sd_imm_views_by_channel(const sd_signal *mix)
 {
     sd_imm_views views = {.channels = mix->channels};
     for (int c = 0; c < mix->channels; c++) {
-        float gains[STEMD_MAX_MICROPHONES] = {0};
+        float gains[STEMD_MAX_MICROPHONES] = {};
         gains[c] = 1;
         sd_signal channel = sd_signal_channel(mix, c);
         add_view(&views, &channel, gains);
@@ -56,8 +56,8 @@ sd_imm_views sd_imm_views_split(sd_pool *pool, const sd_signal *mix, const sd_si
     sd_signal_blend(pool, &rest, 0, mix, 1);
     if (!direction) {
         sd_signal_blend(pool, &rest, 1, wavering, -1);
-        add_view(&views, wavering, NULL);
-        add_view(&views, &rest, NULL);
+        add_view(&views, wavering, nullptr);
+        add_view(&views, &rest, nullptr);
         return views;
     }
     for (int part = 0; part < 2; part++) {
@@ -67,7 +67,7 @@ sd_imm_views sd_imm_views_split(sd_pool *pool, const sd_signal *mix, const sd_si
     }
     /* A mono recording on two channels leaves only rounding. */
     if (sd_signal_power(pool, &rest) > 1e-6 * sd_signal_power(pool, mix))
-        add_view(&views, &rest, NULL);
+        add_view(&views, &rest, nullptr);
     return views;
 }
 

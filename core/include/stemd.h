@@ -54,8 +54,9 @@ typedef struct {
 const char *stemd_status_code(stemd_status status);
 
 /* Fills `error` and returns `status`; for readers, writers and callers' own errors. */
-__attribute__((format(printf, 3, 4))) stemd_status
-stemd_fail(stemd_error *error, stemd_status status, const char *format, ...);
+__attribute__((format(printf, 3, 4))) stemd_status stemd_fail(stemd_error *error,
+                                                              stemd_status status,
+                                                              const char *format, ...);
 
 /* ---- Options and methods ---- */
 

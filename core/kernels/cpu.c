@@ -7,7 +7,7 @@
 
 static sd_cpu level = SD_CPU_PLAIN;
 
-static void detect_level(void)
+static void detect_level()
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
@@ -23,7 +23,7 @@ static void detect_level(void)
         level = (sd_cpu)cap;
 }
 
-sd_cpu sd_cpu_level(void)
+sd_cpu sd_cpu_level()
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, detect_level);

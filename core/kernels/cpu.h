@@ -9,7 +9,7 @@
 typedef enum { SD_CPU_PLAIN, SD_CPU_AVX2, SD_CPU_AVX512 } sd_cpu;
 
 /* The best level that this machine runs, or a lower one named in the STEMD_CPU variable. */
-sd_cpu sd_cpu_level(void);
+sd_cpu sd_cpu_level();
 
 #ifdef __x86_64__
 #define SD_PICK_KERNELS(name, level)                                                               \
@@ -27,7 +27,7 @@ sd_cpu sd_cpu_level(void);
     {                                                                                              \
         return SD_PICK_KERNELS(name, level);                                                       \
     }                                                                                              \
-    static inline const name##_table *name(void)                                                   \
+    static inline const name##_table *name()                                                       \
     {                                                                                              \
         return name##_at(sd_cpu_level());                                                          \
     }

@@ -4,7 +4,6 @@
 
 #include "core/kernels/cpu.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {

@@ -12,7 +12,7 @@ INLINE vfloat splat_word(const float *word)
 {
     int32_t bits;
     memcpy(&bits, word, sizeof bits);
-    return (vfloat)(bits - (vint){0});
+    return (vfloat)(bits - (vint){});
 }
 
 /* In each lane, adds the products of the low halves and of the high halves. */
@@ -33,8 +33,8 @@ INLINE vint add_pair_products(vint sum, vint a, vint b)
 INLINE void multiply_block(const sd_operands *p, bool fixed, int rows, int span, size_t row,
                            size_t column)
 {
-    vfloat sums[BLOCK_ROWS][BLOCK_SPAN] = {0};
-    vint whole_sums[BLOCK_ROWS][BLOCK_SPAN] = {0};
+    vfloat sums[BLOCK_ROWS][BLOCK_SPAN] = {};
+    vint whole_sums[BLOCK_ROWS][BLOCK_SPAN] = {};
     const float *a = p->a + row * p->a_stride, *b = p->b + column;
     for (const float *end = a + p->inner; a < end; a++, b += p->b_stride) {
         vfloat from_b[BLOCK_SPAN];
@@ -103,7 +103,7 @@ static void quantise(const float *in, size_t stride, size_t rows, size_t size, f
     const float rounder = 0x1.8p23F; /* adding it leaves the nearest integer in the low bits */
     for (size_t row = 0; row < rows; row++, in += stride, out += size / 2) {
         const float *high = in + size / 2;
-        vfloat squares[4] = {0};
+        vfloat squares[4] = {};
         size_t i = 0;
         for (; i + 4 * WIDTH <= size; i += 4 * WIDTH)
             EACH (v, 4)

@@ -17,7 +17,7 @@ typedef struct {
     const float *a, *b;
     float *out;
     size_t a_stride, b_stride, out_stride;
-    const float *bias;                       /* one a column; may be NULL */
+    const float *bias;                       /* one a column; may be nullptr */
     const float *row_scales, *column_scales; /* what one step of each integer is worth */
 } sd_operands;
 

@@ -44,7 +44,7 @@ enum { REGISTERS = 32 };
 enum { REGISTERS = 16 };
 #endif
 
-#define INLINE static inline __attribute__((always_inline, unused))
+#define INLINE [[gnu::always_inline, maybe_unused]] static inline
 
 /* A loop that unrolls fully when `count` is a constant, so that arrays can live in registers. */
 #define EACH(index, count)                                                                         \
@@ -79,7 +79,7 @@ INLINE void store(float *to, vfloat value)
 
 INLINE vfloat splat(float value)
 {
-    return value - (vfloat){0};
+    return value - (vfloat){};
 }
 
 INLINE float sum_lanes(vfloat value)

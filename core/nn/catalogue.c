@@ -1,4 +1,5 @@
 /* Finds models by name: in the user's folder, or among those built into the library. */
+#include "core/base/embedded.h"
 #include "core/nn/model.h"
 
 #include <dirent.h>
@@ -9,32 +10,14 @@
 #include <string.h>
 #include <sys/stat.h>
 
-/* mk/models.mk sets this to MODEL(symbol, name) for each file in models/. */
-#ifndef SHIPPED_MODELS
-#define SHIPPED_MODELS
-#endif
-
-#define MODEL(symbol, name)                                                                        \
-    __asm__(".pushsection .rodata\n"                                                               \
-            "shipped_" #symbol ": .incbin \"models/" name SD_MODEL_EXTENSION "\"\n"                \
-            "shipped_" #symbol "_end:\n"                                                           \
-            ".popsection");                                                                        \
-    __attribute__((visibility("hidden"))) extern const char shipped_##symbol[],                    \
-        shipped_##symbol##_end[];
-SHIPPED_MODELS
-#undef MODEL
-
-#define MODEL(symbol, name) {name, shipped_##symbol, shipped_##symbol##_end},
-static const struct {
-    const char *name, *start, *end;
-} shipped[] = {SHIPPED_MODELS{.name = NULL, .start = NULL, .end = NULL}};
+extern const sd_embedded sd_shipped_models[]; /* see mk/models.mk */
 
 static bool is_plain_name(const char *name)
 {
     static const char allowed[] =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.";
     return *name && *name != '.' && !name[strspn(name, allowed)] &&
-           strlen(name) < sizeof((stemd_model_info){0}).name;
+           strlen(name) < sizeof((stemd_model_info){}).name;
 }
 
 /* A file, or else a bag's folder. */
@@ -54,7 +37,7 @@ static bool find_installed(const char *name, const stemd_runtime *runtime, char 
 
 bool sd_model_is_installed(const char *name, const stemd_runtime *runtime)
 {
-    return find_installed(name, runtime, (char[PATH_MAX]){0});
+    return find_installed(name, runtime, (char[PATH_MAX]){});
 }
 
 static stemd_status open_model(const char *name, const stemd_runtime *runtime, sd_model **model,
@@ -62,16 +45,15 @@ static stemd_status open_model(const char *name, const stemd_runtime *runtime, s
 {
     char path[PATH_MAX];
     if (find_installed(name, runtime, path))
-        return sd_model_load(path, model, NULL, error);
-    for (size_t i = 0; shipped[i].name; i++)
-        if (strcmp(name, shipped[i].name) == 0) {
-            size_t size = (uintptr_t)shipped[i].end - (uintptr_t)shipped[i].start;
-            SD_TRY(sd_model_parse(shipped[i].start, size, model, NULL, error));
+        return sd_model_load(path, model, nullptr, error);
+    for (const sd_embedded *file = sd_shipped_models; file->name; file++)
+        if (strcmp(name, file->name) == 0) {
+            SD_TRY(sd_model_parse(file->bytes, file->size, model, nullptr, error));
             (*model)->info.shipped = true;
             return STEMD_OK;
         }
     if (runtime->allow_model_path && strpbrk(name, "/."))
-        return sd_model_load(name, model, NULL, error);
+        return sd_model_load(name, model, nullptr, error);
     stemd_fail(error, STEMD_ERR_OPTION,
                sd_list_find(STEMD_DEMUCS_MODELS, name) < 0
                    ? "there is no model named '%.64s'"
@@ -92,7 +74,7 @@ stemd_status sd_model_find(const char *asked, const stemd_runtime *runtime, sd_m
     if ((*model)->info.commercial_use || !runtime->commercial_only)
         return STEMD_OK;
     sd_model_destroy(*model);
-    *model = NULL;
+    *model = nullptr;
     stemd_fail(
         error, STEMD_ERR_OPTION,
         "model %.64s is not marked for commercial use, and only such models are allowed here",
@@ -106,7 +88,7 @@ static void list_model(const char *name, const char *models_dir, stemd_model_inf
     for (size_t i = 0; i < *count; i++)
         if (strcmp(list[i].name, name) == 0)
             return;
-    sd_model *model = NULL;
+    sd_model *model = nullptr;
     stemd_error ignored;
     if (sd_model_find(name, &(stemd_runtime){.models_dir = models_dir}, &model, &ignored) ==
             STEMD_OK &&
@@ -118,15 +100,18 @@ static void list_model(const char *name, const char *models_dir, stemd_model_inf
 stemd_status stemd_models_list(const char *models_dir, stemd_model_info **models, size_t *count,
                                stemd_error *error)
 {
-    struct dirent **entries = NULL;
-    int found = models_dir ? scandir(models_dir, &entries, NULL, alphasort) : 0;
+    struct dirent **entries = nullptr;
+    int found = models_dir ? scandir(models_dir, &entries, nullptr, alphasort) : 0;
     if (found < 0 && errno != ENOENT)
         return stemd_fail(error, STEMD_ERR_IO, "cannot read the models folder");
     found = SD_MAX(found, 0);
     *count = 0;
-    *models = calloc(SD_COUNT(shipped) + found, sizeof **models);
-    for (size_t i = 0; *models && shipped[i].name; i++)
-        list_model(shipped[i].name, models_dir, *models, count);
+    size_t shipped = 0;
+    while (sd_shipped_models[shipped].name)
+        shipped++;
+    *models = calloc(shipped + found + 1, sizeof **models);
+    for (size_t i = 0; *models && i < shipped; i++)
+        list_model(sd_shipped_models[i].name, models_dir, *models, count);
     for (int i = 0; i < found; i++) {
         if (sd_names_model_file(entries[i]->d_name))
             *strrchr(entries[i]->d_name, '.') = '\0';

@@ -75,7 +75,7 @@ void sd_convolution_forward(const sd_layer_call *call)
                           call->out + at);
         sd_nn_kernels()->activate(call->out + at, rows * layer->outputs,
                                   call->weights + layer->bias_offset, bias_size(layer),
-                                  call->residual ? call->residual + at : NULL, layer->relu);
+                                  call->residual ? call->residual + at : nullptr, layer->relu);
     }
 }
 
@@ -89,8 +89,8 @@ void sd_convolution_backward(const sd_layer_call *call)
         float *gradient = call->out_gradient + at;
         sd_nn_kernels()->activate_backward(
             gradient, rows * layer->outputs, call->weight_gradient + layer->bias_offset,
-            bias_size(layer), call->residual ? call->residual_gradient + at : NULL,
-            layer->relu ? call->out + at : NULL);
+            bias_size(layer), call->residual ? call->residual_gradient + at : nullptr,
+            layer->relu ? call->out + at : nullptr);
         sd_matrix_product(SD_TRANSPOSE_FIRST, patch_size(layer), layer->outputs, rows,
                           patches(call, first, count), gradient, 1,
                           call->weight_gradient + layer->weight_offset);

@@ -122,7 +122,7 @@ void sd_postfilter_build(sd_model *model, size_t bins)
  * microphone's colouring does not change. */
 void sd_dual_path_features(const sd_model *model, const float *power, size_t frames, float *input)
 {
-    float band_mean[BANDS] = {0}, band_floor[BANDS], mean = 0;
+    float band_mean[BANDS] = {}, band_floor[BANDS], mean = 0;
     for (size_t frame = 0; frame < frames; frame++)
         for (size_t band = 0; band < BANDS; band++)
             band_mean[band] += power[frame * BANDS + band] / (float)frames;

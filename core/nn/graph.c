@@ -48,8 +48,8 @@ static bool needed_from(const sd_graph *graph, int value, int first_layer)
     return false;
 }
 
-/* The memory of an earlier value of the same size that nothing needs any more, or NULL. Reusing it
- * keeps inference within the cache. */
+/* The memory of an earlier value of the same size that nothing needs any more, or nullptr. Reusing
+ * it keeps inference within the cache. */
 static float *spent_value(const sd_pass *pass, const sd_graph *graph, int value)
 {
     for (int old = value - 1; old >= 0; old--) {
@@ -59,7 +59,7 @@ static float *spent_value(const sd_pass *pass, const sd_graph *graph, int value)
         if (spent)
             return pass->value[old];
     }
-    return NULL;
+    return nullptr;
 }
 
 void sd_pass_alloc(sd_pass *pass, const sd_graph *graph, size_t frames, bool training,
@@ -70,7 +70,7 @@ void sd_pass_alloc(sd_pass *pass, const sd_graph *graph, size_t frames, bool tra
     for (int k = 0; k < graph->layer_count; k++) {
         const sd_layer *layer = &graph->layers[k];
         size_t size = frames * graph->width[k + 1];
-        float *reused = training ? NULL : spent_value(pass, graph, k + 1);
+        float *reused = training ? nullptr : spent_value(pass, graph, k + 1);
         pass->value[k + 1] = reused ? reused : sd_arena_buffer(arena, size);
         if (training)
             pass->gradient[k + 1] = sd_arena_floats(arena, size);
@@ -93,7 +93,7 @@ static sd_layer_call layer_call(const sd_graph *graph, int k, const float *weigh
         .frames = frames,
         .weights = weights,
         .in = pass->value[layer->input],
-        .residual = layer->residual ? pass->value[layer->residual] : NULL,
+        .residual = layer->residual ? pass->value[layer->residual] : nullptr,
         .out = pass->value[k + 1],
         .saved = pass->saved[k],
         .scratch = pass->scratch,

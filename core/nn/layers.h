@@ -12,7 +12,7 @@ typedef struct {
     const float *weights, *in, *residual;
     float *out, *saved, *scratch;
     float *out_gradient, *in_gradient, *residual_gradient,
-        *weight_gradient; /* in_gradient is NULL for the input */
+        *weight_gradient; /* in_gradient is nullptr for the input */
 } sd_layer_call;
 
 void sd_convolution_forward(const sd_layer_call *call);

@@ -148,7 +148,7 @@ static void selected_frame(void *context, size_t frame, float complex *spectra, 
     const sd_network *network = run->network;
     const sd_model *model = network->model;
     size_t bins = network->stft->bins, stride = sd_padded(bins);
-    const float complex *whole = NULL;
+    const float complex *whole = nullptr;
     float *gains = network->gains + thread * model->bands;
     memset(spectra, 0, run->outputs * stride * sizeof *spectra);
     for (const sd_selection *part = run->selections; part < run->selections + run->count; part++) {

@@ -52,7 +52,7 @@ static const char *broken_rule(const sd_model *model)
     if (model->architecture != SD_PAPER_MLP &&
         samples_in(model->window_ms, model->rate) < 2 * SD_DUAL_PATH_BANDS)
         return "the window must be at least 512 samples";
-    return NULL;
+    return nullptr;
 }
 
 static stemd_status configure(sd_model *model, stemd_error *error)
@@ -110,7 +110,7 @@ stemd_status sd_model_create(json_t *settings, sd_model **model, stemd_error *er
     stemd_status status = configure(*model, error);
     if (status) {
         sd_model_destroy(*model);
-        *model = NULL;
+        *model = nullptr;
     }
     return status;
 }

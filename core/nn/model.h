@@ -52,7 +52,7 @@ stemd_status sd_model_read_stems(json_t *stems, stemd_model_info *info, stemd_er
 stemd_status sd_demucs_model_create(sd_safetensors *file, sd_model **model, stemd_error *error);
 stemd_status sd_demucs_bag_load(const char *folder, sd_model **model, stemd_error *error);
 
-/* The model's STFT for audio at `rate`. NULL when out of memory. */
+/* The model's STFT for audio at `rate`. nullptr when out of memory. */
 sd_stft *sd_model_stft(const sd_model *model, int rate, sd_pool *pool);
 
 /* Frames go through a network a tile at a time, with a margin of context on each side. Tiles are
@@ -79,7 +79,7 @@ typedef struct {
     float *moments; /* twice the weights in number */
 } sd_checkpoint;
 
-/* `checkpoint` may be NULL. Saving replaces `path` atomically. */
+/* `checkpoint` may be nullptr. Saving replaces `path` atomically. */
 stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoint, const char *path,
                            stemd_error *error);
 /* checkpoint->moments belongs to the model. `path` may be a bag's folder, and `bytes` must outlive

@@ -55,14 +55,14 @@ static char *header_text(const sd_model *model, const sd_checkpoint *checkpoint)
     checksum(model, settings ? settings : "", sum);
     json_t *header =
         json_pack("{s{ss ss ss ss*}}", "__metadata__", "stemd_format", FORMAT_VERSION, "model",
-                  settings, "checksum", sum, "step", checkpoint ? step : NULL);
+                  settings, "checksum", sum, "step", checkpoint ? step : nullptr);
     int failed = !header;
     for (int i = 0; i < model->tensors.count; i++)
         failed |= describe_tensor(header, &model->tensors.tensors[i]);
     sd_tensor moments = moments_tensor(model);
     if (checkpoint)
         failed |= describe_tensor(header, &moments);
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    char *text = failed ? nullptr : json_dumps(header, JSON_COMPACT);
     json_decref(header);
     free(settings);
     return text;
@@ -77,7 +77,7 @@ stemd_status sd_model_save(const sd_model *model, const sd_checkpoint *checkpoin
     uint64_t length = (strlen(header) + 7) / 8 * 8;
     snprintf(partial, sizeof partial, "%s.partial", path);
     FILE *file = fopen(partial, "wbe");
-    bool saved = file != NULL;
+    bool saved = file != nullptr;
     if (file) {
         fwrite(&length, sizeof length, 1, file);
         fprintf(file, "%-*s", (int)length, header);
@@ -117,7 +117,7 @@ static stemd_status read_model(sd_safetensors *file, sd_model **model, sd_checkp
         return stemd_fail(error, STEMD_ERR_MODEL,
                           "the file has model format %.16s; this stemd reads 1 and " FORMAT_VERSION,
                           format);
-    json_t *settings = json_loads(settings_text, JSON_REJECT_DUPLICATES, NULL);
+    json_t *settings = json_loads(settings_text, JSON_REJECT_DUPLICATES, nullptr);
     stemd_status status = sd_model_create(settings, model, error);
     json_decref(settings);
     SD_TRY(status);
@@ -134,7 +134,7 @@ static stemd_status read_model(sd_safetensors *file, sd_model **model, sd_checkp
     if (!checkpoint)
         return STEMD_OK;
     sd_tensor moments = moments_tensor(*model);
-    checkpoint->step = (int)strtol(step, NULL, 10);
+    checkpoint->step = (int)strtol(step, nullptr, 10);
     checkpoint->moments = sd_arena_floats(&(*model)->arena, 2 * (*model)->info.weights);
     if (!checkpoint->moments)
         return sd_out_of_memory(error);
@@ -146,7 +146,7 @@ static stemd_status finish(stemd_status status, sd_safetensors *file, sd_model *
     sd_safetensors_close(file);
     if (status) {
         sd_model_destroy(*model);
-        *model = NULL;
+        *model = nullptr;
     }
     return status;
 }
@@ -155,7 +155,7 @@ stemd_status sd_model_parse(const void *bytes, size_t size, sd_model **model,
                             sd_checkpoint *checkpoint, stemd_error *error)
 {
     sd_safetensors file;
-    *model = NULL;
+    *model = nullptr;
     stemd_status status = sd_safetensors_parse(&file, bytes, size, error);
     return finish(status ? status : read_model(&file, model, checkpoint, error), &file, model);
 }
@@ -164,10 +164,10 @@ stemd_status sd_model_load(const char *path, sd_model **model, sd_checkpoint *ch
                            stemd_error *error)
 {
     struct stat facts;
-    sd_safetensors file = {0};
+    sd_safetensors file = {};
     stemd_error cause;
     stemd_status status;
-    *model = NULL;
+    *model = nullptr;
     if (stat(path, &facts) == 0 && S_ISDIR(facts.st_mode))
         status = sd_demucs_bag_load(path, model, &cause);
     else if (!(status = sd_safetensors_open(&file, path, &cause)))

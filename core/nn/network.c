@@ -14,7 +14,7 @@ void sd_network_free(sd_network *network)
     sd_demucs_destroy(network->demucs);
     sd_stft_destroy(network->stft);
     sd_arena_free(&network->arena);
-    *network = (sd_network){0};
+    *network = (sd_network){};
 }
 
 /* It reads its weights only now, so only now can they prove damaged. */
@@ -39,7 +39,7 @@ stemd_status sd_network_estimate(const sd_network *network, const sd_context *co
     assert(count <= STEMD_MAX_SOURCES);
     if (network->demucs)
         return estimate_by_demucs(network, context, input, classes, count, estimates);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_masks masks;
     stemd_status status = sd_network_masks(network, context, input, &masks, &arena);
     for (int c = 0; !status && c < input->channels; c++) {
@@ -90,8 +90,8 @@ static stemd_status weigh_waveforms(const sd_network *network, const sd_context 
 stemd_status sd_network_shares(const sd_network *network, const sd_context *context,
                                const sd_signal *input, double *shares)
 {
-    sd_arena arena = {0};
-    double energies[STEMD_MAX_SOURCES] = {0}, total = 1e-30;
+    sd_arena arena = {};
+    double energies[STEMD_MAX_SOURCES] = {}, total = 1e-30;
     stemd_status status = (network->demucs ? weigh_waveforms : weigh_masks)(network, context, input,
                                                                             energies, &arena);
     for (int k = 0; k < network->model->info.stem_count; k++)

@@ -30,7 +30,7 @@ static void activate_backward(float *restrict gradient, size_t count, float *res
 
 INLINE float mean_product(const float *a, const float *b, size_t size)
 {
-    vfloat sum = {0};
+    vfloat sum = {};
     for (size_t i = 0; i < size; i += WIDTH)
         sum += load(a + i) * load(b + i);
     return sum_lanes(sum) / (float)size;
@@ -130,7 +130,7 @@ static void log2_all(float *values, size_t count)
 static void softmax(float *scores, size_t classes, size_t size)
 {
     for (float *column = scores; column < scores + size; column += WIDTH) {
-        vfloat highest = load(column), total = {0};
+        vfloat highest = load(column), total = {};
         for (size_t c = 1; c < classes; c++)
             highest = vmax(highest, load(column + c * size));
         for (size_t c = 0; c < classes; c++) {

@@ -4,7 +4,6 @@
 
 #include "core/kernels/cpu.h"
 
-#include <stdbool.h>
 #include <stddef.h>
 
 /* Floats that training saves for each GRU state: the three gates and the candidate's feedback. */
@@ -16,14 +15,14 @@ enum { SD_GRU_SAVED = 4 };
  * and saved values SD_GRU_SAVED times. `state` and `feedback` are packed. */
 typedef struct {
     size_t sequences, units, stride; /* units: a multiple of SD_LANES */
-    float *state, *feedback, *saved; /* saved may be NULL going forward */
+    float *state, *feedback, *saved; /* saved may be nullptr going forward */
 } sd_gru_step;
 
 typedef struct {
-    /* Adds the repeating bias and the residual (may be NULL), then applies the ReLU. */
+    /* Adds the repeating bias and the residual (may be nullptr), then applies the ReLU. */
     void (*activate)(float *values, size_t count, const float *bias, size_t bias_size,
                      const float *residual, bool relu);
-    /* `relu_output` is NULL for a layer with no ReLU. */
+    /* `relu_output` is nullptr for a layer with no ReLU. */
     void (*activate_backward)(float *gradient, size_t count, float *bias_gradient, size_t bias_size,
                               float *residual_gradient, const float *relu_output);
     /* Scales each row, a multiple of SD_LANES long, to unit root mean square. */
@@ -31,7 +30,7 @@ typedef struct {
     void (*normalise_backward)(const float *in, const float *out_gradient, float *in_gradient,
                                size_t rows, size_t size);
     void (*gru)(const sd_gru_step *step, const float *gates, float *out);
-    /* Leaves the feedback's gradient in step->feedback and the previous state (NULL for zero) in
+    /* Leaves the feedback's gradient in step->feedback and the previous state (nullptr for zero) in
      * step->state. `carried` holds the gradient that later steps give this state, and then the part
      * of the previous state's gradient that bypasses U. */
     void (*gru_backward)(const sd_gru_step *step, const float *previous, const float *out_gradient,

@@ -176,7 +176,7 @@ stemd_status sd_postfilter_apply(const sd_context *context, const sd_model *mode
                                  float most_change, const sd_signal *outputs)
 {
     sd_note_model(context, &model->info);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_stft *stft = sd_model_stft(model, rate, context->pool);
     filter run = {.model = model,
                   .stft = stft,

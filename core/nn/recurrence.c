@@ -41,7 +41,7 @@ static sd_gru_step describe_step(const sweep *run, size_t step)
         .stride = 2 * run->units * run->sequence_points,
         .feedback = run->call->scratch,
         .state = run->call->scratch + BATCH * 3 * run->units,
-        .saved = run->call->saved ? run->call->saved + SD_GRU_SAVED * at : NULL,
+        .saved = run->call->saved ? run->call->saved + SD_GRU_SAVED * at : nullptr,
     };
 }
 
@@ -70,7 +70,7 @@ static void sweep_backward(const sweep *run)
     for (size_t step = run->steps; step-- > 0;) {
         sd_gru_step gru = describe_step(run, step);
         size_t at = state_offset(run, step);
-        const float *previous = step ? call->out + state_offset(run, step - 1) : NULL;
+        const float *previous = step ? call->out + state_offset(run, step - 1) : nullptr;
         sd_nn_kernels()->gru_backward(&gru, previous, call->out_gradient + at, carried,
                                       call->in_gradient + 3 * at);
         if (!step)

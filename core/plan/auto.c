@@ -94,7 +94,7 @@ stemd_status sd_choose_method(sd_planner *planner)
     const sd_scene *scene = planner->scene;
     const sd_model *model = planner->model;
     const stemd_option_value *stems = &planner->asked[STEMD_OPT_STEMS];
-    sd_stem_list named = {0};
+    sd_stem_list named = {};
     if (stems->set)
         SD_TRY(sd_stem_list_parse(model, stems->text, &named, planner->error));
     unsigned only_class = sd_only_class(model, scene->class_shares);

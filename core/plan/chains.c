@@ -474,7 +474,7 @@ stemd_status sd_plan_chain(const sd_planner *planner)
         self.lengths++;
     guard_against_flaws(&self);
     plan->split.low_rate = scene->rate;
-    plan->start = planner->paper ? planner->request->runtime->start : NULL;
+    plan->start = planner->paper ? planner->request->runtime->start : nullptr;
     switch (planner->method) {
     case SD_IDLMA:
         idlma(&self);

@@ -11,7 +11,7 @@ static const double LEAST_COHERENCE = 1e-3;
 static const double MIX_OF_MANY = 0.6;
 
 static const char FEWER[] = "choose up to 8 with the option channels, or give fewer files";
-_Static_assert(STEMD_MAX_MICROPHONES == 8, "the message names it");
+static_assert(STEMD_MAX_MICROPHONES == 8, "the message names it");
 
 stemd_status sd_options_for_groups(const stemd_options *asked, int channels, stemd_options *options,
                                    stemd_error *error)
@@ -84,7 +84,7 @@ static int widest_mix(const sd_affinity *affinity, uint32_t among)
 /* Takes on the track that brings the fewest others with it, for as long as there is room. */
 static sd_group grow_group(const sd_affinity *affinity, const uint32_t *needs, uint32_t waiting)
 {
-    sd_group group = {0};
+    sd_group group = {};
     for (int next = __builtin_ctz(waiting); next >= 0;) {
         group.members |= needs[next];
         group.owned |= 1U << next;
@@ -105,8 +105,8 @@ static sd_group grow_group(const sd_affinity *affinity, const uint32_t *needs, u
 
 stemd_status sd_plan_groups(const sd_affinity *affinity, sd_grouping *grouping, stemd_error *error)
 {
-    *grouping = (sd_grouping){0};
-    uint32_t alive = 0, waiting = 0, needs[STEMD_MAX_CHANNELS] = {0};
+    *grouping = (sd_grouping){};
+    uint32_t alive = 0, waiting = 0, needs[STEMD_MAX_CHANNELS] = {};
     for (int k = 0; k < affinity->tracks; k++) {
         alive |= (uint32_t)(affinity->peaks[k] > 0) << k;
         grouping->roles[k] = affinity->peaks[k] > 0 ? SD_ROLE_UNRELATED : SD_ROLE_DEAD;

@@ -100,10 +100,11 @@ void sd_plan_imm(const sd_planner *planner)
     int iterations = imm->round.iterations =
         (int)sd_settle_number(planner, STEMD_OPT_ITERATIONS, imm->round.iterations);
     /* The best preset's third round starts near its answer. */
-    if (sd_settle_number(planner, STEMD_OPT_UNVOICED, true))
+    if (sd_settle_number(planner, STEMD_OPT_UNVOICED, true) != 0)
         imm->unvoiced_iterations = planner->paper ? iterations : (iterations + 3) / 4;
-    imm->stereo = sd_settle_number(planner, STEMD_OPT_STEREO, true) && planner->scene->channels > 1;
-    imm->smooth_filters = sd_settle_number(planner, STEMD_OPT_SMOOTH_FILTERS, true);
+    imm->stereo =
+        sd_settle_number(planner, STEMD_OPT_STEREO, true) != 0 && planner->scene->channels > 1;
+    imm->smooth_filters = sd_settle_number(planner, STEMD_OPT_SMOOTH_FILTERS, true) != 0;
     imm->seed = (uint64_t)sd_settle_number(planner, STEMD_OPT_SEED, 0);
     imm->melody = planner->request->runtime->melody;
     if (planner->paper || imm->melody)

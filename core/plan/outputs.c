@@ -91,7 +91,7 @@ static stemd_status plan_classes(const sd_planner *planner, int outputs)
     sd_plan *plan = planner->plan;
     const double *shares = planner->scene->class_shares;
     bool named = planner->asked[STEMD_OPT_STEMS].set;
-    sd_stem_list list = {0};
+    sd_stem_list list = {};
     SD_TRY(list_stems(planner, outputs, &list));
     /* Tracks must follow the microphones, which only the engine or the user can see to. */
     if (planner->asked[STEMD_OPT_SOURCES].set || (!named && gives_tracks(planner, list.count)))
@@ -240,7 +240,7 @@ static void match_tracks(const sd_planner *planner)
     const double in_doubt = 0.05;
     const sd_scene *scene = planner->scene;
     sd_plan *plan = planner->plan;
-    sd_scores scores = {0};
+    sd_scores scores = {};
     int track_of[STEMD_MAX_MICROPHONES];
     for (int k = 0; k < plan->stems; k++)
         for (int c = 0; c < scene->channels; c++)

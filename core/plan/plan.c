@@ -85,7 +85,7 @@ static void warn_of_faults(const sd_scene *scene, sd_plan *plan)
 stemd_status sd_plan_make(const sd_request *request, const sd_scene *scene, sd_plan *plan,
                           stemd_error *error)
 {
-    *plan = (sd_plan){0};
+    *plan = (sd_plan){};
     sd_planner planner = {.request = request,
                           .asked = request->options->values,
                           .scene = scene,

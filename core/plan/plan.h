@@ -109,7 +109,7 @@ typedef struct {
     sd_stft_shape extension; /* for the filters that serve what was withheld */
     size_t extension_bins;
 
-    const sd_model *model; /* NULL if no stage needs one */
+    const sd_model *model; /* nullptr if no stage needs one */
     sd_network_settings network_settings;
     sd_network_model network;
     int transposed_rate; /* unless 0, the network also hears the audio as if it had this rate */
@@ -123,7 +123,7 @@ typedef struct {
     sd_band_split split;
     sd_imm_settings imm;
     uint64_t seed;
-    const stemd_start *start; /* may be NULL */
+    const stemd_start *start; /* may be nullptr */
     sd_stage stages[SD_MAX_STAGES];
     int stage_count;
 } sd_plan;

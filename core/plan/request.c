@@ -42,7 +42,7 @@ static const stemd_method_info methods[SD_METHOD_COUNT] = {
 
 const stemd_method_info *stemd_method_describe(size_t index)
 {
-    return index < SD_METHOD_COUNT ? &methods[index] : NULL;
+    return index < SD_METHOD_COUNT ? &methods[index] : nullptr;
 }
 
 sd_method sd_method_asked(const stemd_options *options)
@@ -83,7 +83,7 @@ static stemd_status check_values(const stemd_options *options, const stemd_runti
             return stemd_fail(error, STEMD_ERR_OPTION, "method %s does not take %s; these do: %s",
                               name, info->name, info->methods);
     }
-    SD_TRY(parse_bypass(options, &(unsigned){0}, error));
+    SD_TRY(parse_bypass(options, &(unsigned){}, error));
     if (values[STEMD_OPT_STEMS].set && values[STEMD_OPT_SOURCES].set)
         return stemd_fail(error, STEMD_ERR_OPTION,
                           "give stems for named sources or sources for unnamed ones, not both");
@@ -171,11 +171,11 @@ size_t stemd_model_memory(const stemd_options *options, const stemd_runtime *run
 {
     char asked[STEMD_NAME_SIZE], for_songs[STEMD_NAME_SIZE];
     const char *names[] = {model_name(options, runtime, asked),
-                           find_demucs(options, runtime, for_songs) ? for_songs : NULL};
+                           find_demucs(options, runtime, for_songs) ? for_songs : nullptr};
     size_t most = 0;
     for (size_t i = 0; i < SD_COUNT(names) && names[i]; i++) {
-        sd_model *model = NULL;
-        if (sd_model_find(names[i], runtime, &model, &(stemd_error){0}) == STEMD_OK)
+        sd_model *model = nullptr;
+        if (sd_model_find(names[i], runtime, &model, &(stemd_error){}) == STEMD_OK)
             most = SD_MAX(most, sd_model_bytes(model));
         sd_model_destroy(model);
     }
@@ -201,7 +201,7 @@ stemd_status sd_request_open(sd_request *request, const stemd_options *options,
     request->plain_tracks = (separate_files || request->wants_tracks) && !named && default_model;
 
     /* Always the shipped one: a user's model of that name may have other classes. */
-    SD_TRY(sd_model_find(VOICE_MODEL, &(stemd_runtime){0}, &request->voice_model, error));
+    SD_TRY(sd_model_find(VOICE_MODEL, &(stemd_runtime){}, &request->voice_model, error));
     sd_classifier *classifier = &request->classifier;
     *classifier =
         (sd_classifier){.listener = sd_listener_of(request->voice_model),

@@ -26,7 +26,7 @@ unsigned sd_other_class(const sd_model *model);
 unsigned sd_talker_class(const sd_model *model);
 unsigned sd_speech_class(const sd_model *model);
 
-/* Whether the `stems` option, which may be NULL, asks for one of these comma-separated names. */
+/* Whether the `stems` option, which may be nullptr, asks for one of these comma-separated names. */
 bool sd_names_any(const char *text, const char *names);
 
 static inline bool sd_names_speech(const char *text)

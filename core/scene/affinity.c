@@ -17,7 +17,7 @@ bool sd_affinity_meter_init(sd_affinity_meter *meter, int tracks, int rate)
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000), bins = END_BIN - FIRST_BIN;
     *meter = (sd_affinity_meter){.tracks = tracks,
                                  .bins = bins,
-                                 .stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, NULL)};
+                                 .stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, nullptr)};
     meter->spectra = sd_arena_alloc(&meter->arena, tracks * bins, sizeof *meter->spectra);
     meter->sums =
         sd_arena_alloc(&meter->arena, tracks * (tracks + 1) / 2 * bins, sizeof *meter->sums);

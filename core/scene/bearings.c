@@ -81,7 +81,7 @@ static float complex point(const search *run, size_t bin, int channel, size_t fr
 
 static void compare(const search *run, size_t frame, int channel, int thread, sd_bearing *bearing)
 {
-    float complex phases[BINS][2] = {0};
+    float complex phases[BINS][2] = {};
     float weights[BINS], balances[BINS], total = 1e-9F, peak = 0;
     for (size_t k = FIRST_BIN; k < run->x.bins; k++) {
         float complex first = point(run, k, 0, frame), other = point(run, k, channel, frame);
@@ -164,7 +164,7 @@ bool sd_take_bearings(sd_pool *pool, const sd_signal *mix, const sd_signal *want
                       sd_bearings *bearings)
 {
     assert(mix->channels > 1);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000),
            threads = sd_pool_threads(pool);
     sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, pool);

@@ -21,8 +21,8 @@ typedef struct {
     sd_bearing items[SD_MAX_BEARINGS];
 } sd_bearings;
 
-/* Keeps the clearest frames' bearings. Unless `wanted` is NULL, a point counts only as far as that
- * part of `mix` holds it. False when out of memory. */
+/* Keeps the clearest frames' bearings. Unless `wanted` is nullptr, a point counts only as far as
+ * that part of `mix` holds it. False when out of memory. */
 bool sd_take_bearings(sd_pool *pool, const sd_signal *mix, const sd_signal *wanted, int rate,
                       sd_bearings *bearings);
 

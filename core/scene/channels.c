@@ -16,7 +16,7 @@ static void compare_channels(sd_pool *pool, const sd_signal *mix, sd_channel_rel
                              int loudest[2])
 {
     int size = mix->channels;
-    double energy[STEMD_MAX_MICROPHONES] = {0}, own[STEMD_MAX_MICROPHONES],
+    double energy[STEMD_MAX_MICROPHONES] = {}, own[STEMD_MAX_MICROPHONES],
            values[STEMD_MAX_MICROPHONES];
     loudest[0] = loudest[1] = 0;
     for (int c = 0; c < size; c++) {
@@ -33,7 +33,7 @@ static void compare_channels(sd_pool *pool, const sd_signal *mix, sd_channel_rel
             energy[c] = INFINITY;
         }
     }
-    sd_complex correlation[SD_MATRIX_SIZE] = {0}, vectors[SD_MATRIX_SIZE];
+    sd_complex correlation[SD_MATRIX_SIZE] = {}, vectors[SD_MATRIX_SIZE];
     for (int a = 0; a < size; a++)
         for (int b = a; b < size; b++)
             correlation[a * size + b] = correlation[b * size + a] =
@@ -148,7 +148,7 @@ bool sd_relate_channels(sd_pool *pool, const sd_signal *mix, int rate,
 {
     int loudest[2];
     compare_channels(pool, mix, relations, loudest);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000);
     sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, pool);
     if (stft)

@@ -32,7 +32,7 @@ static void add_point(bin_sums *sums, float complex left, float complex right)
 static bool judge(const bin_sums *sums)
 {
     const double faint_share = 0.3; /* of the mean weight; louder bins all count about the same */
-    double mean = 0, total = 0, steady = 0, varying = 0, panned[ANGLES] = {0}, peak = 0;
+    double mean = 0, total = 0, steady = 0, varying = 0, panned[ANGLES] = {}, peak = 0;
     for (size_t k = FIRST_BIN; k < END_BIN; k++)
         mean += sums[k].weight / (END_BIN - FIRST_BIN);
     for (size_t k = FIRST_BIN; k < END_BIN; k++) {
@@ -51,9 +51,9 @@ static bool judge(const bin_sums *sums)
 bool sd_is_coincident_pair(const sd_signal *mix, int rate, bool *coincident)
 {
     assert(mix->channels == 2 && rate >= STEMD_MIN_RATE);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000);
-    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, NULL);
+    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, nullptr);
     bin_sums *sums = sd_arena_alloc(&arena, END_BIN, sizeof *sums);
     float complex *left = sd_arena_alloc(&arena, sd_padded(size / 2 + 1), sizeof *left);
     bool ready = stft && !arena.failed;

@@ -73,7 +73,7 @@ static int count_modes(const sd_bearings *all)
 {
     const float neighbourhood = 2.4F;
     float heights[SD_MAX_BEARINGS];
-    bool tried[SD_MAX_BEARINGS] = {0};
+    bool tried[SD_MAX_BEARINGS] = {};
     int peaks[STEMD_MAX_SOURCES], count = 0;
     for (int i = 0; i < all->count; i++)
         heights[i] = density_at(all, &all->items[i]);
@@ -135,7 +135,7 @@ static int own_microphone(const sd_bearing *bearing, int channels)
 /* Bleed is mostly echo, whose delays scatter, so close microphones are counted by level alone. */
 sd_count sd_count_sources(const sd_bearings *bearings)
 {
-    int owned[STEMD_MAX_MICROPHONES] = {0}, close = 0, owners = 0, delayed = 0, blurred = 0;
+    int owned[STEMD_MAX_MICROPHONES] = {}, close = 0, owners = 0, delayed = 0, blurred = 0;
     for (const sd_bearing *item = bearings->items; item < bearings->items + bearings->count;
          item++) {
         int own = own_microphone(item, bearings->channels);

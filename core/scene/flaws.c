@@ -71,9 +71,8 @@ typedef struct {
     int rate;
 } repairing;
 
-static void repair_channel(void *context, size_t channel, int thread)
+static void repair_channel(void *context, size_t channel, int)
 {
-    (void)thread;
     const repairing *run = context;
     remove_offset(run->signal->channel[channel], run->signal->length, run->rate);
     remove_clicks(run->signal->channel[channel], run->signal->length, run->rate);
@@ -114,7 +113,7 @@ int sd_lively_channels(const sd_signal *signal, int rate)
 }
 
 /* The samples in which this channel is silent and another is not. Marks them, unless `moments` is
- * NULL. */
+ * nullptr. */
 static size_t find_mutes(const sd_signal *signal, int channel, int rate, bool *moments)
 {
     size_t moment = sd_moment_length(rate), total = 0;
@@ -123,7 +122,7 @@ static size_t find_mutes(const sd_signal *signal, int channel, int rate, bool *m
          start = end) {
         sd_signal part = sd_signal_part(signal, start, end - start);
         if (part.length < 3 * moment ||
-            sd_signal_power(NULL, &part) == 0) /* quiet 16-bit audio has short ones */
+            sd_signal_power(nullptr, &part) == 0) /* quiet 16-bit audio has short ones */
             continue;
         total += part.length;
         for (size_t i = start / moment; moments && i * moment < end; i++)
@@ -136,7 +135,7 @@ bool sd_mark_mutes(const sd_signal *signal, int rate, bool *moments)
 {
     bool all_marked = true;
     for (int c = 0; c < signal->channels; c++)
-        if (find_mutes(signal, c, rate, NULL) + rate < signal->length)
+        if (find_mutes(signal, c, rate, nullptr) + rate < signal->length)
             find_mutes(signal, c, rate, moments);
         else
             all_marked = false;
@@ -151,7 +150,7 @@ void sd_mark_silence(const sd_signal *signal, int rate, bool *moments)
         size_t first = (start + moment - 1) / moment;
         for (size_t i = first; (i + 1) * moment <= end; i++) {
             sd_signal part = sd_signal_part(signal, i * moment, moment);
-            if (sd_signal_power(NULL, &part) > 0)
+            if (sd_signal_power(nullptr, &part) > 0)
                 first = i + 1;
             else if (i >= first + KEPT_SILENCE)
                 moments[i] = true;
@@ -162,12 +161,12 @@ void sd_mark_silence(const sd_signal *signal, int rate, bool *moments)
 void sd_mark_steady(const sd_signal *signal, int rate, sd_steady_rule rule, bool *moments)
 {
     enum { SHORTEST = 100, STEP = 8 }; /* moments */
-    double most = rule == SD_STEADY_AND_FAINT ? sd_signal_power(NULL, signal) / 100 : INFINITY;
+    double most = rule == SD_STEADY_AND_FAINT ? sd_signal_power(nullptr, signal) / 100 : INFINITY;
     size_t moment = sd_moment_length(rate);
     for (size_t first = 0; (first + SHORTEST) * moment <= signal->length; first += STEP) {
         sd_signal part = sd_signal_part(signal, first * moment, SHORTEST * moment);
         double power = sd_lively_channels(&part, rate) <= (rule == SD_STEADY_BUT_ONE)
-                           ? sd_signal_power(NULL, &part)
+                           ? sd_signal_power(nullptr, &part)
                            : 0;
         if (power > 0 && power < most)
             memset(moments + first, true, SHORTEST);

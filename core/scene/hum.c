@@ -58,9 +58,8 @@ static void follow(const sd_complex *amplitudes, size_t spans, sd_complex *fitte
     }
 }
 
-static void remove_from(void *context, size_t channel, int thread)
+static void remove_from(void *context, size_t channel, int)
 {
-    (void)thread;
     const harmonic *run = context;
     size_t span = run->span, spans = run->spans, length = run->signal->length;
     float *samples = run->signal->channel[channel];
@@ -91,7 +90,7 @@ static void remove_from(void *context, size_t channel, int thread)
 
 bool sd_remove_hum(sd_pool *pool, const sd_signal *signal, int rate)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t span = (size_t)rate / SPANS_PER_SECOND, spans = signal->length / span,
            count = signal->channels * spans;
     if (spans < LEAST_SPANS)

@@ -32,10 +32,10 @@ static void measure_sines(const sd_stft *stft, const sd_signal *mix, size_t mome
 
 bool sd_measure_panning(const sd_signal *mix, int rate, float *moments)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t moment = sd_moment_length(rate), size = sd_fft_fast_size(moment),
            count = (mix->length + moment - 1) / moment;
-    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, NULL);
+    sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, nullptr);
     float complex *first = sd_arena_alloc(&arena, sd_padded(size / 2 + 1), sizeof *first);
     float *weights = sd_arena_buffer(&arena, count * BINS),
           *sines = sd_arena_buffer(&arena, count * BINS);
@@ -119,13 +119,13 @@ static stemd_status count_talk(const search *run, size_t first, size_t end, bool
                   out = moments_of(run, &voice, at, at + piece);
         SD_TRY(sd_network_estimate(run->network, run->context, &in, &run->voice, 1, &out));
     }
-    sd_signal_blend(NULL, &voice, -1, &heard, 1);
-    double least = least_share * sd_signal_power(NULL, &heard);
+    sd_signal_blend(nullptr, &voice, -1, &heard, 1);
+    double least = least_share * sd_signal_power(nullptr, &heard);
     *count = 0;
     for (long i = 0, sum = 0, most = 0; i < (long)(end - first); i++) {
         size_t at = from_end ? end - first - 1 - i : (size_t)i;
         sd_signal rest = moments_of(run, &voice, at, at + 1);
-        sum += sd_signal_power(NULL, &rest) < least ? 1 : -1;
+        sum += sd_signal_power(nullptr, &rest) < least ? 1 : -1;
         *count = sum > most ? (size_t)i + 1 : *count;
         most = SD_MAX(most, sum);
     }
@@ -165,7 +165,7 @@ static stemd_status mark(const search *run, int rate, bool *moments)
 stemd_status sd_mark_interludes(const sd_context *context, const sd_listener *listener,
                                 const sd_signal *mix, int rate, bool *moments)
 {
-    sd_network network = {0};
+    sd_network network = {};
     stemd_status status = listener->model ? sd_network_init(&network, context, listener->model,
                                                             (sd_network_settings){.rate = rate})
                                           : STEMD_OK;

@@ -37,8 +37,8 @@ bool sd_may_leak(const sd_spectrogram *x, int from, int into, const bool *frames
 int sd_find_mix(sd_pool *pool, const sd_signal *even, const float *gains)
 {
     const double null_value = 1e-4, involved = 0.05;
-    int size = even->channels, counts[2] = {0}, quietest[2] = {-1, -1};
-    sd_complex correlation[SD_MATRIX_SIZE] = {0}, vectors[SD_MATRIX_SIZE];
+    int size = even->channels, counts[2] = {}, quietest[2] = {-1, -1};
+    sd_complex correlation[SD_MATRIX_SIZE] = {}, vectors[SD_MATRIX_SIZE];
     double values[STEMD_MAX_MICROPHONES];
     for (int a = 0; a < size; a++)
         for (int b = a; b < size; b++)

@@ -137,7 +137,7 @@ static stemd_status count_sources(measuring *run, const sample *heard, sd_scene 
     if (scene->capture == SD_CAPTURE_MONO || scene->channel_mask & LOW_FREQUENCY_SPEAKER)
         return STEMD_OK;
     /* The others are compared with the first, so that must not be a dead one. */
-    sd_signal audio = without_skew(&heard->audio, scene->skew), talk = {0};
+    sd_signal audio = without_skew(&heard->audio, scene->skew), talk = {};
     float *first = audio.channel[0];
     audio.channel[0] = audio.channel[scene->loudest_channel];
     audio.channel[scene->loudest_channel] = first;
@@ -152,7 +152,7 @@ static stemd_status count_sources(measuring *run, const sample *heard, sd_scene 
         SD_TRY(sd_network_estimate(
             &run->listener, context, &audio,
             &(unsigned){1U << speech | 1U << run->classifier->listener.singing}, 1, &talk));
-    if (!sd_take_bearings(context->pool, &audio, cleans ? &talk : NULL, scene->rate, bearings))
+    if (!sd_take_bearings(context->pool, &audio, cleans ? &talk : nullptr, scene->rate, bearings))
         return sd_out_of_memory(context->error);
     sd_count count = sd_count_sources(bearings);
     if (count.delayed || (count.echoing && scene->speech && !noisy)) {

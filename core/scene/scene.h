@@ -49,7 +49,7 @@ typedef struct {
 typedef struct {
     sd_listener listener;
     bool finds_interludes, counts_talkers; /* without the second, noise may pass for a talker */
-    /* For class_shares; may be NULL. It does not run on the kinds of scene that it skips. */
+    /* For class_shares; may be nullptr. It does not run on the kinds of scene that it skips. */
     const sd_model *model;
     bool skips_speech, skips_mixes, each_channel;
 } sd_classifier;

@@ -29,18 +29,18 @@ void sd_survey_init(sd_survey *survey, int channels, int rate, bool digests, sd_
         survey->digests[c] = make_shelf(survey, SD_DIGEST_PIECES, arena);
 }
 
-/* Returns its place, or NULL if it ranks too low. */
+/* Returns its place, or nullptr if it ranks too low. */
 static sd_piece *offer(const sd_survey *survey, sd_shelf *shelf, sd_piece piece)
 {
     sd_piece *lowest = shelf->pieces;
     for (sd_piece *other = lowest; other < shelf->pieces + shelf->places && lowest->number; other++)
         lowest = !other->number || other->rank < lowest->rank ? other : lowest;
     if (!shelf->places || (lowest->number && piece.rank <= lowest->rank))
-        return NULL;
+        return nullptr;
     *lowest = piece;
     sd_signal place =
         sd_signal_part(&shelf->audio, (lowest - shelf->pieces) * survey->piece, piece.length);
-    sd_signal_blend(NULL, &place, 0, &survey->repaired, 1);
+    sd_signal_blend(nullptr, &place, 0, &survey->repaired, 1);
     return lowest;
 }
 
@@ -87,7 +87,7 @@ static void offer_to_digests(sd_survey *survey, sd_piece *piece)
 /* False when out of memory. */
 static bool judge_panning(const sd_survey *survey, sd_piece *piece)
 {
-    float evidence[PIECE_MOMENTS] = {0}, sum = 0;
+    float evidence[PIECE_MOMENTS] = {}, sum = 0;
     if (!sd_measure_panning(&survey->repaired, survey->rate, evidence))
         return false;
     for (int i = 0; i < PIECE_MOMENTS; i++)
@@ -114,13 +114,13 @@ stemd_status sd_survey_add(sd_survey *survey, const sd_context *context, const s
         sd_signal heard = sd_signal_part(part, start, SD_MIN(survey->piece, part->length - start));
         audio->length = heard.length;
         measure_level(survey, &heard);
-        sd_signal_blend(NULL, audio, 0, &heard, 1);
-        sd_repair(NULL, audio, survey->rate);
+        sd_signal_blend(nullptr, audio, 0, &heard, 1);
+        sd_repair(nullptr, audio, survey->rate);
         sd_piece piece = {.number = ++survey->pieces,
                           .length = heard.length,
                           .steady = heard.length == survey->piece &&
                                     !sd_lively_channels(audio, survey->rate)};
-        bool silent = sd_signal_power(NULL, audio) < SD_SILENT_POWER;
+        bool silent = sd_signal_power(nullptr, audio) < SD_SILENT_POWER;
         piece.steady |= silent;
         survey->lively_pieces += !piece.steady;
         piece.rank = sd_random_uniform(&survey->random, 0, 1) - piece.steady - silent;

@@ -41,7 +41,7 @@ static void project_back(const sd_demixer *demixer, const envelopes *all, float 
         sd_complex mixing[SD_MATRIX_SIZE];
         sd_matrix_invert(all->size, sd_demixer_matrix(demixer, bin), mixing);
         sd_demix_kernels()->demix(&shape, sd_demixer_matrix(demixer, bin), 0,
-                                  sd_spectrogram_row(&demixer->x, bin, 0), NULL, powers);
+                                  sd_spectrogram_row(&demixer->x, bin, 0), nullptr, powers);
         for (int n = 0; n < all->size; n++)
             for (int c = 0; c < all->size; c++)
                 sd_kernels()->blend(envelope(all, n, c), 1, powers + n * shape.stride,
@@ -188,7 +188,7 @@ static stemd_status demix(const sd_context *context, const sd_spectrogram *x, sd
     if (arena->failed)
         return sd_out_of_memory(context->error);
     SD_TRY(sd_demixer_iterate(&demixer, context, model, ITERATIONS));
-    if (!sd_align_permutations(&demixer, size, NULL, SD_GUIDE_HINTS))
+    if (!sd_align_permutations(&demixer, size, nullptr, SD_GUIDE_HINTS))
         return sd_out_of_memory(context->error);
     project_back(&demixer, &all, all.row);
     find_owners(&all, output_of, tracks);
@@ -217,7 +217,7 @@ static int sort_out(const sd_context *context, const sd_stft *stft, const sd_sig
     sd_stft_forward(stft, digest, x);
     for (int k = 0; k < size; k++)
         for (int j = 0; j < size && tracks->roles[k] == SD_ROLE_UNRELATED; j++)
-            if (j != k && tracks->roles[j] >= SD_ROLE_UNRELATED && sd_may_leak(x, j, k, NULL))
+            if (j != k && tracks->roles[j] >= SD_ROLE_UNRELATED && sd_may_leak(x, j, k, nullptr))
                 tracks->roles[left[count++] = k] = SD_ROLE_MICROPHONE;
     sd_spectrogram all = *x;
     x->channels = count;
@@ -238,7 +238,7 @@ static stemd_status measure(const sd_context *context, const sd_stft *stft, size
     int left[MAX], count = sort_out(context, stft, digest, &x, left, tracks);
     if (count < 2)
         return STEMD_OK;
-    sd_tracks found = {0};
+    sd_tracks found = {};
     for (int i = 0; i < count; i++)
         found.gains[i] = tracks->gains[left[i]];
     SD_TRY(demix(context, &x, &found, arena));
@@ -255,12 +255,12 @@ static stemd_status measure(const sd_context *context, const sd_stft *stft, size
 stemd_status sd_tracks_measure(const sd_context *context, const sd_signal *digest, int rate,
                                sd_tracks *tracks)
 {
-    *tracks = (sd_tracks){0};
+    *tracks = (sd_tracks){};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000);
     sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 2, context->pool);
     if (!stft)
         return sd_out_of_memory(context->error);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     stemd_status status =
         measure(context, stft, SD_MIN(stft->bins, size * TOP_HZ / rate), digest, tracks, &arena);
     sd_arena_free(&arena);

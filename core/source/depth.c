@@ -32,7 +32,7 @@ static void measure_span(void *context, size_t span, int thread)
 
 static double depth_of(const sampling *run)
 {
-    double histogram[MOST_DB + 1] = {0}, total = 0;
+    double histogram[MOST_DB + 1] = {}, total = 0;
     for (size_t i = 0; i < SPANS * run->cells; i++) {
         const float *powers =
             run->powers + i / run->cells * run->count * run->cells + i % run->cells;
@@ -52,7 +52,7 @@ static double depth_of(const sampling *run)
 
 bool sd_separation_depth(sd_pool *pool, int rate, const sd_signal *images, int count, double *depth)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t size = sd_fft_fast_size((size_t)rate * WINDOW_MS / 1000);
     sd_stft *stft = sd_stft_create(SD_WINDOW_HANN, size, size / 4, pool);
     sampling run = {.stft = stft,

@@ -59,7 +59,8 @@ static double conclude(sd_source_model *base)
     size_t count = model->sources * model->stride;
     double cost = 0;
     memset(model->weights, 0, count * sizeof(float));
-    sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS, count, NULL}, model->energy, model->weights);
+    sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS, count, nullptr}, model->energy,
+                                  model->weights);
     memset(model->energy, 0, SD_CHUNKS * count * sizeof(float));
     for (float *row = model->weights; row < model->weights + count; row += model->stride)
         for (size_t j = 0; j < model->frames; j++) {
@@ -76,7 +77,7 @@ sd_source_model *sd_flat_model(const sd_spectrogram *x, int sources, sd_arena *a
     float *weights = sd_arena_floats(arena, sources * x->stride);
     float *energy = sd_arena_floats(arena, SD_CHUNKS * sources * x->stride);
     if (arena->failed)
-        return NULL;
+        return nullptr;
     *model = (flat_model){
         .base = {.weigh = weigh, .observe = observe, .conclude = conclude, .ignores_power = true},
         .sources = sources,

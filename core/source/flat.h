@@ -5,7 +5,7 @@
 #include "core/source/source_model.h"
 
 /* A spherical Laplace distribution: the cost is 2 |y_j|, the norm taken over all bins, for each
- * frame and source. Outputs past `sources` are steady background. NULL when out of memory. */
+ * frame and source. Outputs past `sources` are steady background. nullptr when out of memory. */
 sd_source_model *sd_flat_model(const sd_spectrogram *x, int sources, sd_arena *arena);
 
 /* Weights for, and the cost of, an output that is steady Gaussian noise of unit variance. With

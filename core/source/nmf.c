@@ -100,8 +100,8 @@ void sd_nmf_gather(sd_nmf *nmf, int source, const sd_tile *tile, float *numerato
 void sd_nmf_update_activations(sd_nmf *nmf)
 {
     size_t count = activation_count(nmf);
-    sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS - 1, 2 * count, NULL}, nmf->sums + 2 * count,
-                                  nmf->sums);
+    sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS - 1, 2 * count, nullptr},
+                                  nmf->sums + 2 * count, nmf->sums);
     sd_source_kernels()->nmf_update(nmf->activation, nmf->sums, nmf->sums + count, nmf->exponent,
                                     count);
     memset(nmf->sums, 0, SD_CHUNKS * 2 * count * sizeof(float));
@@ -135,16 +135,17 @@ static double observe(sd_source_model *base, const sd_tile *tile)
         const float *power = sd_tile_rows(tile, tile->power, n);
         float *modelled = sd_tile_rows(tile, tile->scratch, 2 + n);
         sd_source_kernels()->ggd_terms(sd_tile_shape(tile), model->ggd, power, modelled,
-                                       (sd_ggd_terms){.weights = NULL,
+                                       (sd_ggd_terms){.weights = nullptr,
                                                       .numerator = numerator,
                                                       .denominator = denominator,
                                                       .cost = &cost});
         sd_nmf_update_basis(model->nmf, n, tile, numerator, denominator);
         sd_nmf_rows(model->nmf, n, tile, modelled);
-        sd_source_kernels()->ggd_terms(
-            sd_tile_shape(tile), model->ggd, power, modelled,
-            (sd_ggd_terms){
-                .weights = NULL, .numerator = numerator, .denominator = denominator, .cost = NULL});
+        sd_source_kernels()->ggd_terms(sd_tile_shape(tile), model->ggd, power, modelled,
+                                       (sd_ggd_terms){.weights = nullptr,
+                                                      .numerator = numerator,
+                                                      .denominator = denominator,
+                                                      .cost = nullptr});
         sd_nmf_gather(model->nmf, n, tile, numerator, denominator);
     }
     return cost;
@@ -160,7 +161,7 @@ sd_source_model *sd_low_rank_model(sd_nmf *nmf, sd_ggd ggd, sd_arena *arena)
 {
     low_rank_model *model = sd_arena_alloc(arena, 1, sizeof *model);
     if (arena->failed)
-        return NULL;
+        return nullptr;
     *model = (low_rank_model){.base = {.weigh = weigh,
                                        .observe = observe,
                                        .conclude = conclude,

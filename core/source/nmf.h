@@ -36,7 +36,7 @@ void sd_nmf_gather(sd_nmf *nmf, int source, const sd_tile *tile, float *numerato
 void sd_nmf_update_activations(sd_nmf *nmf);
 
 /* ILRMA's source model: output n is a generalised Gaussian scaled by the NMF's source n, and any
- * further outputs are steady background. NULL when out of memory. */
+ * further outputs are steady background. nullptr when out of memory. */
 sd_source_model *sd_low_rank_model(sd_nmf *nmf, sd_ggd ggd, sd_arena *arena);
 
 /* The exponent that keeps that model's cost from rising. */

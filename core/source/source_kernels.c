@@ -9,10 +9,10 @@ INLINE void ggd_row(bool gaussian, sd_rows shape, sd_ggd ggd, const float *power
                     const float *model, size_t start, sd_ggd_terms out)
 {
     const float tiny = 1e-30F; /* keeps the padding's logarithms finite */
-    vfloat ratios = {0}, logs = {0};
+    vfloat ratios = {}, logs = {};
     for (size_t j = 0, at = start; j < shape.stride; j += WIDTH, at += WIDTH) {
         vfloat valid = load(shape.valid + j), modelled = vmax(load(model + at), splat(tiny));
-        vfloat inverse = valid / modelled, ratio, weight = inverse, log_model = {0};
+        vfloat inverse = valid / modelled, ratio, weight = inverse, log_model = {};
         if (!gaussian || out.cost)
             log_model = vlog2(modelled);
         if (gaussian) {
@@ -52,7 +52,7 @@ enum { ROWS = SD_TILE_BINS, SPAN = WIDTH == 16 ? 4 : 2 };
 INLINE void match_block(int span, const float *rows, const float *activation, size_t bases,
                         size_t stride, float *out)
 {
-    vfloat sums[ROWS][SPAN] = {0};
+    vfloat sums[ROWS][SPAN] = {};
     for (size_t j = 0; j < stride; j += WIDTH)
         EACH (k, span) {
             vfloat active = load(activation + k * stride + j);
@@ -122,7 +122,7 @@ static void nmf_update(float *values, const float *numerator, const float *denom
               updated(load(values + i), load(numerator + i), load(denominator + i), exponent));
     if (i == count)
         return;
-    vfloat tail[3] = {0};
+    vfloat tail[3] = {};
     for (size_t lane = 0; i + lane < count; lane++) {
         tail[0][lane] = values[i + lane];
         tail[1][lane] = numerator[i + lane];
@@ -149,7 +149,7 @@ INLINE vfloat balance_of(const float *a, const float *b)
 
 static void balance(sd_rows shape, const float *a, const float *b, float *out)
 {
-    vfloat count = {0}, sum = {0}, squares = {0};
+    vfloat count = {}, sum = {}, squares = {};
     for (size_t j = 0; j < shape.stride; j += WIDTH) {
         vfloat value = balance_of(a + j, b + j);
         store(out + j, value);
@@ -169,7 +169,7 @@ static void balance(sd_rows shape, const float *a, const float *b, float *out)
 static float agreement(sd_rows shape, const float *a, const float *b, const float *guide_a,
                        const float *guide_b)
 {
-    vfloat sum = {0}, total = {0};
+    vfloat sum = {}, total = {};
     for (size_t j = 0; j < shape.stride; j += WIDTH) {
         vfloat weight = vsqrt(load(a + j) + load(b + j));
         sum += weight * balance_of(a + j, b + j) * balance_of(guide_a + j, guide_b + j);

@@ -19,7 +19,7 @@ typedef struct {
     float beta, domain;
 } sd_ggd;
 
-/* What the kernel of that name fills in; any may be NULL. */
+/* What the kernel of that name fills in; any may be nullptr. */
 typedef struct {
     float *weights;     /* 1 / c of IDLMA equation 20 */
     float *numerator;   /* (|y| / r)^beta / model */

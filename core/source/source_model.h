@@ -41,8 +41,8 @@ typedef struct sd_source_model {
     /* Sees the powers after an update, learns from them, and returns the tile's share of the cost
      * as it was before that learning. */
     double (*observe)(struct sd_source_model *model, const sd_tile *tile);
-    /* Runs on one thread after each sweep, and returns any further share of the cost. NULL marks a
-     * model whose bins do not depend on each other and whose `observe` refills the weights: many
+    /* Runs on one thread after each sweep, and returns any further share of the cost. nullptr marks
+     * a model whose bins do not depend on each other and whose `observe` refills the weights: many
      * iterations then run on a tile while it is in the cache. */
     double (*conclude)(struct sd_source_model *model);
     bool ignores_power;      /* `weigh` does not read tile->power */

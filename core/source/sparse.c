@@ -61,10 +61,9 @@ static void analyse(const pass *run, int source, size_t frame, float *spectra, i
     memset(spectrum + bins, 0, (sparse->stride - bins) * sizeof *spectrum);
 }
 
-static void move_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
+static void move_frame(const pass *run, int source, size_t frame, float *totals, double[2],
                        int thread)
 {
-    (void)sums;
     const sd_sparse_source *self = &run->sparse->sources[source];
     size_t stride = run->sparse->stride, at = frame * stride;
     if (run->signal)
@@ -113,7 +112,7 @@ static void move(sd_sparse *sparse, const sd_signal *signal, const float *steps)
 
 void sd_sparse_move(sd_sparse *sparse, const float *steps)
 {
-    move(sparse, NULL, steps);
+    move(sparse, nullptr, steps);
 }
 
 /* Kernels read one value to either side of a row, and find zero in the padding there. */
@@ -121,7 +120,7 @@ static float *rows_with_margins(sd_arena *arena, size_t count)
 {
     float *rows = sd_arena_buffer(arena, count + 2 * SD_LANES);
     if (!rows)
-        return NULL;
+        return nullptr;
     rows[SD_LANES - 1] = rows[SD_LANES + count] = 0;
     return rows + SD_LANES;
 }
@@ -158,13 +157,12 @@ bool sd_sparse_init(sd_sparse *sparse, size_t window, const sd_signal *signal, s
     sparse->scratch += SD_LANES;
     for (size_t k = 0; k < sparse->stft->bins; k++)
         sparse->valid[k] = 1;
-    move(sparse, signal, (const float[STEMD_MAX_MICROPHONES]){0});
+    move(sparse, signal, (const float[STEMD_MAX_MICROPHONES]){});
     return true;
 }
 
-static void weighted_frame(void *context, size_t frame, float complex *spectra, int thread)
+static void weighted_frame(void *context, size_t frame, float complex *spectra, int)
 {
-    (void)thread;
     const sd_sparse *sparse = context;
     size_t at = frame * sparse->stride, padded = sd_padded(sparse->stft->bins);
     for (int n = 0; n < sparse->count; n++) {
@@ -194,10 +192,9 @@ void sd_sparse_curvature(const sd_sparse *sparse, int source, int other, float *
     sd_kernels()->blend(row, 0, row, (float)sparse->frames, stride);
 }
 
-static void search_frame(const pass *run, int source, size_t frame, float *totals, double sums[2],
+static void search_frame(const pass *run, int source, size_t frame, float *, double sums[2],
                          int thread)
 {
-    (void)totals;
     const sd_sparse_source *self = &run->sparse->sources[source];
     size_t stride = run->sparse->stride, at = frame * stride;
     analyse(run, source, frame, self->change, thread);

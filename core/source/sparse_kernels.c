@@ -23,7 +23,7 @@ INLINE vfloat mean_of_three(const float *middle)
 static double invert_variance(const float *power, const float *floor, const float *valid,
                               float *inverse, float *total, size_t count)
 {
-    vfloat logs = {0};
+    vfloat logs = {};
     for (size_t k = 0; k < count; k += WIDTH) {
         vfloat variance = mean_of_three(power + k) + load(floor + k);
         vfloat inverted = load(valid + k) / variance;
@@ -53,7 +53,7 @@ static void weigh(float *out, const float *spectrum, const float *weight, const 
 static void measure_step(const float *spectrum, const float *change, const float *weight,
                          const float *offset, size_t count, double *sums)
 {
-    vfloat gradient = {0}, curvature = {0};
+    vfloat gradient = {}, curvature = {};
     for (size_t k = 0; k < count; k += WIDTH) {
         vcomplex value = load_interleaved(spectrum + 2 * k),
                  moved = load_interleaved(change + 2 * k);

@@ -29,9 +29,8 @@ typedef struct {
     float *scratch;
 } change;
 
-static void set_chunk(void *context, size_t chunk, int thread)
+static void set_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const change *run = context;
     size_t bin, end, stride = run->variances->stride;
     for (sd_chunk_range(run->variances->bins, chunk, &bin, &end); bin < end; bin++) {
@@ -69,9 +68,8 @@ void sd_variances_clamp(sd_variances *variances, float share)
     }
 }
 
-static void raise_chunk(void *context, size_t chunk, int thread)
+static void raise_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const change *run = context;
     const sd_variances *variances = run->variances;
     size_t bin, end;
@@ -88,9 +86,8 @@ void sd_variances_raise(sd_variances *variances, float share)
                 &(change){.variances = variances, .share = share});
 }
 
-static void smooth_in_time(void *context, size_t chunk, int thread)
+static void smooth_in_time(void *context, size_t chunk, int)
 {
-    (void)thread;
     const change *run = context;
     size_t bin, end, last = run->variances->frames - 1;
     for (sd_chunk_range(run->variances->bins, chunk, &bin, &end); bin < end; bin++) {
@@ -103,9 +100,8 @@ static void smooth_in_time(void *context, size_t chunk, int thread)
     }
 }
 
-static void smooth_in_frequency(void *context, size_t chunk, int thread)
+static void smooth_in_frequency(void *context, size_t chunk, int)
 {
-    (void)thread;
     const change *run = context;
     size_t bin, end, bins = run->variances->bins, stride = run->variances->stride;
     for (sd_chunk_range(bins, chunk, &bin, &end); bin < end; bin++) {

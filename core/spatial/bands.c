@@ -30,7 +30,7 @@ void sd_bands_free(sd_bands *bands)
     sd_stft_destroy(bands->wide);
     sd_stft_destroy(bands->narrow);
     sd_arena_free(&bands->arena);
-    *bands = (sd_bands){0};
+    *bands = (sd_bands){};
 }
 
 /* A view of bins [first, end). */

@@ -96,7 +96,7 @@ static void analyse_run(void *context, size_t index, int thread)
 static void mask_references(const canceller *run, size_t strip, sd_complex_lanes *references)
 {
     int count = run->mix->channels;
-    sd_lanes powers[MAX], held[MAX] = {0};
+    sd_lanes powers[MAX], held[MAX] = {};
     for (size_t frame = 0; frame < run->frames; frame++) {
         for (int k = 0; k < count; k++) {
             for (int i = 0; i < SD_LANES; i++)
@@ -106,7 +106,7 @@ static void mask_references(const canceller *run, size_t strip, sd_complex_lanes
                 held[k].at[i] = SD_MAX(powers[k].at[i], RIVAL_DECAY * held[k].at[i]);
         }
         for (int k = 0; k < count; k++) {
-            sd_lanes rival = {0};
+            sd_lanes rival = {};
             for (int other = 0; other < count; other++)
                 for (int i = 0; other != k && i < SD_LANES; i++)
                     rival.at[i] = SD_MAX(rival.at[i], held[other].at[i]);
@@ -124,7 +124,7 @@ static void mask_references(const canceller *run, size_t strip, sd_complex_lanes
 static void find_weights(const canceller *run, const sd_complex_lanes *mix,
                          const sd_complex_lanes *own, const scratch *work)
 {
-    sd_lanes floor = {0};
+    sd_lanes floor = {};
     for (size_t frame = 0; frame < run->frames; frame++)
         for (int i = 0; i < SD_LANES; i++)
             floor.at[i] += POWER_FLOOR / (float)run->frames * lane_power(mix + frame, i);
@@ -155,7 +155,7 @@ static void measure_segments(const canceller *run, const scratch *work)
         for (size_t segment = 0; segment < run->segments; segment++) {
             const sd_complex_lanes *first =
                 work->references + frame_at(run, k, segment * SD_CTF_SEGMENT);
-            sd_lanes sum = {0};
+            sd_lanes sum = {};
             for (int u = 1 - TAPS; u <= SD_CTF_SEGMENT; u++)
                 for (int i = 0; i < SD_LANES; i++)
                     sum.at[i] += lane_power(first + u, i);
@@ -167,7 +167,7 @@ static void measure_segments(const canceller *run, const scratch *work)
 static void find_sounding(const canceller *run, const sd_lanes *energies, const sd_lanes *weights,
                           bool *sounding)
 {
-    sd_lanes least = {0};
+    sd_lanes least = {};
     float share = FAINT_SHARE / (float)run->segments;
     for (size_t segment = 0; segment < run->segments; segment++)
         for (int i = 0; i < SD_LANES; i++)
@@ -183,7 +183,7 @@ static void find_sounding(const canceller *run, const sd_lanes *energies, const 
 /* The bleed that the fixed filters miss, over that which they cancel. */
 static float missed_ratio(const canceller *run, const sd_complex_lanes *rest, const scratch *work)
 {
-    sd_lanes left = {0}, all = {0};
+    sd_lanes left = {}, all = {};
     for (size_t frame = 0; frame < run->frames; frame++)
         for (int i = 0; i < SD_LANES; i++) {
             left.at[i] += work->clear[frame].at[i] * lane_power(rest + frame, i);
@@ -202,7 +202,7 @@ static void cancel_track(const canceller *run, size_t strip, int track, const sc
 {
     const sd_canceller_settings *settings = run->settings;
     sd_complex_lanes *mix = run->tracks[track].mix + frame_at(run, strip, 0);
-    float tap_powers[SD_MAX_REFERENCES][TAPS] = {0};
+    float tap_powers[SD_MAX_REFERENCES][TAPS] = {};
     sd_ctf_fit fit = {.segments = run->segments,
                       .target = mix,
                       .weights = work->weights,
@@ -248,9 +248,8 @@ static void cancel_strip(void *context, size_t index, int thread)
 }
 
 /* The second estimate less the first. */
-static void change_frame(void *context, size_t frame, float complex *spectra, int thread)
+static void change_frame(void *context, size_t frame, float complex *spectra, int)
 {
-    (void)thread;
     const canceller *run = context;
     size_t stride = sd_padded(run->stft->bins);
     memset(spectra, 0, run->targets * stride * sizeof *spectra);
@@ -308,7 +307,7 @@ stemd_status sd_cancel_bleed(const sd_context *context, const sd_canceller_setti
     sd_stft *stft = sd_stft_of_shape(settings->stft, context->pool);
     if (!stft)
         return sd_out_of_memory(context->error);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t frames = sd_stft_frames(stft, mix->length);
     canceller run = {.settings = settings,
                      .stft = stft,

@@ -27,7 +27,7 @@ INLINE vcomplex *row_of(vcomplex *terms, int i)
 
 INLINE vcomplex weighted_sum(vcomplex sum, const vfloat *weights, const vcomplex *values)
 {
-    vcomplex odd = {0};
+    vcomplex odd = {};
     EACH (pair, SEGMENT / 2) {
         sum = vadd_scaled(sum, weights[2 * pair], values[2 * pair]);
         odd = vadd_scaled(odd, weights[2 * pair + 1], values[2 * pair + 1]);
@@ -45,7 +45,7 @@ static void add_segment(const sd_ctf_fit *fit, size_t segment, int lane, vcomple
     size_t first = segment * SEGMENT;
     if (!fit->sounding[segment]) {
         for (int i = 0; terms != earlier && i < TERMS; i++)
-            terms[i] = vadd_scaled((vcomplex){0}, memory, earlier[i]);
+            terms[i] = vadd_scaled((vcomplex){}, memory, earlier[i]);
         return;
     }
     for (int u = 0; u < TAPS + SEGMENT; u++)
@@ -56,15 +56,15 @@ static void add_segment(const sd_ctf_fit *fit, size_t segment, int lane, vcomple
     }
     for (int lag = 0; lag < TAPS; lag++) {
         for (int u = lag + 1; u < TAPS + SEGMENT; u++)
-            products[u] = vadd_product((vcomplex){0}, vconj(past[u]), past[u - lag]);
+            products[u] = vadd_product((vcomplex){}, vconj(past[u]), past[u - lag]);
         for (int i = 0; i + lag < TAPS; i++)
             row_of(terms, i)[i + lag] =
-                weighted_sum(vadd_scaled((vcomplex){0}, memory, row_of(earlier, i)[i + lag]),
+                weighted_sum(vadd_scaled((vcomplex){}, memory, row_of(earlier, i)[i + lag]),
                              weights, products + TAPS - i);
         for (int u = 0; u < SEGMENT; u++)
-            products[u] = vadd_product((vcomplex){0}, vconj(past[TAPS + u - lag]), target[u]);
+            products[u] = vadd_product((vcomplex){}, vconj(past[TAPS + u - lag]), target[u]);
         row_of(terms, lag)[TAPS] = weighted_sum(
-            vadd_scaled((vcomplex){0}, memory, row_of(earlier, lag)[TAPS]), weights, products);
+            vadd_scaled((vcomplex){}, memory, row_of(earlier, lag)[TAPS]), weights, products);
     }
 }
 
@@ -87,7 +87,7 @@ static void solve(vcomplex *terms, const float *precision, vcomplex *filter)
     }
     for (int i = TAPS - 1; i >= 0; i--) {
         const vcomplex *row = row_of(terms, i);
-        vcomplex known = {0};
+        vcomplex known = {};
         for (int j = i + 1; j < TAPS; j++)
             known = vadd_product(known, row[j], filter[j]);
         filter[i] = (vcomplex){(row[TAPS].re - known.re) * inverse[i],
@@ -98,7 +98,7 @@ static void solve(vcomplex *terms, const float *precision, vcomplex *filter)
 INLINE void subtract(const sd_ctf_fit *fit, size_t frame, int lane, const vcomplex *filter,
                      float share)
 {
-    vcomplex sums[2] = {0};
+    vcomplex sums[2] = {};
     for (int tap = 0; tap < TAPS; tap += 2)
         EACH (i, 2)
             sums[i] = vadd_product(sums[i], filter[tap + i],
@@ -110,7 +110,7 @@ INLINE void subtract(const sd_ctf_fit *fit, size_t frame, int lane, const vcompl
 
 static void cancel_fixed(const sd_ctf_fit *fit, int lane)
 {
-    vcomplex terms[TERMS] = {0}, filter[TAPS];
+    vcomplex terms[TERMS] = {}, filter[TAPS];
     for (size_t segment = 0; segment < fit->segments; segment++)
         add_segment(fit, segment, lane, terms, terms);
     solve(terms, fit->precision, filter);
@@ -125,7 +125,7 @@ static void cancel_fixed(const sd_ctf_fit *fit, int lane)
 static void cancel_varying(const sd_ctf_fit *fit, int lane)
 {
     size_t segments = fit->segments;
-    vcomplex *forward = fit->scratch, *filters = forward + segments * TERMS, sum[TERMS] = {0};
+    vcomplex *forward = fit->scratch, *filters = forward + segments * TERMS, sum[TERMS] = {};
     for (size_t segment = 0; segment < segments; segment++)
         add_segment(fit, segment, lane, segment ? forward + (segment - 1) * TERMS : sum,
                     forward + segment * TERMS);
@@ -134,7 +134,7 @@ static void cancel_varying(const sd_ctf_fit *fit, int lane)
         vfloat own = splat(segment + 1 < segments ? 1 - fit->memory * fit->memory : 1);
         for (int i = 0; i < TERMS; i++)
             terms[i] = sum[i] =
-                vadd_scaled(vadd_scaled((vcomplex){0}, own, terms[i]), splat(fit->memory), sum[i]);
+                vadd_scaled(vadd_scaled((vcomplex){}, own, terms[i]), splat(fit->memory), sum[i]);
         /* Its neighbours' frames use it too. */
         if (fit->sounding[segment - SD_MIN(segment, 1)] || fit->sounding[segment] ||
             fit->sounding[SD_MIN(segment + 1, segments - 1)])

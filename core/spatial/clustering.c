@@ -48,9 +48,8 @@ static size_t span_end(const mixture *run, size_t span)
     return SD_MIN((span + 1) * run->span_bins, run->x->bins);
 }
 
-static void measure_span(void *context, size_t span, int thread)
+static void measure_span(void *context, size_t span, int)
 {
-    (void)thread;
     const mixture *run = context;
     for (size_t bin = span * run->span_bins; bin < span_end(run, span); bin++)
         for (int c = 0; c < run->channels; c++) {
@@ -59,9 +58,8 @@ static void measure_span(void *context, size_t span, int thread)
         }
 }
 
-static void normalise_span(void *context, size_t span, int thread)
+static void normalise_span(void *context, size_t span, int)
 {
-    (void)thread;
     const mixture *run = context;
     size_t stride = run->shape.stride;
     for (size_t bin = span * run->span_bins; bin < span_end(run, span); bin++) {
@@ -235,7 +233,7 @@ stemd_status sd_cluster(const sd_context *context, const sd_spectrogram *x, doub
                         int iterations, sd_variances *masks)
 {
     assert(iterations > 0 && masks->bins == x->bins && masks->stride == x->stride);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     mixture run = {.x = x,
                    .masks = masks,
                    .sources = masks->sources,

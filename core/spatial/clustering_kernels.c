@@ -13,7 +13,7 @@ static void normalise(const sd_bin_shape *shape, float *z, float *power)
 {
     size_t stride = shape->stride;
     for (size_t j = 0; j < stride; j += WIDTH) {
-        vfloat sum = {0};
+        vfloat sum = {};
         for (int c = 0; c < shape->channels; c++)
             sum += vnorm(load_channel(z + j, stride, c));
         store(power + j, sum);
@@ -27,7 +27,7 @@ static void watson(const sd_bin_shape *shape, const float *z, const float comple
                    float concentration, float *out)
 {
     for (size_t j = 0; j < shape->stride; j += WIDTH) {
-        vcomplex sum = {0};
+        vcomplex sum = {};
         for (int c = 0; c < shape->channels; c++)
             sum = vadd_product(sum, (vcomplex){splat(crealf(a[c])), splat(-cimagf(a[c]))},
                                load_channel(z + j, shape->stride, c));
@@ -53,7 +53,7 @@ static double expect(const sd_cluster_bin *bin)
     for (int n = 0; n < bin->sources; n++) {
         log_determinants[n] = (float)log2(bin->determinants[n]);
         SD_AT_LEVEL(sd_demix_kernels)
-            .demix(&shape, bin->whiteners + n * size * size, 0, bin->z, NULL, bin->scratch);
+            .demix(&shape, bin->whiteners + n * size * size, 0, bin->z, nullptr, bin->scratch);
         for (size_t j = 0; j < stride; j += WIDTH) {
             vfloat form = splat(1e-6F); /* for silence, which has no direction and no weight */
             for (int c = 0; c < size; c++)
@@ -61,10 +61,10 @@ static double expect(const sd_cluster_bin *bin)
             store(forms + n * stride + j, form);
         }
     }
-    vfloat cost = {0};
+    vfloat cost = {};
     for (size_t j = 0; j < stride; j += WIDTH) {
         vfloat logs[STEMD_MAX_SOURCES], lower[STEMD_MAX_SOURCES], upper[STEMD_MAX_SOURCES];
-        vfloat highest = splat(-INFINITY), total = {0}, weight = load(bin->weights + j);
+        vfloat highest = splat(-INFINITY), total = {}, weight = load(bin->weights + j);
         for (int n = 0; n < bin->sources; n++) {
             logs[n] = -log_determinants[n] - (float)size * vlog2(load(forms + n * stride + j));
             highest = vmax(highest, logs[n]);

@@ -53,7 +53,7 @@ static stemd_status project_to_mixture(const sd_context *context, const sd_stft 
 stemd_status sd_enforce_consistency(const sd_context *context, sd_stft_shape shape,
                                     const sd_signal *mix, sd_signal *images, int count)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_stft *stft = sd_stft_of_shape(shape, context->pool);
     stemd_status status = stft ? project_to_mixture(context, stft, mix, images, count, &arena)
                                : sd_out_of_memory(context->error);

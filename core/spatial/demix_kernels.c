@@ -48,8 +48,8 @@ static void demix(const sd_bin_shape *shape, const sd_complex *w, double noise, 
 {
 /* The two calls of each sweep get loops of their own, with no tests in them. */
 #define DEMIX(size)                                                                                \
-    (!y       ? demix_sized(size, shape, w, noise, x, NULL, power)                                 \
-     : !power ? demix_sized(size, shape, w, noise, x, y, NULL)                                     \
+    (!y       ? demix_sized(size, shape, w, noise, x, nullptr, power)                              \
+     : !power ? demix_sized(size, shape, w, noise, x, y, nullptr)                                  \
               : demix_sized(size, shape, w, noise, x, y, power))
     if (shape->channels == 1) {
         DEMIX(1);
@@ -64,7 +64,7 @@ static void correlate(const sd_bin_shape *shape, const float *x, const float *y,
     for (int a = 0; a < shape->channels; a++)
         for (int b = 0; b < shape->channels; b++) {
             const float *first = x + 2 * a * stride, *second = y + 2 * b * stride;
-            vcomplex sum = {0};
+            vcomplex sum = {};
             for (size_t j = 0; j < stride; j += WIDTH)
                 sum = vadd_product(sum, (vcomplex){load(first + j), load(first + stride + j)},
                                    (vcomplex){load(second + j), -load(second + stride + j)});
@@ -98,7 +98,7 @@ static void project_to_mixture(const sd_bin_shape *shape, const float *mix, floa
         noise[n] = steady_noise(power, shape->frames);
     }
     for (size_t j = 0; j < stride; j += WIDTH) {
-        vfloat variance[MAX], all_variance = {0};
+        vfloat variance[MAX], all_variance = {};
         vcomplex kept[MAX], missing = {load(mix + j), load(mix + stride + j)};
         for (int n = 0; n < shape->channels; n++) {
             vfloat power = load(scratch + n * stride + j), error = error_share * power + noise[n];

@@ -14,7 +14,7 @@ typedef struct {
 } sd_bin_shape;
 
 typedef struct {
-    /* y = W x; `y` may be `x`, or NULL. Unless NULL, power_n = |y_n|^2 + noise |w_n|^2. */
+    /* y = W x; `y` may be `x`, or nullptr. Unless nullptr, power_n = |y_n|^2 + noise |w_n|^2. */
     void (*demix)(const sd_bin_shape *shape, const sd_complex *w, double noise, const float *x,
                   float *y, float *power);
     /* The sum over frames of x y^H. */

@@ -21,9 +21,8 @@ static size_t bin_floats(const sd_demixer *demixer)
     return 2 * demixer->x.stride * demixer->x.channels;
 }
 
-static void start_chunk(void *context, size_t chunk, int thread)
+static void start_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     sd_demixer *demixer = context;
     size_t bin, end, values = demixer->x.frames * demixer->x.channels;
     for (sd_chunk_range(demixer->x.bins, chunk, &bin, &end); bin < end; bin++) {
@@ -84,9 +83,8 @@ typedef struct bin_job {
     sd_spectrogram *out;
 } bin_job;
 
-static void run_bins(void *context, size_t chunk, int thread)
+static void run_bins(void *context, size_t chunk, int)
 {
-    (void)thread;
     const bin_job *job = context;
     size_t bin, end;
     for (sd_chunk_range(job->demixer->x.bins, chunk, &bin, &end); bin < end; bin++)
@@ -136,7 +134,7 @@ static void rescale_bin(const bin_job *job, size_t bin)
 static void find_nearest_microphones(const sd_demixer *demixer, int *nearest)
 {
     int size = demixer->x.channels;
-    double heard[SD_MATRIX_SIZE] = {0};
+    double heard[SD_MATRIX_SIZE] = {};
     for (size_t bin = 0; bin < demixer->x.bins; bin += 1 + demixer->x.bins / 256) {
         sd_complex mixing[SD_MATRIX_SIZE];
         sd_matrix_invert(size, sd_demixer_matrix(demixer, bin), mixing);
@@ -173,7 +171,7 @@ static void filter_bin(const bin_job *job, size_t bin)
     }
     sd_demix_kernels()->demix(&demixer->shape, output >= 0 ? filter : w, 0,
                               sd_spectrogram_row(&demixer->x, bin, 0),
-                              sd_spectrogram_row(job->out, bin, 0), NULL);
+                              sd_spectrogram_row(job->out, bin, 0), nullptr);
 }
 
 void sd_demixer_outputs(const sd_demixer *demixer, sd_spectrogram *out)
@@ -191,7 +189,7 @@ static void remix_bin(const bin_job *job, size_t bin)
     sd_complex mixing[SD_MATRIX_SIZE];
     float *y = sd_spectrogram_row(job->out, bin, 0);
     sd_matrix_invert(job->out->channels, sd_demixer_matrix(job->demixer, bin), mixing);
-    sd_demix_kernels()->demix(&job->demixer->shape, mixing, 0, y, y, NULL);
+    sd_demix_kernels()->demix(&job->demixer->shape, mixing, 0, y, y, nullptr);
 }
 
 void sd_demixer_remix(const sd_demixer *demixer, sd_spectrogram *outputs)
@@ -211,7 +209,7 @@ static void demix_tile(const sd_demixer *demixer, const sd_tile *tile, float *ou
     for (size_t b = 0, bin = tile->first_bin; b < tile->bins; b++, bin++)
         sd_demix_kernels()->demix(&demixer->shape, sd_demixer_matrix(demixer, bin),
                                   demixer->noise[bin], sd_spectrogram_row(&demixer->x, bin, 0),
-                                  outputs ? outputs + b * bin_floats(demixer) : NULL,
+                                  outputs ? outputs + b * bin_floats(demixer) : nullptr,
                                   tile->power + b * tile->stride);
 }
 
@@ -230,7 +228,7 @@ static void sweep_tile(sweep *run, const sd_tile *tile, float *outputs)
      */
     bool needs_power = !run->updates || !run->model->ignores_power;
     if (needs_power)
-        demix_tile(demixer, tile, run->updates ? outputs : NULL);
+        demix_tile(demixer, tile, run->updates ? outputs : nullptr);
     run->model->weigh(run->model, tile);
     if (!run->updates)
         run->costs[tile->chunk][0] += tile_cost(run, tile);
@@ -243,11 +241,12 @@ static void sweep_tile(sweep *run, const sd_tile *tile, float *outputs)
             .noise = demixer->noise + first,
             .y = outputs,
             .weights = tile->weights,
-            .upcoming = fetches ? sd_spectrogram_row(&demixer->x, first + SD_TILE_BINS, 0) : NULL,
+            .upcoming =
+                fetches ? sd_spectrogram_row(&demixer->x, first + SD_TILE_BINS, 0) : nullptr,
             .w = sd_demixer_matrix(demixer, first),
             .log_determinant = demixer->log_determinant + first,
-            .x = needs_power || update ? NULL : sd_spectrogram_row(&demixer->x, first, 0)});
-        demix_tile(demixer, tile, update + 1 < run->updates ? outputs : NULL);
+            .x = needs_power || update ? nullptr : sd_spectrogram_row(&demixer->x, first, 0)});
+        demix_tile(demixer, tile, update + 1 < run->updates ? outputs : nullptr);
         run->costs[tile->chunk][update] += tile_cost(run, tile);
     }
 }

@@ -32,8 +32,8 @@ static void find_update_terms(const sd_tile *tile, bool numerators, double *cost
             sd_tile_shape(tile), GAUSSIAN, sd_tile_rows(tile, tile->power, m),
             rows(tile, OUTPUTS + m),
             (sd_ggd_terms){.weights = sd_tile_rows(tile, tile->weights, m),
-                           .numerator = numerators ? rows(tile, OUTPUTS + m) : NULL,
-                           .denominator = NULL,
+                           .numerator = numerators ? rows(tile, OUTPUTS + m) : nullptr,
+                           .denominator = nullptr,
                            .cost = cost});
 }
 
@@ -41,7 +41,7 @@ static void weigh(sd_source_model *base, const sd_tile *tile)
 {
     model_outputs((sd_diagonal *)base, tile);
     if (!base->needs_another_pass)
-        find_update_terms(tile, false, NULL);
+        find_update_terms(tile, false, nullptr);
 }
 
 typedef void nmf_step(sd_nmf *, int, const sd_tile *, float *, float *);
@@ -74,14 +74,14 @@ static double observe(sd_source_model *base, const sd_tile *tile)
 {
     sd_diagonal *model = (sd_diagonal *)base;
     double cost = 0;
-    find_update_terms(tile, true, base->needs_another_pass ? NULL : &cost);
+    find_update_terms(tile, true, base->needs_another_pass ? nullptr : &cost);
     if (base->needs_another_pass) {
         gather_for_gains(model, tile);
         return cost;
     }
     for_each_source(model, tile, sd_nmf_update_basis);
     model_outputs(model, tile);
-    find_update_terms(tile, true, NULL);
+    find_update_terms(tile, true, nullptr);
     for_each_source(model, tile, sd_nmf_gather);
     return cost;
 }
@@ -92,8 +92,8 @@ static double conclude(sd_source_model *base)
     if (base->needs_another_pass) {
         float *sums = (float *)model->sums;
         size_t count = sizeof model->gains / sizeof(float);
-        sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS - 1, 2 * count, NULL}, sums + 2 * count,
-                                      sums);
+        sd_source_kernels()->add_rows((sd_rows){SD_CHUNKS - 1, 2 * count, nullptr},
+                                      sums + 2 * count, sums);
         sd_source_kernels()->nmf_update((float *)model->gains, sums, sums + count, 0.5F, count);
         memset(model->sums, 0, sizeof model->sums);
     } else {
@@ -126,7 +126,7 @@ typedef struct {
 static void find_variances(sd_source_model *base, const sd_tile *tile)
 {
     model_outputs(((wiener_filter *)base)->model, tile);
-    find_update_terms(tile, false, NULL);
+    find_update_terms(tile, false, nullptr);
 }
 
 static double scale_outputs(sd_source_model *base, const sd_tile *tile)

@@ -39,7 +39,7 @@ void sd_fit_steering_vector(const sd_direction_finder *finder, const float compl
                             int channels, float complex *steering)
 {
     size_t bins = finder->bins;
-    double share[STEMD_MAX_MICROPHONES] = {0};
+    double share[STEMD_MAX_MICROPHONES] = {};
     double total = 1e-30;
     int nearest = 0;
     for (int c = 0; c < channels; c++) {

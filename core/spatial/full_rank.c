@@ -57,9 +57,8 @@ typedef struct {
     const sd_spectrogram *image;
 } filtering;
 
-static void follow_chunk(void *context, size_t chunk, int thread)
+static void follow_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const double loading = 1e-3; /* a demixer's image has rank one, which EM would never leave */
     const filtering *run = context;
     size_t bin, end, stride = run->image->stride;
@@ -176,9 +175,8 @@ typedef struct {
     double costs[SD_CHUNKS];
 } sweep;
 
-static void sweep_given(void *context, size_t chunk, int thread)
+static void sweep_given(void *context, size_t chunk, int)
 {
-    (void)thread;
     sweep *run = context;
     size_t bin, end;
     for (sd_chunk_range(run->model->variances.bins, chunk, &bin, &end); bin < end; bin++) {
@@ -265,7 +263,7 @@ stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context
     static const sd_task sweeps[] = {[SD_FIXED_VARIANCES] = sweep_given,
                                      [SD_FREE_VARIANCES] = sweep_free,
                                      [SD_LOW_RANK_VARIANCES] = sweep_low_rank};
-    assert((kind == SD_LOW_RANK_VARIANCES) == (nmf != NULL));
+    assert((kind == SD_LOW_RANK_VARIANCES) == (nmf != nullptr));
     sd_new_phase(context);
     /* An NMF iteration updates bases, activations, then R; each sweep ends one and starts the next.
      */
@@ -283,9 +281,8 @@ stemd_status sd_full_rank_iterate(sd_full_rank *model, const sd_context *context
     return STEMD_OK;
 }
 
-static void filter_chunk(void *context, size_t chunk, int thread)
+static void filter_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const filtering *run = context;
     size_t bin, end;
     for (sd_chunk_range(run->image->bins, chunk, &bin, &end); bin < end; bin++) {

@@ -42,7 +42,7 @@ INLINE wide add_product(wide sum, wide a, wide b)
 
 INLINE wide spread(sd_complex value)
 {
-    return (wide){.re = creal(value) - (vdouble){0}, .im = cimag(value) - (vdouble){0}};
+    return (wide){.re = creal(value) - (vdouble){}, .im = cimag(value) - (vdouble){}};
 }
 
 INLINE wide conjugate(wide value)
@@ -67,7 +67,7 @@ INLINE wide entry(hermitian matrix, int a, int b)
  * Hermitian on the way. Returns log2 det. */
 INLINE vdouble negate_and_invert(int size, hermitian matrix, double least_pivot)
 {
-    float pivots[MAX * HALF] = {0};
+    float pivots[MAX * HALF] = {};
     EACH (p, size) {
         vdouble inverse = 1 / matrix[p][p].re;
         narrow(pivots + p * HALF, matrix[p][p].re);
@@ -81,14 +81,14 @@ INLINE vdouble negate_and_invert(int size, hermitian matrix, double least_pivot)
                 matrix[a][b] = add_product(matrix[a][b], scaled[a],
                                            (wide){.re = -column[b].re, .im = column[b].im});
             else
-                matrix[a][b] = a == b   ? (wide){.re = -inverse, .im = {0}}
+                matrix[a][b] = a == b   ? (wide){.re = -inverse, .im = {}}
                                : b == p ? scaled[a]
                                         : conjugate(scaled[b]);
         }
     }
     for (int i = 0; i < size * HALF; i += WIDTH)
         store(pivots + i, vlog2(vmax(load(pivots + i), splat((float)least_pivot))));
-    vdouble log_determinant = {0};
+    vdouble log_determinant = {};
     EACH (p, size)
         log_determinant += widen(pivots + p * HALF);
     return log_determinant;
@@ -122,7 +122,7 @@ INLINE vdouble solve(int size, const sd_full_rank_bin *bin, size_t j, frames *at
         minus_x[a] = (wide){.re = -widen(bin->x + 2 * a * bin->shape.stride + j),
                             .im = -widen(bin->x + (2 * a + 1) * bin->shape.stride + j)};
     EACH (a, size) {
-        at->minus_inverse[a][a].im = (vdouble){0};
+        at->minus_inverse[a][a].im = (vdouble){};
         at->z[a] = spread(0);
         EACH (b, size)
             at->z[a] = add_product(at->z[a], entry(at->minus_inverse, a, b), minus_x[b]);
@@ -136,7 +136,7 @@ INLINE vdouble solve(int size, const sd_full_rank_bin *bin, size_t j, frames *at
 /* tr(R M), for two Hermitian matrices. */
 INLINE vdouble trace_with(int size, const sd_complex *r, hermitian matrix)
 {
-    vdouble on_diagonal = {0}, real = {0}, imaginary = {0};
+    vdouble on_diagonal = {}, real = {}, imaginary = {};
     EACH_UPPER (a, b, size) {
         *(a == b ? &on_diagonal : &real) += creal(r[a * size + b]) * matrix[a][b].re;
         if (a != b)
@@ -186,7 +186,7 @@ INLINE double evaluate_sized(int size, const sd_full_rank_bin *bin)
     int summed = bin->numerator_sum ? bin->sources : 0, area = size * size;
     memset(numerator_sums, 0, summed * area * sizeof *numerator_sums);
     memset(denominator_sums, 0, summed * area * sizeof *denominator_sums);
-    vdouble cost = {0};
+    vdouble cost = {};
     for (size_t j = 0; j < bin->shape.stride; j += HALF) {
         frames at;
         cost += solve(size, bin, j, &at);

@@ -11,7 +11,7 @@ typedef struct {
     const float *x, *variances;
     const sd_complex *covariances; /* R_n, packed */
 
-    /* Outputs; each pair may be NULL. The cost's gradient is the second less the first. */
+    /* Outputs; each pair may be nullptr. The cost's gradient is the second less the first. */
     float *numerator, *denominator; /* for v_n: z^H R_n z, and tr(X^-1 R_n) */
     sd_complex *numerator_sum,
         *denominator_sum; /* for R_n: the sums over frames of v_n z z^H and of v_n X^-1 */

@@ -80,12 +80,11 @@ static void propose(void *context, size_t index, int thread)
                   run->densities + index * run->points);
 }
 
-static void score(void *context, size_t index, int thread)
+static void score(void *context, size_t index, int)
 {
-    (void)thread;
     search *run = context;
     const float *densities = run->densities + index * run->points;
-    float sums[FRAMES] = {0};
+    float sums[FRAMES] = {};
     for (size_t at = 0; at < run->points; at += FRAMES)
         for (size_t j = 0; j < FRAMES; j++)
             sums[j] += run->weights[at + j] * SD_MAX(densities[at + j], run->best[at + j]);
@@ -134,7 +133,7 @@ static void refine(void *context, size_t source, int thread)
 
 static void find_directions(search *run, sd_pool *pool, float *spare)
 {
-    size_t chosen[STEMD_MAX_SOURCES] = {0};
+    size_t chosen[STEMD_MAX_SOURCES] = {};
     sd_pool_run(pool, PROPOSALS, propose, run);
     choose(run, pool, chosen);
     /* Two sources may have chosen one proposal, so each gets a copy of its densities. */
@@ -153,7 +152,7 @@ bool sd_localise(sd_pool *pool, const sd_spectrogram *z, const float *weights, i
                  float complex *steering)
 {
     assert(sources <= STEMD_MAX_SOURCES && z->bins > 1);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t threads = sd_pool_threads(pool), points = z->bins * FRAMES,
            vector = z->bins * z->channels;
     search run = {.sources = sources,

@@ -65,12 +65,11 @@ static float posterior_odds(const panner *run, const float *masks, covariance se
     return total;
 }
 
-static void gather_chunk(void *context, size_t chunk, int thread)
+static void gather_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     panner *run = context;
     size_t frame, end;
-    double sums[STEMD_MAX_SOURCES][3] = {{0}}, cost = 0;
+    double sums[STEMD_MAX_SOURCES][3] = {{}}, cost = 0;
     for (sd_chunk_range(run->masks->frames, chunk, &frame, &end); frame < end; frame++)
         for (size_t band = 0, at = frame * run->bands; band < run->bands; band++, at++) {
             float odds[STEMD_MAX_SOURCES], inverse_distance[STEMD_MAX_SOURCES],
@@ -108,7 +107,7 @@ static void set_covariance(panner *run, size_t n, const double sums[3])
 /* Returns the cost before the update. */
 static double update_covariances(panner *run, sd_pool *pool)
 {
-    double cost = 0, sums[STEMD_MAX_SOURCES][3] = {{0}};
+    double cost = 0, sums[STEMD_MAX_SOURCES][3] = {{}};
     sd_pool_run(pool, SD_CHUNKS, gather_chunk, run);
     for (int chunk = 0; chunk < SD_CHUNKS; chunk++) {
         cost += run->costs[chunk];
@@ -121,9 +120,8 @@ static double update_covariances(panner *run, sd_pool *pool)
     return cost;
 }
 
-static void filter_frame(void *context, size_t frame, int thread)
+static void filter_frame(void *context, size_t frame, int)
 {
-    (void)thread;
     /* A point can hold several classes at once, which the posterior alone would deny. */
     const float prior_share = 0.3F;
     const panner *run = context;
@@ -133,7 +131,7 @@ static void filter_frame(void *context, size_t frame, int thread)
         float total =
             posterior_odds(run, run->masks->values + first,
                            run->directions[frame * run->bands + band], variance, inverse_distance);
-        covariance all = {0};
+        covariance all = {};
         for (size_t n = 0; n < run->classes; n++) {
             variance[n] = (1 - prior_share) * variance[n] / total +
                           prior_share * run->masks->values[first + n * run->bands];
@@ -183,7 +181,7 @@ static stemd_status fit(panner *run, const sd_context *context, int iterations, 
         return sd_out_of_memory(context->error);
     sd_pool_run(context->pool, frames, measure_frame, run);
     for (size_t n = 0; n < run->classes; n++)
-        set_covariance(run, n, (const double[3]){0});
+        set_covariance(run, n, (const double[3]){});
     update_covariances(run, context->pool);
     sd_new_phase(context);
     for (int done = 0; done < iterations; done++) {
@@ -199,7 +197,7 @@ stemd_status sd_panning_filter(const sd_context *context, const sd_network *netw
                                const unsigned *classes, int count, const sd_signal *images)
 {
     assert(stereo->channels == 2 && 2 * count <= SD_MAX_SYNTHESISED);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     panner run = {.network = network,
                   .stereo = stereo,
                   .masks = masks,

@@ -50,9 +50,8 @@ static float complex *vector_at(const alignment_run *run, float complex *vectors
     return vectors + (index * run->power.bins + bin) * run->demixer->x.channels;
 }
 
-static void measure_chunk(void *context, size_t chunk, int thread)
+static void measure_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     alignment_run *run = context;
     const sd_demixer *demixer = run->demixer;
     sd_bin_shape shape = demixer->shape;
@@ -74,14 +73,13 @@ static void measure_chunk(void *context, size_t chunk, int thread)
             }
         }
         sd_demix_kernels()->demix(&shape, scaled, demixer->noise[bin],
-                                  sd_spectrogram_row(&demixer->x, bin, 0), NULL,
+                                  sd_spectrogram_row(&demixer->x, bin, 0), nullptr,
                                   sd_variances_row(&run->power, 0, bin));
     }
 }
 
-static void balance_chunk(void *context, size_t chunk, int thread)
+static void balance_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     alignment_run *run = context;
     size_t bin, end, stride = run->power.stride;
     float weight = run->role == SD_GUIDE_LEADS ? LEAD_WEIGHT : HINT_WEIGHT;
@@ -108,9 +106,8 @@ static float correlation(const alignment_run *run, const float *a, const float *
     return (float)sd_dot(a, b, run->power.stride);
 }
 
-static void sum_group(void *context, size_t group, int thread)
+static void sum_group(void *context, size_t group, int)
 {
-    (void)thread;
     const alignment_run *run = context;
     size_t first = first_bin_of(run, group), stride = run->power.stride;
     float *sum = run->group_sums + group * stride;
@@ -121,9 +118,8 @@ static void sum_group(void *context, size_t group, int thread)
 }
 
 /* Compares each bin with a mean over the spectrum that favours the bins nearest to it. */
-static void weigh_neighbours(void *context, size_t chunk, int thread)
+static void weigh_neighbours(void *context, size_t chunk, int)
 {
-    (void)thread;
     const alignment_run *run = context;
     size_t first, end, bins = run->power.bins, stride = run->power.stride;
     sd_chunk_range(GROUPS, chunk, &first, &end);
@@ -150,18 +146,16 @@ static float direction_match(const alignment_run *run, int output, int direction
     return sd_power(sum);
 }
 
-static void fit_direction(void *context, size_t which, int thread)
+static void fit_direction(void *context, size_t which, int)
 {
-    (void)thread;
     const alignment_run *run = context;
     sd_fit_steering_vector(&run->finders[which],
                            vector_at(run, run->columns, which ? run->second : run->first, 0),
                            run->demixer->x.channels, vector_at(run, run->steering, (int)which, 0));
 }
 
-static void weigh_directions(void *context, size_t chunk, int thread)
+static void weigh_directions(void *context, size_t chunk, int)
 {
-    (void)thread;
     const alignment_run *run = context;
     size_t bin, end;
     for (sd_chunk_range(run->power.bins, chunk, &bin, &end); bin < end; bin++) {
@@ -188,9 +182,8 @@ static void swap_bin(alignment_run *run, size_t bin)
     run->guided[bin] = -run->guided[bin];
 }
 
-static void swap_chunk(void *context, size_t chunk, int thread)
+static void swap_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     alignment_run *run = context;
     size_t bin, end;
     for (sd_chunk_range(run->power.bins, chunk, &bin, &end); bin < end; bin++)
@@ -239,7 +232,7 @@ static float boundary_coupling(const alignment_run *run, size_t group)
 static bool swap_worst_span(alignment_run *run)
 {
     size_t bins = run->power.bins;
-    float hold[GROUPS] = {0}, edge[GROUPS + 1], scale = SPECTRUM_WEIGHT * (float)bins / GROUPS;
+    float hold[GROUPS] = {}, edge[GROUPS + 1], scale = SPECTRUM_WEIGHT * (float)bins / GROUPS;
     sd_matrix_product(SD_TRANSPOSE_SECOND, GROUPS, GROUPS, run->power.stride, run->group_sums,
                       run->group_sums, 0, run->links);
     for (size_t g = 0; g < GROUPS; g++) {
@@ -253,7 +246,7 @@ static bool swap_worst_span(alignment_run *run)
         edge[g] = boundary_coupling(run, g);
     }
     edge[GROUPS] = 0;
-    float inner[GROUPS] = {0}; /* the links from each group to the span's earlier ones */
+    float inner[GROUPS] = {}; /* the links from each group to the span's earlier ones */
     float worst = -1;
     size_t worst_first = 0, worst_end = 0;
     for (size_t first = GROUPS; first-- > 0;) {
@@ -306,7 +299,7 @@ bool sd_align_permutations(sd_demixer *demixer, int sources, const sd_variances 
                            sd_guide_role role)
 {
     assert(sources <= demixer->x.channels && (guide || role == SD_GUIDE_HINTS));
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t bins = demixer->x.bins, stride = demixer->x.stride;
     alignment_run run = {
         .demixer = demixer,

@@ -10,8 +10,8 @@
  * come from one direction, belong together. */
 typedef enum { SD_GUIDE_HINTS, SD_GUIDE_LEADS, SD_GUIDE_ALONE } sd_guide_role;
 
-/* Reorders the first `sources` outputs of each bin. `guide`, unless NULL, says roughly where each
- * source is. This changes the cost, so it belongs between phases. False when out of memory. */
+/* Reorders the first `sources` outputs of each bin. `guide`, unless nullptr, says roughly where
+ * each source is. This changes the cost, so it belongs between phases. False when out of memory. */
 bool sd_align_permutations(sd_demixer *demixer, int sources, const sd_variances *guide,
                            sd_guide_role role);
 

@@ -249,7 +249,7 @@ static bool descend(polisher *run, const float *planned, double *log_determinant
 {
     static const float shares[] = {1, 0.4F, 0.1F};
     double before = run->sparse.cost;
-    float steps[STEMD_MAX_MICROPHONES] = {0}, further[STEMD_MAX_MICROPHONES];
+    float steps[STEMD_MAX_MICROPHONES] = {}, further[STEMD_MAX_MICROPHONES];
     for (size_t i = 0; i < SD_COUNT(shares); i++) {
         for (int n = 0; n < run->sources; n++) {
             further[n] = shares[i] * planned[n] - steps[n];
@@ -309,7 +309,7 @@ static stemd_status iterate(polisher *run, const sd_context *context, int iterat
     double log_determinant = 0, earlier[2] = {INFINITY, INFINITY};
     sd_new_phase(context);
     for (int done = 0; done < iterations; done++) {
-        float steps[STEMD_MAX_MICROPHONES] = {0};
+        float steps[STEMD_MAX_MICROPHONES] = {};
         plan_steps(run, steps);
         if (!descend(run, steps, &log_determinant))
             break;
@@ -327,7 +327,7 @@ stemd_status sd_polish(const sd_context *context, const sd_polish_settings *sett
                        sd_signal *outputs)
 {
     assert(settings->taps % 32 == 0 && settings->window % 32 == 0);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     polisher run = {.signal = outputs,
                     .sources = outputs->channels,
                     .taps = settings->taps,

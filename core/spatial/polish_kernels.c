@@ -7,7 +7,7 @@
 static void sum_products(float *out, const float *a, const float *b, int terms, size_t count)
 {
     for (size_t k = 0; k < 2 * count; k += WIDTH) {
-        vfloat total = {0};
+        vfloat total = {};
         for (size_t at = k; at < 2 * terms * count; at += 2 * count)
             total = pairs_add_product(total, load(a + at), load(b + at), false);
         store(out + k, total);
@@ -51,7 +51,7 @@ static double log_determinant(float *const *filters, const float *steps, int siz
             vcomplex minus_inverse = {-matrix[p][p].re / pivot, matrix[p][p].im / pivot};
             total += sum_lanes(vlog2(pivot));
             for (int n = p + 1; n < size; n++) {
-                vcomplex factor = vadd_product((vcomplex){0}, matrix[n][p], minus_inverse);
+                vcomplex factor = vadd_product((vcomplex){}, matrix[n][p], minus_inverse);
                 for (int m = p + 1; m < size; m++)
                     matrix[n][m] = vadd_product(matrix[n][m], factor, matrix[p][m]);
             }

@@ -48,7 +48,7 @@ INLINE void weigh_pair(int size, const weighing *bin, int a, int b, int row)
 {
     vcomplex sums[MAX];
     EACH (n, size)
-        sums[n] = (vcomplex){0};
+        sums[n] = (vcomplex){};
     for (size_t j = 0; j < bin->stride; j += WIDTH) {
         prefetch(bin, row, j);
         vcomplex term = times_conjugate(output_at(bin, a, j), output_at(bin, b, j));
@@ -156,7 +156,7 @@ INLINE void set_where(vmask condition, number *target, number value)
 INLINE vmask solve_definite(int size, number *u, number *v)
 {
     vreal inverse_pivot[MAX], diagonal[MAX];
-    vmask regular = ~(vmask){0};
+    vmask regular = ~(vmask){};
     EACH (k, size)
         diagonal[k] = u[k * size + k].re;
     EACH (k, size) {
@@ -186,7 +186,7 @@ INLINE vmask solve_definite(int size, number *u, number *v)
 INLINE vreal update_row(int size, int n, double frames, number *u, const number *old,
                         number *mixing, number *w)
 {
-    number column[MAX], v[MAX], quadratic = {0};
+    number column[MAX], v[MAX], quadratic = {};
     EACH (m, size)
         v[m] = column[m] = mixing[m * size + n];
     vmask sound = solve_definite(size, u, v); /* equation 22 */
@@ -198,7 +198,7 @@ INLINE vreal update_row(int size, int n, double frames, number *u, const number 
         gain[lane] = sqrt(gain[lane]);
     vreal shrink = 1 / (gain * quadratic.re);
     EACH (m, size) {
-        number entry = {0}, along = {0};
+        number entry = {}, along = {};
         EACH (k, size) {
             entry = plus_inner(entry, old[k * size + m], v[k]);
             along = plus_inner(along, mixing[k * size + m], v[k]);
@@ -210,20 +210,20 @@ INLINE vreal update_row(int size, int n, double frames, number *u, const number 
         EACH (k, size)
             set_where(sound, &mixing[k * size + m], minus(mixing[k * size + m], column[k], along));
     }
-    return either(sound, frames * quadratic.re, 1 + (vreal){0});
+    return either(sound, frames * quadratic.re, 1 + (vreal){});
 }
 
 INLINE void project_group(int size, const sd_projection *task, size_t first)
 {
     matrix u[MAX], old, w, gram, mixing;
-    vreal total_weight[MAX], noise, growth = 1 + (vreal){0};
+    vreal total_weight[MAX], noise, growth = 1 + (vreal){};
     size_t stride = task->shape.stride, floats = 2 * size * stride;
     for (int lane = 0; lane < BINS; lane++) {
         /* Lanes past the last bin repeat it. */
         size_t bin = SD_MIN(first + lane, task->bins - 1);
         if (task->x)
             sd_demix_kernels()->demix(&task->shape, task->w + bin * size * size, 0,
-                                      task->x + bin * floats, task->y, NULL);
+                                      task->x + bin * floats, task->y, nullptr);
         weigh(size,
               &(weighing){.stride = stride,
                           .source_stride = task->shape.source_stride,
@@ -242,8 +242,8 @@ INLINE void project_group(int size, const sd_projection *task, size_t first)
     for (int a = 0; a < size; a++)
         EACH (b, size) {
             w[a * size + b] = old[a * size + b];
-            mixing[a * size + b] = (number){.re = (double)(a == b) + (vreal){0}, .im = {0}};
-            gram[a * size + b] = (number){0};
+            mixing[a * size + b] = (number){.re = (double)(a == b) + (vreal){}, .im = {}};
+            gram[a * size + b] = (number){};
             for (int m = 0; b >= a && m < size; m++)
                 gram[a * size + b] =
                     plus_inner(gram[a * size + b], old[a * size + m], old[b * size + m]);

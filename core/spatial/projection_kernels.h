@@ -10,12 +10,13 @@ typedef struct {
     sd_bin_shape shape;
     size_t bins;
     const double *noise;
-    float *y;              /* W x; or with `x`, room for one bin of it */
-    const float *weights;  /* 1 / c of IDLMA equation 20 */
-    const float *upcoming; /* as many bins of x, to fetch into the cache meanwhile; may be NULL */
+    float *y;             /* W x; or with `x`, room for one bin of it */
+    const float *weights; /* 1 / c of IDLMA equation 20 */
+    const float
+        *upcoming; /* as many bins of x, to fetch into the cache meanwhile; may be nullptr */
     sd_complex *w;
     double *log_determinant; /* log |det W|^2, which follows W */
-    const float *x;          /* may be NULL */
+    const float *x;          /* may be nullptr */
 } sd_projection;
 
 typedef struct {

@@ -15,9 +15,8 @@ typedef struct {
     sd_complex *filters; /* for each bin, channels x channels with a column a source */
 } fit;
 
-static void fit_chunk(void *context, size_t chunk, int thread)
+static void fit_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const fit *run = context;
     const sd_demix_kernels_table *kernels = sd_demix_kernels();
     int size = run->x.channels;
@@ -38,9 +37,8 @@ static void fit_chunk(void *context, size_t chunk, int thread)
     }
 }
 
-static void image_chunk(void *context, size_t chunk, int thread)
+static void image_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const fit *run = context;
     int size = run->x.channels;
     size_t bin, end;
@@ -51,7 +49,7 @@ static void image_chunk(void *context, size_t chunk, int thread)
             sd_demix_kernels()->demix(&one_channel,
                                       run->filters + (bin * size + c) * size + run->image, 0,
                                       sd_spectrogram_row(&run->y, bin, run->image),
-                                      sd_spectrogram_row(&run->x, bin, c), NULL);
+                                      sd_spectrogram_row(&run->x, bin, c), nullptr);
 }
 
 /* Check arena->failed. */
@@ -89,7 +87,7 @@ static stemd_status fit_images(const sd_context *context, const sd_stft *stft, c
 stemd_status sd_refit_images(const sd_context *context, sd_stft_shape shape, const sd_signal *mix,
                              const sd_signal *sources, sd_signal *images)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     assert(sources->channels <= mix->channels);
     sd_stft *stft = sd_stft_of_shape(shape, context->pool);
     stemd_status status = stft ? fit_images(context, stft, mix, sources, images, &arena)
@@ -99,15 +97,14 @@ stemd_status sd_refit_images(const sd_context *context, sd_stft_shape shape, con
     return status;
 }
 
-static void filter_chunk(void *context, size_t chunk, int thread)
+static void filter_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     const fit *run = context;
     size_t bin, end, entries = (size_t)run->x.channels * run->x.channels;
     for (sd_chunk_range(run->x.bins, chunk, &bin, &end); bin < end; bin++)
         sd_demix_kernels()->demix(&run->shape, run->filters + bin * entries, 0,
                                   sd_spectrogram_row(&run->more, bin, 0),
-                                  sd_spectrogram_row(&run->x, bin, 0), NULL);
+                                  sd_spectrogram_row(&run->x, bin, 0), nullptr);
 }
 
 static stemd_status extend(const sd_context *context, const sd_stft *stft, size_t bins,
@@ -135,7 +132,7 @@ stemd_status sd_extend_images(const sd_context *context, sd_stft_shape shape, si
                               const sd_signal *mix, const sd_signal *more, const sd_signal *images,
                               int count)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_stft *stft = sd_stft_of_shape(shape, context->pool);
     stemd_status status =
         stft ? extend(context, stft, SD_MIN(bins, stft->bins), mix, more, images, count, &arena)

@@ -148,13 +148,13 @@ static stemd_status separate(sd_chain *chain, sd_block *block, sd_signal *images
     if (block->arena->failed)
         return sd_out_of_memory(chain->context->error);
     SD_TRY(sd_begin_stage(chain->context, "encode", 0));
-    return sd_complete_images(chain->context, plan, &fresh, work.scale ? work.scales : NULL,
+    return sd_complete_images(chain->context, plan, &fresh, work.scale ? work.scales : nullptr,
                               images);
 }
 
 stemd_status sd_chain_run(sd_chain *chain, sd_block *block, sd_signal *stems)
 {
-    sd_signal images[STEMD_MAX_IMAGES] = {0};
+    sd_signal images[STEMD_MAX_IMAGES] = {};
     if (chain->plan->stage_count)
         SD_TRY(separate(chain, block, images));
     pick_stems(chain->plan, block, images, stems);

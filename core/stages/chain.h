@@ -30,7 +30,7 @@ typedef struct {
     sd_imm imm;
     sd_model *postfilter; /* loaded by the first block that needs it */
     sd_excerpts excerpts;
-    sd_complex *demixing;         /* the last block's matrices, or NULL */
+    sd_complex *demixing;         /* the last block's matrices, or nullptr */
     int order[STEMD_MAX_SOURCES]; /* of the last block's images, among the stems */
     bool has_learnt;              /* from an earlier block */
     double doubt; /* the amplitude of the blocks that separated poorly, less that of the others */

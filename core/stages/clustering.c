@@ -60,7 +60,7 @@ stemd_status sd_stage_cluster_start(sd_workspace *work, const sd_stage *stage)
     const int projections = 4;
     const sd_context *context = work->context;
     int sources = SD_MIN(work->plan->sources, work->mix.channels);
-    sd_signal estimates[STEMD_MAX_SOURCES] = {0};
+    sd_signal estimates[STEMD_MAX_SOURCES] = {};
     for (int n = 0; n < sources; n++)
         estimates[n] = sd_signal_buffer(&work->scratch, 1, work->mix.length);
     sd_variances variances = work->clusters =

@@ -39,9 +39,8 @@ static bool complete_run(const completion *run, int channel, size_t start, size_
     return isfinite(sd_dot(missing, missing, count));
 }
 
-static void complete_chunk(void *context, size_t chunk, int thread)
+static void complete_chunk(void *context, size_t chunk, int)
 {
-    (void)thread;
     completion *run = context;
     size_t start, end;
     for (sd_chunk_range(run->mix->length, chunk, &start, &end); start < end; start += RUN)

@@ -59,10 +59,10 @@ stemd_status sd_stage_duong(sd_workspace *work, const sd_stage *stage)
         }
         if (done)
             sd_full_rank_normalise(&model);
-        SD_TRY(sd_refresh_variances(work, stage, done ? &estimates : NULL, &model.variances,
+        SD_TRY(sd_refresh_variances(work, stage, done ? &estimates : nullptr, &model.variances,
                                     share / 2));
         SD_TRY(sd_begin_stage(work->context, "duong", share / 2));
-        SD_TRY(sd_full_rank_iterate(&model, work->context, SD_FIXED_VARIANCES, NULL, count));
+        SD_TRY(sd_full_rank_iterate(&model, work->context, SD_FIXED_VARIANCES, nullptr, count));
     }
     return sd_synthesise_images(work, sd_full_rank_image, &model);
 }

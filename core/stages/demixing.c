@@ -35,7 +35,7 @@ stemd_status sd_stage_stft(sd_workspace *work, const sd_stage *stage)
     if (start && (start->bins != x.bins || start->frames != frames))
         return stemd_fail(context->error, STEMD_ERR_OPTION,
                           "the start must have %zu bins and %zu frames", x.bins, frames);
-    const sd_complex *given = start ? (const sd_complex *)start->demixing : NULL;
+    const sd_complex *given = start ? (const sd_complex *)start->demixing : nullptr;
     if (stage->carries)
         given = work->chain->demixing;
     for (size_t bin = 0; given && bin < x.bins; bin++)
@@ -48,7 +48,7 @@ stemd_status sd_stage_stft(sd_workspace *work, const sd_stage *stage)
 void sd_free_spectra(sd_workspace *work)
 {
     sd_arena_free(&work->spectra);
-    work->clusters = (sd_variances){0};
+    work->clusters = (sd_variances){};
 }
 
 stemd_status sd_stage_auxiva(sd_workspace *work, const sd_stage *stage)
@@ -90,7 +90,7 @@ stemd_status sd_align_outputs(sd_workspace *work, const sd_variances *guide, sd_
 stemd_status sd_stage_permutation(sd_workspace *work, const sd_stage *stage)
 {
     if (!stage->close)
-        return sd_align_outputs(work, work->clusters.values ? &work->clusters : NULL,
+        return sd_align_outputs(work, work->clusters.values ? &work->clusters : nullptr,
                                 SD_GUIDE_HINTS);
     /* Close microphones are a guide in themselves, even to a talker who has yet to speak. */
     const sd_spectrogram *x = &work->demixer.x;
@@ -136,7 +136,7 @@ stemd_status sd_stage_idlma(sd_workspace *work, const sd_stage *stage)
             sd_demixer_rescale(&work->demixer, stage->reference); /* IDLMA equation 12 */
         if (has_outputs)
             sd_demixer_outputs(&work->demixer, &work->spare);
-        SD_TRY(sd_refresh_variances(work, stage, has_outputs ? &work->spare : NULL, &variances,
+        SD_TRY(sd_refresh_variances(work, stage, has_outputs ? &work->spare : nullptr, &variances,
                                     0.8 * share));
         SD_TRY(sd_begin_stage(context, "idlma", 0.2 * share));
         SD_TRY(sd_demixer_iterate(&work->demixer, context, &model.base, count));
@@ -165,9 +165,8 @@ static void project_back(const void *demixer, int source, sd_spectrogram *out)
     sd_demixer_image(demixer, source, out);
 }
 
-stemd_status sd_stage_projection_back(sd_workspace *work, const sd_stage *stage)
+stemd_status sd_stage_projection_back(sd_workspace *work, const sd_stage *)
 {
-    (void)stage;
     return sd_synthesise_images(work, project_back, &work->demixer);
 }
 

@@ -9,7 +9,7 @@ static const double EXCERPT_WEIGHT = 100, LOUDNESS_WEIGHT = 0.02, TIE_BREAK = 1e
 void sd_excerpts_init(sd_excerpts *excerpts, int stems, int channels, size_t excerpt,
                       sd_arena *arena)
 {
-    *excerpts = (sd_excerpts){.stems = stems, .excerpt = excerpt, .energy = {0}};
+    *excerpts = (sd_excerpts){.stems = stems, .excerpt = excerpt, .energy = {}};
     for (int stem = 0; stem < stems; stem++)
         excerpts->images[stem] = sd_signal_alloc(arena, channels, stems * excerpt);
 }
@@ -80,8 +80,8 @@ void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *i
 static void score_by_microphone(sd_pool *pool, const sd_signal *images, int stems,
                                 sd_scores *scores)
 {
-    double energy[STEMD_MAX_SOURCES][STEMD_MAX_MICROPHONES], loudness[STEMD_MAX_SOURCES] = {0};
-    double at_microphone[STEMD_MAX_MICROPHONES] = {0}, total = 1e-30;
+    double energy[STEMD_MAX_SOURCES][STEMD_MAX_MICROPHONES], loudness[STEMD_MAX_SOURCES] = {};
+    double at_microphone[STEMD_MAX_MICROPHONES] = {}, total = 1e-30;
     for (int image = 0; image < stems; image++)
         for (int c = 0; c < images->channels; c++) {
             const float *samples = images[image].channel[c];
@@ -105,7 +105,7 @@ static void score_by_microphone(sd_pool *pool, const sd_signal *images, int stem
 static void score_by_excerpts(sd_pool *pool, const sd_excerpts *excerpts, const sd_signal *images,
                               sd_scores *scores)
 {
-    sd_scores likeness = {0};
+    sd_scores likeness = {};
     double most = 1e-30;
     for (int stem = 0; stem < excerpts->stems; stem++)
         for (int image = 0; image < excerpts->stems; image++) {
@@ -123,7 +123,7 @@ static void score_by_excerpts(sd_pool *pool, const sd_excerpts *excerpts, const 
 void sd_order_stems(sd_pool *pool, const sd_excerpts *excerpts, const sd_signal *images, int stems,
                     int *image_of_stem)
 {
-    sd_scores scores = {0};
+    sd_scores scores = {};
     score_by_microphone(pool, images, stems, &scores);
     if (excerpts)
         score_by_excerpts(pool, excerpts, images, &scores);

@@ -26,8 +26,8 @@ void sd_excerpts_recall(const sd_excerpts *excerpts, sd_pool *pool, sd_signal *m
 void sd_excerpts_update(sd_excerpts *excerpts, sd_pool *pool, const sd_signal *images, float gain);
 
 /* Finds an order of `images` in which stem k is the one with the largest share of microphone k, one
- * to one, and any further stems follow by loudness. Unless `excerpts` is NULL they begin with its
- * excerpts, and a source that it knows keeps its stem. */
+ * to one, and any further stems follow by loudness. Unless `excerpts` is nullptr they begin with
+ * its excerpts, and a source that it knows keeps its stem. */
 void sd_order_stems(sd_pool *pool, const sd_excerpts *excerpts, const sd_signal *images, int stems,
                     int *image_of_stem);
 

@@ -15,7 +15,7 @@ typedef struct {
 
 static track_list by_loudness(sd_pool *pool, const sd_far_bleed *settings, const sd_signal *tracks)
 {
-    track_list list = {0};
+    track_list list = {};
     double shares[STEMD_MAX_CHANNELS];
     for (uint32_t left = settings->sources; left; left &= left - 1) {
         int k = __builtin_ctz(left), place = list.count;
@@ -67,13 +67,13 @@ stemd_status sd_cancel_far_bleed(const sd_context *context, const sd_far_bleed *
     sources.count = SD_MIN(sources.count, ROUNDS * SD_MAX_REFERENCES);
     for (int first = 0; first < sources.count; first += SD_MAX_REFERENCES)
         for (uint32_t left = settings->targets; left;) {
-            track_list chosen = {0};
+            track_list chosen = {};
             for (; left && chosen.count < MOST_TARGETS; left &= left - 1)
                 chosen.items[chosen.count++] = __builtin_ctz(left);
             int references = SD_MIN(sources.count - first, SD_MAX_REFERENCES);
             for (int r = 0; r < references; r++)
                 chosen.items[chosen.count++] = sources.items[first + r];
-            sd_arena arena = {0};
+            sd_arena arena = {};
             stemd_status status = cancel(context, settings, tracks, &chosen, references, &arena);
             sd_arena_free(&arena);
             SD_TRY(status);

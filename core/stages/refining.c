@@ -30,8 +30,8 @@ stemd_status sd_stage_identity(sd_workspace *work, const sd_stage *stage)
     sd_excerpts *excerpts = &work->chain->excerpts;
     /* A network's classes stay what they are, so their first order holds throughout. */
     if (plan->unnamed && (plan->learns_room || !work->chain->has_learnt))
-        sd_order_stems(pool, work->recalled && !plan->close_tracks ? excerpts : NULL, work->images,
-                       plan->stems, work->chain->order);
+        sd_order_stems(pool, work->recalled && !plan->close_tracks ? excerpts : nullptr,
+                       work->images, plan->stems, work->chain->order);
     sd_signal found[STEMD_MAX_IMAGES], whole[STEMD_MAX_IMAGES];
     memcpy(found, work->images, sizeof found);
     size_t length = work->whole.length - work->recalled;
@@ -45,7 +45,7 @@ stemd_status sd_stage_identity(sd_workspace *work, const sd_stage *stage)
     bool remembers = excerpts->stems && !work->block->last && !work->misleading,
          refines = stage + 1 < plan->stages + plan->stage_count;
     if (remembers || refines)
-        SD_TRY(sd_complete_images(work->context, plan, &work->mix, NULL, work->images));
+        SD_TRY(sd_complete_images(work->context, plan, &work->mix, nullptr, work->images));
     if (remembers)
         sd_excerpts_update(excerpts, pool, work->images, 1 / work->scale);
     if (!work->skipped)
@@ -54,7 +54,7 @@ stemd_status sd_stage_identity(sd_workspace *work, const sd_stage *stage)
     work->mix.length = work->block->fresh.length;
     for (int k = 0; k < sd_image_count(plan); k++)
         work->images[k].length = work->mix.length;
-    return sd_complete_images(work->context, plan, &work->mix, NULL, work->images);
+    return sd_complete_images(work->context, plan, &work->mix, nullptr, work->images);
 }
 
 stemd_status sd_stage_stillness(sd_workspace *work, const sd_stage *stage)
@@ -86,9 +86,8 @@ static sd_signal own_channels(const sd_workspace *work)
     return own;
 }
 
-stemd_status sd_stage_canceller(sd_workspace *work, const sd_stage *stage)
+stemd_status sd_stage_canceller(sd_workspace *work, const sd_stage *)
 {
-    (void)stage;
     sd_signal first = own_channels(work);
     SD_TRY(make_second(work, 1));
     return sd_cancel_bleed(work->context, &work->plan->canceller, &work->mix, &first, work->second);
@@ -113,8 +112,8 @@ stemd_status sd_stage_full_rank(sd_workspace *work, const sd_stage *stage)
     }
     for (int done = 0; done < stage->iterations; done += stage->refresh_every) {
         sd_variances_smooth(&model.variances, first.data);
-        SD_TRY(
-            sd_full_rank_iterate(&model, context, SD_FREE_VARIANCES, NULL, stage->refresh_every));
+        SD_TRY(sd_full_rank_iterate(&model, context, SD_FREE_VARIANCES, nullptr,
+                                    stage->refresh_every));
     }
     sd_variances_smooth(&model.variances, first.data);
     SD_TRY(make_second(work, count));

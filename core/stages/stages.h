@@ -14,7 +14,8 @@ typedef struct {
     sd_block *block;
     sd_signal whole; /* `recalled` samples of excerpts and then the block, at unit power */
     size_t recalled;
-    const bool *skipped; /* for each of the block's moments, whether it was left out; may be NULL */
+    const bool
+        *skipped; /* for each of the block's moments, whether it was left out; may be nullptr */
     sd_signal
         withheld; /* the part of `whole` that is kept from the stages that learn; may be empty */
     float scale, scales[STEMD_MAX_MICROPHONES]; /* the factor that took, and that times each
@@ -53,7 +54,7 @@ sd_stage_function sd_run_stage;
 /* Frees all that lasts from the STFT stage until there are images. */
 void sd_free_spectra(sd_workspace *work);
 
-/* Aligns the demixer's permutations and rescales its outputs. `guide` may be NULL. */
+/* Aligns the demixer's permutations and rescales its outputs. `guide` may be nullptr. */
 stemd_status sd_align_outputs(sd_workspace *work, const sd_variances *guide, sd_guide_role role);
 
 /* Makes work->images, with samples yet to be set. Asking late lets them take memory that earlier
@@ -68,7 +69,7 @@ stemd_status sd_synthesise_images(sd_workspace *work, sd_imager imager, const vo
 stemd_status sd_start_nmf(sd_workspace *work, sd_nmf *nmf, int sources, size_t bases,
                           float exponent);
 
-/* Sets the variances from the network, as the next `share` of the block. `estimates` is NULL for
+/* Sets the variances from the network, as the next `share` of the block. `estimates` is nullptr for
  * the mixture at the stage's reference microphone. */
 stemd_status sd_refresh_variances(sd_workspace *work, const sd_stage *stage,
                                   const sd_spectrogram *estimates, sd_variances *variances,

@@ -17,9 +17,8 @@ stemd_status sd_make_images(sd_workspace *work)
     return work->block->arena->failed ? sd_out_of_memory(work->context->error) : STEMD_OK;
 }
 
-static stemd_status low_band(sd_workspace *work, const sd_stage *stage)
+static stemd_status low_band(sd_workspace *work, const sd_stage *)
 {
-    (void)stage;
     return sd_bands_split(&work->bands, work->context, &work->plan->split, &work->whole,
                           &work->mix);
 }
@@ -40,9 +39,8 @@ static stemd_status consistency(sd_workspace *work, const sd_stage *stage)
                                   work->plan->sources);
 }
 
-static stemd_status imm(sd_workspace *work, const sd_stage *stage)
+static stemd_status imm(sd_workspace *work, const sd_stage *)
 {
-    (void)stage;
     SD_TRY(sd_make_images(work));
     return sd_imm_separate(&work->chain->imm, work->context, &work->mix, work->block->start,
                            work->block->overlap, work->images, &work->scratch);
@@ -57,16 +55,16 @@ static const struct {
     [SD_STAGE_STFT] = {.name = "stft", .run = sd_stage_stft},
     [SD_STAGE_AUXIVA] = {.name = "auxiva", .run = sd_stage_auxiva},
     [SD_STAGE_ILRMA] = {.name = "ilrma", .run = sd_stage_ilrma},
-    [SD_STAGE_IDLMA] = {.name = NULL, .run = sd_stage_idlma},
+    [SD_STAGE_IDLMA] = {.name = nullptr, .run = sd_stage_idlma},
     [SD_STAGE_PERMUTATION] = {.name = "permutation", .run = sd_stage_permutation},
     [SD_STAGE_FASTMNMF] = {.name = "fastmnmf", .run = sd_stage_fastmnmf},
     [SD_STAGE_MNMF] = {.name = "mnmf", .run = sd_stage_mnmf},
-    [SD_STAGE_DUONG] = {.name = NULL, .run = sd_stage_duong},
+    [SD_STAGE_DUONG] = {.name = nullptr, .run = sd_stage_duong},
     [SD_STAGE_PROJECTION_BACK] = {.name = "projection_back", .run = sd_stage_projection_back},
     [SD_STAGE_POLISH] = {.name = "polish", .run = sd_stage_polish},
     [SD_STAGE_NETWORK] = {.name = "network", .run = sd_stage_network},
-    [SD_STAGE_PANNING] = {.name = NULL, .run = sd_stage_panning},
-    [SD_STAGE_IMM] = {.name = NULL, .run = imm},
+    [SD_STAGE_PANNING] = {.name = nullptr, .run = sd_stage_panning},
+    [SD_STAGE_IMM] = {.name = nullptr, .run = imm},
     [SD_STAGE_CONSISTENCY] = {.name = "consistency", .run = consistency},
     [SD_STAGE_HIGH_BAND] = {.name = "high_band", .run = high_band},
     [SD_STAGE_CLUSTER_START] = {.name = "cacgmm", .run = sd_stage_cluster_start},

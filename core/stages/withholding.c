@@ -8,7 +8,8 @@
 #include <math.h>
 #include <string.h>
 
-/* Moves the marked moments from `heard` to `out`, which may be NULL, fading just outside them. */
+/* Moves the marked moments from `heard` to `out`, which may be nullptr, fading just outside them.
+ */
 static void take_out(const sd_signal *heard, const bool *marked, size_t moment,
                      const sd_signal *out)
 {
@@ -91,7 +92,7 @@ stemd_status sd_withhold_flaws(sd_workspace *work)
     }
     if (plan->skips_steady)
         sd_mark_steady(&heard, rate, plan->steady_rule, skipped);
-    take_out(&heard, skipped, moment, NULL);
+    take_out(&heard, skipped, moment, nullptr);
     sd_mark_silence(&heard, rate, skipped);
     work->block->no_talk = memcpy(no_talk, skipped, count * sizeof *no_talk);
     bool all_on = sd_mark_mutes(&heard, rate, withheld);

@@ -15,7 +15,7 @@ typedef struct {
     double starts[SD_MAX_SEGMENTS], offsets[SD_MAX_SEGMENTS];
 } sd_clock;
 
-static inline sd_clock sd_common_clock(void)
+static inline sd_clock sd_common_clock()
 {
     return (sd_clock){.speed = 1, .count = 1};
 }

@@ -176,7 +176,7 @@ static stemd_status search(const searcher *run, const sd_pair *pair, sd_probe *p
 stemd_status sd_search(const sd_pair *pair, sd_probe *probes, int count, double reach)
 {
     assert(count <= SD_MAX_PROBES);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t size = (size_t)SD_PROBE / 4 * (2 * reach < SD_PROBE / 4.0 ? 5 : 20),
            low_bins = size / DECIMATION / 2 + 1;
     searcher run = {.fft = sd_fft_create(size),

@@ -162,7 +162,7 @@ static double find_drift(const span *self, const stretches *all)
 stemd_status sd_find_speed(const sd_pair *pair, double position, double length, double lag,
                            double *speed)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t count = (size_t)fmax(length / SD_STRETCH, 0), bins = pair->stretch.bins;
     *speed = 1;
     if (count < 3)

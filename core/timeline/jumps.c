@@ -207,7 +207,7 @@ static stemd_status walk_from(walk *run, double position, sd_relation *relation)
 stemd_status sd_find_jumps(const sd_pair *pair, double position, sd_shift shift,
                            sd_relation *relation)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     walk forward = {.pair = pair,
                     .shift = shift,
                     .direction = 1,

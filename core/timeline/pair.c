@@ -63,7 +63,7 @@ static stemd_status find_anchor(const sd_pair *pair, sd_probe *anchor)
 {
     sd_probe probes[SD_MAX_PROBES];
     int count = place_probes(pair, probes);
-    *anchor = (sd_probe){0};
+    *anchor = (sd_probe){};
     for (int i = 0; i < count; i++) {
         SD_TRY(sd_check_cancelled(pair->context));
         probes[i].peak = evidence(pair, &probes[i], 0);
@@ -170,7 +170,7 @@ static stemd_status relate(const sd_pair *pair, sd_relation *relation)
 stemd_status sd_relate(const sd_context *context, sd_spool *first, sd_spool *second,
                        double stated_lag, sd_relation *relation)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_pair pair = {.context = context, .first = first, .second = second, .stated_lag = stated_lag};
     *relation = (sd_relation){.speed = 1};
     bool ready = sd_correlator_init(&pair.frame, SD_FRAME, &arena) &&

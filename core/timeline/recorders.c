@@ -77,7 +77,7 @@ static void report(const comparison *run, int file, int other, const sd_relation
  * very same clock, so one that it is in step with is preferred. */
 static stemd_status try_to_place(comparison *run, int file)
 {
-    sd_relation best = {0}, relation;
+    sd_relation best = {}, relation;
     int parent = 0;
     unsigned placed = 0;
     for (int i = 0; i < run->placed; i++) {
@@ -133,7 +133,7 @@ static stemd_status compare(comparison *run, const stemd_reader *files)
     for (int file = 0; file < run->count; file++) {
         SD_TRY(slow_down(run, &files[file], &run->slow[file]));
         run->clocks[file].count = 0;
-        const sd_common_tags *tags = files[file].tags ? &files[file].tags[0]->common : NULL;
+        const sd_common_tags *tags = files[file].tags ? &files[file].tags[0]->common : nullptr;
         run->starts[file] = tags && tags->has_time ? tags->time_reference : NAN;
         if (files[file].name)
             sd_copy_text(run->names[file], sizeof run->names[file], files[file].name,

@@ -26,7 +26,7 @@ bool sd_stereo_track_init(sd_stereo_track *track, const stemd_reader *file)
 {
     size_t hop = sd_fft_fast_size((size_t)file->rate * WINDOW_MS / 2000);
     track->weights = file->weights;
-    track->stft = sd_stft_create(SD_WINDOW_SINE, 2 * hop, hop, NULL);
+    track->stft = sd_stft_create(SD_WINDOW_SINE, 2 * hop, hop, nullptr);
     track->work = sd_signal_buffer(&track->arena, ROWS, (HOPS_PER_RUN + 4) * hop);
     return track->stft && !track->arena.failed;
 }
@@ -51,7 +51,7 @@ static void change_frame(void *context, size_t frame, float complex *spectra, in
         sd_stft_analyse(track->stft, work->channel[c], work->length, frame, sides[c], thread);
     const float complex *removed =
         sd_stft_frame(track->stft, work->channel[REMOVED], work->length, frame, thread);
-    double shares[2] = {0}, power = SD_SILENT_POWER;
+    double shares[2] = {}, power = SD_SILENT_POWER;
     for (size_t bin = 0; bin < bins; bin++) {
         float complex mix = track->weights[0] * sides[0][bin] + track->weights[1] * sides[1][bin];
         power += sd_power(mix);
@@ -75,7 +75,7 @@ sd_signal sd_stereo_track_next(sd_stereo_track *track, bool last)
     size_t margin = track->stft->size, run = track->work.length - 2 * margin;
     size_t waiting = (size_t)(track->stem.end - track->written);
     if (!waiting || (!last && waiting < run + margin))
-        return (sd_signal){0};
+        return (sd_signal){};
     float *const *rows = track->work.channel;
     sd_delay_line *lines[] = {&track->sides[0], &track->sides[1], &track->stem};
     double start = (double)track->written - (double)margin;

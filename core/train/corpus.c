@@ -17,9 +17,9 @@ enum { CHUNK = 1 << 16 };
 static stemd_status read_mono(stemd_reader *reader, float **mono, size_t *length,
                               stemd_error *error)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_signal chunk = sd_signal_alloc(&arena, reader->channels, CHUNK);
-    stemd_warnings warnings = {0};
+    stemd_warnings warnings = {};
     stemd_status status = arena.failed ? sd_out_of_memory(error) : STEMD_OK;
     for (size_t got = CHUNK; !status && got == CHUNK; *length += got) {
         float *grown = realloc(*mono, (*length + CHUNK) * sizeof *grown);
@@ -42,9 +42,9 @@ static stemd_status read_mono(stemd_reader *reader, float **mono, size_t *length
 static stemd_status visit_file(const char *path, int rate, sd_recording_visitor visit,
                                void *context, stemd_error *error)
 {
-    stemd_reader reader = {0};
-    SD_TRY(stemd_reader_open(&(stemd_input){path, path}, 1, NULL, &reader, error));
-    float *mono = NULL, *resampled = NULL;
+    stemd_reader reader = {};
+    SD_TRY(stemd_reader_open(&(stemd_input){path, path}, 1, nullptr, &reader, error));
+    float *mono = nullptr, *resampled = nullptr;
     size_t length = 0;
     stemd_status status = read_mono(&reader, &mono, &length, error);
     if (!status) {
@@ -75,13 +75,13 @@ static void find_files(const char *folder, const char *pattern, glob_t *found)
     snprintf(plain, sizeof plain, "%s/%s", folder, pattern);
     bool is_folder = stat(plain, &facts) == 0 && S_ISDIR(facts.st_mode);
     snprintf(full + length, sizeof full - length, "/%s%s", pattern, is_folder ? "/*" : "");
-    glob(full, GLOB_MARK | (found->gl_pathv ? GLOB_APPEND : 0), NULL, found);
+    glob(full, GLOB_MARK | (found->gl_pathv ? GLOB_APPEND : 0), nullptr, found);
 }
 
 stemd_status sd_corpus_visit(const stemd_training *training, const char *pattern, int rate,
                              sd_recording_visitor visit, void *context, stemd_error *error)
 {
-    glob_t found = {0};
+    glob_t found = {};
     for (size_t i = 0; i < training->data_dir_count; i++)
         find_files(training->data_dirs[i], pattern, &found);
     stemd_status status = STEMD_OK;

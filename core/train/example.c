@@ -94,7 +94,7 @@ const sd_remix *sd_example_draw_bands(sd_example *example, sd_random *random, bo
     size_t points = frames * model->bands;
     memset(example->targets, 0, 2 * remix->count * points * sizeof(float));
     for (size_t frame = 0; frame < frames; frame++) {
-        mix_frame(example, remix, NULL, frame);
+        mix_frame(example, remix, nullptr, frame);
         for (int part = 0; part < remix->count; part++) {
             const float complex *own = remix->spectra[part] + frame * bins;
             float *cross = example->targets + 2 * part * points + frame * model->bands;
@@ -125,7 +125,7 @@ static double run_dual_path(sd_example *example, sd_random *random, bool validat
         silent &= ~remix->stems[part];
     }
     if (silent)
-        loss += mask_loss(example, silent, NULL, NULL);
+        loss += mask_loss(example, silent, nullptr, nullptr);
     if (!gradient)
         return loss;
     float *output_gradient = example->pass.gradient[model->graphs->layer_count];
@@ -185,7 +185,7 @@ static double run_paper_mlp(sd_example *example, sd_random *random, bool validat
     const sd_model *model = example->model;
     const sd_recipe *recipe = example->remixer->recipe;
     size_t rows = recipe->frames, points = rows * model->bands;
-    const sd_remix *remix = NULL;
+    const sd_remix *remix = nullptr;
     for (size_t row = 0; row < rows; row++) {
         if (row % ROWS_PER_REMIX == 0)
             remix = sd_remix_draw(example->remixer, random, validation, example->thread);
@@ -229,7 +229,7 @@ static double run_postfilter(sd_example *example, sd_random *random, bool valida
     float by_point = point_weight / source->error_magnitude / (float)points, by_total = 0;
     double power = 0, magnitude = 0, root = 0;
     /* The first pass finds the total error, which the second pass's gradients need. */
-    for (int pass = 0; pass < 1 + (gradient != NULL); pass++) {
+    for (int pass = 0; pass < 1 + (gradient != nullptr); pass++) {
         for (size_t i = 0; i < points; i++) {
             sd_gains gains = sd_postfilter_gains(output + i * OUTPUTS), by_gains;
             float error =

@@ -32,7 +32,8 @@ sd_random sd_example_random(uint64_t seed);
  * `power`, and in `targets` each part's inner products with the mixture, then its own powers. */
 const sd_remix *sd_example_draw_bands(sd_example *example, sd_random *random, bool validation);
 
-/* Returns the loss of the example that `seed` picks, and adds to `gradient` unless it is NULL. */
+/* Returns the loss of the example that `seed` picks, and adds to `gradient` unless it is nullptr.
+ */
 double sd_example_run(sd_example *example, uint64_t seed, bool validation, float *gradient);
 
 #endif

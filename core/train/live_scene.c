@@ -201,7 +201,7 @@ static void draw_turns(simulation *self, const sd_signal *gates)
 
 static void set_level(const sd_signal *signal, double power, double db)
 {
-    sd_signal_blend(NULL, signal, 0, signal, gain_of(db) / (float)sqrt(power + 1e-30));
+    sd_signal_blend(nullptr, signal, 0, signal, gain_of(db) / (float)sqrt(power + 1e-30));
 }
 
 static bool play(simulation *self, const sd_part *part, const float *gate, int source,
@@ -216,7 +216,7 @@ static bool play(simulation *self, const sd_part *part, const float *gate, int s
                    self->dry, length);
     equalise(self->dry, length, self->rate, self->rules->colour_db, 3, self->random);
     sd_signal dry = {.channels = 1, .length = length, .channel = {self->dry}};
-    set_level(&dry, sd_signal_power(NULL, &dry) + SD_FAINT_REEL_POWER,
+    set_level(&dry, sd_signal_power(nullptr, &dry) + SD_FAINT_REEL_POWER,
               draw(self, part->low_db, part->high_db));
     if (gate)
         sd_kernels()->multiply(self->dry, self->dry, gate, length);
@@ -236,7 +236,7 @@ static bool play(simulation *self, const sd_part *part, const float *gate, int s
 /* Steady noise from a few far places, and each preamplifier's own hiss. */
 static bool add_room_tone(simulation *self, const sd_signal *mix, const sd_signal *spare)
 {
-    double power = sd_signal_power(NULL, mix);
+    double power = sd_signal_power(nullptr, mix);
     double db = draw(self, self->rules->noise_db.low, self->rules->noise_db.high);
     float step = 1 - expf((float)(-2 * M_PI * draw_ratio(self, 80, 2000) / self->rate));
     float white = (float)draw_ratio(self, 0.01, 0.2);
@@ -251,8 +251,8 @@ static bool add_room_tone(simulation *self, const sd_signal *mix, const sd_signa
         if (!sd_shoebox_render(&self->room, &far, self->dry, self->rate, self->random, spare))
             return false;
         float gain =
-            gain_of(db) * (float)sqrt(power / ROOM_TONE_SOURCES / sd_signal_power(NULL, spare));
-        sd_signal_blend(NULL, mix, 1, spare, gain);
+            gain_of(db) * (float)sqrt(power / ROOM_TONE_SOURCES / sd_signal_power(nullptr, spare));
+        sd_signal_blend(nullptr, mix, 1, spare, gain);
     }
     float hiss = gain_of(db + draw(self, -25, 3)) * (float)sqrt(3 * power);
     for (int m = 0; m < mix->channels; m++)
@@ -367,9 +367,10 @@ bool sd_live_scene_draw(const sd_recipe *recipe, int corpus_rate, sd_random *ran
         draw_turns(&self, &gates);
     for (int n = 0; n < count; n++) {
         const sd_signal *image = n < sources ? &scene->images[n] : &spare;
-        if (!play(&self, parts[n], take_turns && n < sources ? gates.channel[n] : NULL, n, image))
+        if (!play(&self, parts[n], take_turns && n < sources ? gates.channel[n] : nullptr, n,
+                  image))
             return false;
-        sd_signal_blend(NULL, &scene->mix, 1, image, 1);
+        sd_signal_blend(nullptr, &scene->mix, 1, image, 1);
     }
     if (!add_room_tone(&self, &scene->mix, &spare))
         return false;

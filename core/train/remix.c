@@ -19,10 +19,8 @@ static size_t room_stride(const sd_remixer *remixer)
     return sd_padded(remixer->length / 2 + 1);
 }
 
-static stemd_status add_room(void *context, const float *response, size_t length,
-                             stemd_error *error)
+static stemd_status add_room(void *context, const float *response, size_t length, stemd_error *)
 {
-    (void)error;
     sd_remixer *remixer = context;
     float *samples = remixer->scratch->samples;
     if (remixer->room_count == MAX_ROOMS)
@@ -51,7 +49,7 @@ static void simulate_room(sd_remixer *remixer, sd_random *random)
         noise += exp(-darkening * (double)t) * (sd_random_normal(random) - noise);
         response[t] = (float)(noise * sqrt(2 * decay * tail_energy) * exp(-decay * (double)t));
     }
-    add_room(remixer, response, length, NULL);
+    add_room(remixer, response, length, nullptr);
 }
 
 stemd_status sd_remixer_init(sd_remixer *remixer, const stemd_training *training,

@@ -33,13 +33,13 @@ static double measure_errors(sd_pooled_source *source)
 {
     static const sd_gains plain[] = {{.g = 1}, {.g = 1, .a = 1}, {.g = 1, .b = 1}};
     const sd_band_statistics *statistics = &source->statistics;
-    double powers[SD_COUNT(plain)] = {0}, points = (double)statistics->frames * BANDS;
+    double powers[SD_COUNT(plain)] = {}, points = (double)statistics->frames * BANDS;
     source->error_power = INFINITY;
     for (size_t i = 0; i < SD_COUNT(plain); i++) {
         double magnitude = 0;
         for (size_t at = 0; at < statistics->frames * BANDS; at++) {
             float error = sd_postfilter_error(sd_band_products(statistics, at / BANDS), at % BANDS,
-                                              plain[i], &(sd_gains){0});
+                                              plain[i], &(sd_gains){});
             powers[i] += error / points;
             magnitude += sqrtf(error) / points;
         }
@@ -68,14 +68,14 @@ static void find_true_track(const observation *run, int track, const sd_signal *
         const sd_signal *heard =
             k == track ? &run->live->mix : &run->live->images[run->plan->inputs[k]];
         sd_signal channel = sd_signal_channel(heard, input);
-        sd_signal_blend(NULL, truth, 1, &channel, k == track ? 1 : -1);
+        sd_signal_blend(nullptr, truth, 1, &channel, k == track ? 1 : -1);
     }
 }
 
 /* Unnamed sources come out in any order. */
 static void match_sources(const observation *run, const sd_candidates *sources, int *source_of)
 {
-    sd_scores scores = {0};
+    sd_scores scores = {};
     for (int k = 0; k < run->live->sources; k++)
         for (int n = 0; n < run->live->sources; n++)
             for (int c = 0; c < run->live->mix.channels; c++)
@@ -100,13 +100,13 @@ static stemd_status observe(void *context, sd_candidates *sources, int count, co
         if (tracks)
             find_true_track(run, k, truth);
         else if (k < live->sources)
-            sd_signal_blend(NULL, truth, 0, &live->images[source_of[k]], 1);
+            sd_signal_blend(nullptr, truth, 0, &live->images[source_of[k]], 1);
         else
-            sd_signal_remainder(NULL, truth, &live->mix, live->images, live->sources);
-        sd_signal_blend(NULL, truth, 0, truth, scales[tracks ? k : 0]);
+            sd_signal_remainder(nullptr, truth, &live->mix, live->images, live->sources);
+        sd_signal_blend(nullptr, truth, 0, truth, scales[tracks ? k : 0]);
     }
     sd_band_statistics statistics[STEMD_MAX_SOURCES];
-    sd_stft *stft = sd_model_stft(run->model, live->rate, NULL);
+    sd_stft *stft = sd_model_stft(run->model, live->rate, nullptr);
     if (stft)
         sd_postfilter_measure(run->model, stft, sources, count, statistics, &run->out->arena);
     sd_stft_destroy(stft);
@@ -162,10 +162,10 @@ static stemd_status try_scene(const sd_scene_pool *pool, sd_random *random, bool
         !sd_live_scene_draw(pool->recipe, pool->model->rate, random, validation, &live, arena))
         return sd_out_of_memory(error);
     job->result.method = "the plan";
-    sd_report report = {.runtime = &(stemd_runtime){0}, .result = &job->result};
+    sd_report report = {.runtime = &(stemd_runtime){}, .result = &job->result};
     sd_context context = {.error = error, .report = &report};
-    sd_request request = {0};
-    sd_chain chain = {0};
+    sd_request request = {};
+    sd_chain chain = {};
     stemd_status status = make_plan(&context, &live, &request, &job->options, &job->plan, arena);
     if (!status)
         status = sd_chain_init(&chain, &job->plan, &context, 0);
@@ -193,9 +193,8 @@ typedef struct {
     stemd_error errors[WAVE];
 } making;
 
-static void make_scene(void *context, size_t index, int thread)
+static void make_scene(void *context, size_t index, int)
 {
-    (void)thread;
     making *run = context;
     const sd_recipe *recipe = run->pool->recipe;
     int64_t number = run->first + (int64_t)index;
@@ -207,7 +206,7 @@ static void make_scene(void *context, size_t index, int thread)
     random.state = sd_random_bits(&random);
     out->count = 0;
     for (int attempt = 0; !out->count && !error->status; attempt++) {
-        sd_arena arena = {0};
+        sd_arena arena = {};
         sd_arena_free(&out->arena);
         error->status =
             attempt < MOST_ATTEMPTS

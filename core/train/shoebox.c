@@ -55,7 +55,7 @@ typedef struct {
 static void draw_poses(const renderer *self, size_t count)
 {
     const sd_emitter *emitter = self->emitter;
-    float knots[4][4] = {0};
+    float knots[4][4] = {};
     double place = 4;
     for (size_t i = 0; i < count; i++) {
         for (int passed = (int)place; passed > 0; passed--, place--)
@@ -262,7 +262,7 @@ static void add_reverberation(const renderer *self, const sd_fft *fft, const sd_
 bool sd_shoebox_render(const sd_shoebox *room, const sd_emitter *emitter, const float *dry,
                        int rate, sd_random *random, const sd_signal *image)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     size_t pose_count = image->length / POSE_SAMPLES + 2;
     renderer self = {
         .room = room,

@@ -38,7 +38,7 @@ static const sd_tensor *counterpart(const sd_model *model, const sd_tensor *tens
         if (strcmp(other->name, tensor->name) == 0 && other->rows == tensor->rows &&
             other->columns == tensor->columns)
             return other;
-    return NULL;
+    return nullptr;
 }
 
 /* Takes every tensor that the earlier model has in the same shape. Layers that it lacks start
@@ -106,7 +106,7 @@ static stemd_status check_output(const char *path, stemd_error *error)
     sd_model *old;
     if (stat(path, &facts) != 0 || (S_ISREG(facts.st_mode) && facts.st_size == 0))
         return STEMD_OK;
-    if (sd_model_load(path, &old, NULL, error) != STEMD_OK)
+    if (sd_model_load(path, &old, nullptr, error) != STEMD_OK)
         return stemd_fail(error, STEMD_ERR_OPTION,
                           "%s is not a model, and would be overwritten; choose another name", path);
     sd_model_destroy(old);
@@ -148,7 +148,7 @@ static void learn_example(void *context, size_t index, int thread)
 static void validate_example(void *context, size_t index, int thread)
 {
     trainer *run = context;
-    run->losses[index] = sd_example_run(&run->examples[thread], index, true, NULL);
+    run->losses[index] = sd_example_run(&run->examples[thread], index, true, nullptr);
 }
 
 static double mean_loss(trainer *run, size_t count, sd_task task)
@@ -160,9 +160,8 @@ static double mean_loss(trainer *run, size_t count, sd_task task)
     return sum / (double)count;
 }
 
-static void update_weights(void *context, size_t index, int thread)
+static void update_weights(void *context, size_t, int)
 {
-    (void)index, (void)thread;
     trainer *run = context;
     size_t count = run->model->info.weights;
     for (int i = 1; i < run->recipe.batch; i++)
@@ -214,7 +213,7 @@ static stemd_status learn(trainer *run, stemd_error *error)
         if (cancelled)
             return stop(run, error);
     }
-    SD_TRY(sd_model_save(run->model, NULL, training->model_path, error));
+    SD_TRY(sd_model_save(run->model, nullptr, training->model_path, error));
     unlink(run->checkpoint_path);
     return STEMD_OK;
 }

@@ -37,7 +37,7 @@ static void print_entry(const char *label, const char *help)
 
 static void print_flag(const flag *entry)
 {
-    g_autoptr(GString) label = g_string_new(NULL);
+    g_autoptr(GString) label = g_string_new(nullptr);
     g_autoptr(GString) help = g_string_new(entry->help);
     if (entry->letter)
         g_string_append_printf(label, "-%c, ", entry->letter);
@@ -133,7 +133,7 @@ static void read_environment(const command_line *line)
 {
     for (const flag *entry = line->flags; entry->name; entry++) {
         g_autofree char *upper = g_ascii_strup(entry->name, -1);
-        g_autofree char *name = g_strconcat("STEMD_", g_strdelimit(upper, "-", '_'), NULL);
+        g_autofree char *name = g_strconcat("STEMD_", g_strdelimit(upper, "-", '_'), nullptr);
         const char *value = getenv(name);
         if (value && *value)
             set_flag(line, entry, value);
@@ -145,7 +145,7 @@ static const flag *find_flag(const command_line *line, const char *name)
     for (const flag *entry = line->flags; entry->name; entry++)
         if (strcmp(name, entry->name) == 0 || (name[0] && name[0] == entry->letter && !name[1]))
             return entry;
-    return NULL;
+    return nullptr;
 }
 
 static bool is_boolean_option(const char *name)

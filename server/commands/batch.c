@@ -31,7 +31,7 @@ static void clear_recording(void *item)
 
 static void add_file(GArray *list, const char *path)
 {
-    struct stat facts = {0};
+    struct stat facts = {};
     stat(path, &facts);
     recording item = {.input = g_strdup(path),
                       .name = g_path_get_basename(path),
@@ -42,13 +42,13 @@ static void add_file(GArray *list, const char *path)
 static void add_path(GArray *list, const char *path)
 {
     struct dirent **entries;
-    int count = scandir(path, &entries, NULL, alphasort);
+    int count = scandir(path, &entries, nullptr, alphasort);
     if (count < 0) {
         add_file(list, path);
         return;
     }
     for (int i = 0; i < count; i++) {
-        g_autofree char *file = g_build_filename(path, entries[i]->d_name, NULL);
+        g_autofree char *file = g_build_filename(path, entries[i]->d_name, nullptr);
         if (entries[i]->d_name[0] != '.' && g_file_test(file, G_FILE_TEST_IS_REGULAR))
             add_file(list, file);
         free(entries[i]);
@@ -65,12 +65,12 @@ static char *without_extension(const char *name)
 
 static stemd_status name_folders(GArray *list, stemd_error *error)
 {
-    g_autoptr(GHashTable) uses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GHashTable) uses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, nullptr);
     g_autoptr(GHashTable) owners = g_hash_table_new(g_str_hash, g_str_equal);
     recording *items = (recording *)(void *)list->data;
     for (size_t i = 0; i < list->len; i++) {
         char *name = without_extension(items[i].name);
-        g_hash_table_insert(uses, name, g_hash_table_contains(uses, name) ? list : NULL);
+        g_hash_table_insert(uses, name, g_hash_table_contains(uses, name) ? list : nullptr);
     }
     for (size_t i = 0; i < list->len; i++) {
         g_autofree char *name = without_extension(items[i].name);
@@ -89,17 +89,17 @@ static stemd_status name_folders(GArray *list, stemd_error *error)
 
 static pid_t start(const batch *all, const recording *item, int threads, _Atomic double *fraction)
 {
-    fflush(NULL);
+    fflush(nullptr);
     pid_t process = fork();
     if (process)
         return process;
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     terminal_share_line();
-    char *folder = g_build_filename(all->folder, item->name, NULL);
+    char *folder = g_build_filename(all->folder, item->name, nullptr);
     batch_task task = {
         .input = item->input, .folder = folder, .threads = threads, .fraction = fraction};
     int status = all->run(&task, all->context);
-    fflush(NULL);
+    fflush(nullptr);
     _exit(status);
 }
 
@@ -109,7 +109,7 @@ static bool collect(recording *item)
     int status = 0;
     if (item->process > 0 && waitpid(item->process, &status, WNOHANG) == 0)
         return false;
-    if (item->process < 0 || (WIFSIGNALED(status) && !terminal_interrupted(NULL)))
+    if (item->process < 0 || (WIFSIGNALED(status) && !terminal_interrupted(nullptr)))
         terminal_say(stderr, "stemd: %s: %s", item->input,
                      item->process < 0 ? "cannot start a process" : strsignal(WTERMSIG(status)));
     bool failed = item->process < 0 || status != 0;
@@ -124,13 +124,13 @@ static size_t run_all(const batch *all, recording *items, size_t count, _Atomic 
         MIN(MIN((size_t)all->threads, count), (size_t)((double)system_memory() / BYTES_FOR_A_JOB)),
         1);
     size_t next = 0, running = 0, failures = 0;
-    progress_bar bar = {0};
+    progress_bar bar = {};
     for (bool stopping = false; running || (next < count && !stopping);) {
         for (; running < at_once && next < count && !stopping; next++, running++)
             items[next].process =
                 start(all, &items[next], all->threads / (int)at_once, &fractions[next]);
         sleep_seconds(POLL_SECONDS);
-        bool stops_now = !stopping && terminal_interrupted(NULL);
+        bool stops_now = !stopping && terminal_interrupted(nullptr);
         stopping |= stops_now;
         double done = 0, total = 0;
         for (size_t i = 0; i < count; i++) {
@@ -163,14 +163,14 @@ int batch_run(const batch *all)
     if (name_folders(list, &error) != STEMD_OK)
         return terminal_fail(&error);
     size_t size = list->len * sizeof(_Atomic double);
-    void *shared = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    void *shared = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (shared == MAP_FAILED) {
         stemd_fail(&error, STEMD_ERR_MEMORY, "out of memory");
         return terminal_fail(&error);
     }
     size_t failures = run_all(all, (recording *)(void *)list->data, list->len, shared);
     munmap(shared, size);
-    if (!failures && !terminal_interrupted(NULL))
+    if (!failures && !terminal_interrupted(nullptr))
         return EXIT_SUCCESS;
     stemd_fail(&error, STEMD_ERR_INPUT, "%zu of %u recordings failed", failures, list->len);
     return terminal_fail(&error);

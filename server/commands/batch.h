@@ -3,7 +3,6 @@
 #ifndef BATCH_H
 #define BATCH_H
 
-#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct {

@@ -53,12 +53,12 @@ static int compare_paths(const void *a, const void *b)
 /* A file, or a folder's audio files by name. Data sets keep the mixture beside its stems. */
 static bool add_path(report *r, file_set *set, const char *path)
 {
-    g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+    g_autoptr(GDir) folder = g_dir_open(path, 0, nullptr);
     if (!folder)
         return add_file(r, set, path);
     int first = set->count;
     for (const char *name; (name = g_dir_read_name(folder));) {
-        g_autofree char *file = g_build_filename(path, name, NULL);
+        g_autofree char *file = g_build_filename(path, name, nullptr);
         if (!g_regex_match_simple("^[^.].*\\.(wav|w64|flac|aiff?|caf|ogg|opus|mp3|m4a)$", name,
                                   G_REGEX_CASELESS | G_REGEX_RAW, 0))
             continue;
@@ -111,7 +111,7 @@ static bool open_set(report *r, file_set *set)
     for (int k = 0; k < set->count; k++) {
         stemd_input input = {.path = set->paths[k], .name = set->paths[k]};
         set->tracks[k].name = set->paths[k];
-        if (stemd_reader_open(&input, 1, NULL, &set->tracks[k].reader, &r->error) != STEMD_OK)
+        if (stemd_reader_open(&input, 1, nullptr, &set->tracks[k].reader, &r->error) != STEMD_OK)
             return false;
     }
     return true;
@@ -134,7 +134,7 @@ static bool evaluate(report *r)
         .reference_count = r->references.count,
         .estimates = r->estimates.tracks,
         .estimate_count = r->estimates.count,
-        .mixture = r->mixture.count ? r->mixture.tracks : NULL,
+        .mixture = r->mixture.count ? r->mixture.tracks : nullptr,
         .in_order = strcmp(r->pairing, "sir") != 0,
     };
     return open_set(r, &r->references) && open_set(r, &r->estimates) && open_set(r, &r->mixture) &&
@@ -200,8 +200,8 @@ static void print_table(const report *r)
 int command_eval(int argc, char **argv)
 {
     report r = {.pairing = "auto"};
-    g_auto(argument_list) references = {0}, estimates = {0}, operands = {0};
-    const char *mixture = NULL;
+    g_auto(argument_list) references = {}, estimates = {}, operands = {};
+    const char *mixture = nullptr;
     bool json = false;
     // clang-format off
     const flag flags[] = {
@@ -214,7 +214,7 @@ int command_eval(int argc, char **argv)
         {.name = "pair", .value_name = "HOW", .text = &r.pairing,
          .help = "sir: for the best mean SIR; order: as given; auto: by name, else sir"},
         {.name = "json", .on = &json, .help = "Print JSON instead of a table"},
-        {0},
+        {},
     };
     // clang-format on
     const command_line line = {
@@ -230,7 +230,7 @@ int command_eval(int argc, char **argv)
     } else if (operands.count || !references.count || !estimates.count) {
         arguments_fail(&line, "give two folders or files, or put -r or -e before every file");
     }
-    if (!g_strv_contains((const char *[]){"auto", "sir", "order", NULL}, r.pairing))
+    if (!g_strv_contains((const char *[]){"auto", "sir", "order", nullptr}, r.pairing))
         arguments_fail(&line, "--pair must be auto, sir or order, not '%s'", r.pairing);
 
     bool done = (!mixture || add_file(&r, &r.mixture, mixture)) &&

@@ -27,7 +27,7 @@ static const char *stated(CURL *handle, const char *name)
     for (int reply = 0; reply <= MAX_REDIRECTS; reply++)
         if (curl_easy_header(handle, name, 0, CURLH_HEADER, reply, &header) == CURLHE_OK)
             return header->value;
-    return NULL;
+    return nullptr;
 }
 
 static size_t receive(char *bytes, size_t one, size_t size, void *context)
@@ -42,9 +42,8 @@ static size_t receive(char *bytes, size_t one, size_t size, void *context)
     return self->write_error ? 0 : size;
 }
 
-static int report(void *context, curl_off_t total, curl_off_t done, curl_off_t a, curl_off_t b)
+static int report(void *context, curl_off_t total, curl_off_t done, curl_off_t, curl_off_t)
 {
-    (void)a, (void)b;
     const hub_request *request = ((download *)context)->request;
     request->on_progress(request->context, request->file, total ? (double)done / (double)total : 0);
     return request->is_cancelled(request->context);
@@ -75,7 +74,7 @@ static CURLcode perform(download *self, const char *url)
 static stemd_status verify(const download *self, stemd_error *error)
 {
     const char *file = self->request->file, *size = stated(self->handle, "X-Linked-Size");
-    if (size && g_ascii_strtoll(size, NULL, 10) != self->bytes)
+    if (size && g_ascii_strtoll(size, nullptr, 10) != self->bytes)
         return stemd_fail(error, STEMD_ERR_MODEL,
                           "%s has the wrong size: %jd bytes came, and the hub states %.20s", file,
                           (intmax_t)self->bytes, size);
@@ -96,7 +95,7 @@ static stemd_status fetch(download *self, stemd_error *error)
     const hub_request *request = self->request;
     g_autofree char *url =
         g_build_path("/", environment_or("HF_ENDPOINT", "https://huggingface.co"),
-                     request->repository, "resolve/main", request->file, NULL);
+                     request->repository, "resolve/main", request->file, nullptr);
     CURLcode code = perform(self, url);
     long status = 0;
     curl_easy_getinfo(self->handle, CURLINFO_RESPONSE_CODE, &status);

@@ -13,21 +13,21 @@
 #include "server/support/files.h"
 
 /* If memory runs out, the kernel should take a job and spare the server. */
-static void raise_oom_score(void)
+static void raise_oom_score()
 {
     int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     write_all(fd, "1000", 4);
     close(fd);
 }
 
-static _Noreturn void run_job(channel *link)
+[[noreturn]] static void run_job(channel *link)
 {
     prctl(PR_SET_NAME, "stemd-job");
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     setpgid(0, 0);
     sigset_t none;
     sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, nullptr);
     raise_oom_score();
     job_process_run(link);
     _exit(EXIT_SUCCESS);
@@ -69,15 +69,14 @@ static void monitor(channel *link)
     kill(-job, SIGKILL);
     int status = 0;
     waitpid(job, &status, 0);
-    while (wait(NULL) > 0) {
+    while (wait(nullptr) > 0) {
     }
     if (status != 0 && !ends[0].revents)
         report_crash(link, status);
 }
 
-int command_job_launcher(int argc, char **argv)
+int command_job_launcher(int, char **)
 {
-    (void)argc, (void)argv;
     prctl(PR_SET_NAME, "stemd-launcher");
     setpgid(0, 0); /* Ctrl-C is for the server, which decides what becomes of the jobs */
     signal(SIGCHLD, SIG_IGN);

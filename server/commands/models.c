@@ -39,19 +39,19 @@ static const published_model published[] = {
      .repository = "adefossez/HTDemucs-6s",
      .summary = "those, guitar and piano",
      .files = {{.signature = "5c90dfd2"}}},
-    {0},
+    {},
 };
 
 static stemd_status check_installed(const char *name, const char *folder, stemd_error *error)
 {
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_options_set(&options, "model", name, error);
     return stemd_options_check(&options, &(stemd_runtime){.models_dir = folder}, error);
 }
 
 static stemd_status list(const char *folder, stemd_error *error)
 {
-    g_autofree stemd_model_info *models = NULL;
+    g_autofree stemd_model_info *models = nullptr;
     size_t count;
     if (stemd_models_list(folder, &models, &count, error) != STEMD_OK)
         return error->status;
@@ -78,15 +78,15 @@ static stemd_status list(const char *folder, stemd_error *error)
 static stemd_status download(const published_model *model, const char *staging, const char *entry,
                              stemd_error *error)
 {
-    g_autofree char *target = g_build_filename(staging, entry, NULL);
+    g_autofree char *target = g_build_filename(staging, entry, nullptr);
     if (g_mkdir_with_parents(model->files->source ? target : staging, 0777) != 0)
         return stemd_fail(error, STEMD_ERR_IO, "cannot create %s: %s", staging, strerror(errno));
     for (int i = 0; i < MAX_FILES && model->files[i].signature; i++) {
         const char *source = model->files[i].source;
-        g_autofree char *file = g_strconcat(model->files[i].signature, ".safetensors", NULL);
+        g_autofree char *file = g_strconcat(model->files[i].signature, ".safetensors", nullptr);
         g_autofree char *path =
             source ? g_strdup_printf("%s/%s.safetensors", target, source) : g_strdup(target);
-        progress_bar bar = {0};
+        progress_bar bar = {};
         terminal_say(stderr, "Downloading %s from %s", file, model->repository);
         stemd_status status = hub_download(&(hub_request){.repository = model->repository,
                                                           .file = file,
@@ -105,11 +105,11 @@ static stemd_status download(const published_model *model, const char *staging, 
 /* Jobs see nothing of it until it is whole and loads. A damaged one is replaced. */
 static stemd_status install(const published_model *model, const char *folder, stemd_error *error)
 {
-    g_autofree char *staging = g_build_filename(folder, ".pulling", NULL);
+    g_autofree char *staging = g_build_filename(folder, ".pulling", nullptr);
     g_autofree char *entry =
-        g_strconcat(model->name, model->files->source ? "" : ".safetensors", NULL);
-    g_autofree char *staged = g_build_filename(staging, entry, NULL);
-    g_autofree char *path = g_build_filename(folder, entry, NULL);
+        g_strconcat(model->name, model->files->source ? "" : ".safetensors", nullptr);
+    g_autofree char *staged = g_build_filename(staging, entry, nullptr);
+    g_autofree char *path = g_build_filename(folder, entry, nullptr);
     remove_tree(staging); /* of a pull that was killed */
     stemd_status status = download(model, staging, entry, error);
     if (!status && ((model->files->source && !remove_tree(path)) || rename(staged, path) != 0))
@@ -140,14 +140,14 @@ static stemd_status pull(const published_model *model, const char *folder, bool 
 
 int command_models(int argc, char **argv)
 {
-    const char *folder = NULL;
+    const char *folder = nullptr;
     bool force = false;
     // clang-format off
     const flag flags[] = {
         {.name = "models-dir", .value_name = "DIR", .text = &folder,
          .help = "The folder of pulled and further models (default: ~/.local/share/stemd/models)"},
         {.name = "force", .on = &force, .help = "Download a model that is installed already"},
-        {0},
+        {},
     };
     // clang-format on
     const command_line line = {.usage = "stemd models list | pull NAME [options]",
@@ -155,7 +155,7 @@ int command_models(int argc, char **argv)
                                    "Lists the models, or downloads one of " STEMD_DEMUCS_MODELS
                                    "\nfrom Hugging Face or from HF_ENDPOINT.",
                                .flags = flags};
-    g_auto(argument_list) words = {0};
+    g_auto(argument_list) words = {};
     arguments_parse(&line, argc, argv, &words);
     folder = folder ? folder : models_default_folder();
     stemd_error error;

@@ -13,8 +13,8 @@
 /* Anyone may have a result.json, so only one with our members counts. */
 static void read_earlier(output_folder *folder)
 {
-    g_autofree char *path = g_build_filename(folder->path, RESULT_FILE, NULL);
-    json_auto_t *result = json_load_file(path, 0, NULL);
+    g_autofree char *path = g_build_filename(folder->path, RESULT_FILE, nullptr);
+    json_auto_t *result = json_load_file(path, 0, nullptr);
     json_t *stems, *costs;
     const char *method;
     int version;

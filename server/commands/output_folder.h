@@ -9,7 +9,7 @@ typedef struct {
     const char *path;
     int lock; /* a descriptor, or -1 */
     bool is_new;
-    json_t *earlier;       /* an earlier run's result.json, or NULL */
+    json_t *earlier;       /* an earlier run's result.json, or nullptr */
     json_t *earlier_files; /* an object whose keys are that run's files */
 } output_folder;
 

@@ -14,7 +14,7 @@
 
 static void print_file(const char *folder, const json_t *entry)
 {
-    g_autofree char *path = g_build_filename(folder, json_text_at(entry, "file"), NULL);
+    g_autofree char *path = g_build_filename(folder, json_text_at(entry, "file"), nullptr);
     const char *input = json_text_at(entry, "input");
     terminal_say_columns(stdout, path, input);
 }
@@ -74,8 +74,8 @@ static stemd_status separate_into(command *asked, const output_folder *folder, s
             tell(asked, "", "already done");
         return STEMD_OK;
     }
-    job->replaceable = asked->force ? NULL : folder->earlier_files;
-    json_auto_t *result = NULL;
+    job->replaceable = asked->force ? nullptr : folder->earlier_files;
+    json_auto_t *result = nullptr;
     stemd_status status = separation_open(job, error);
     if (status == STEMD_OK)
         status = check_memory(job, error);
@@ -100,14 +100,13 @@ static int run(command *asked)
         return EXIT_SUCCESS;
     if (!asked->each)
         return terminal_fail(&error);
-    if (!terminal_interrupted(NULL))
+    if (!terminal_interrupted(nullptr))
         tell(asked, "", error.message);
     return EXIT_FAILURE;
 }
 
-static void note_fraction(void *fraction, const char *stage, double value)
+static void note_fraction(void *fraction, const char *, double value)
 {
-    (void)stage;
     *(_Atomic double *)fraction = value;
 }
 
@@ -152,7 +151,7 @@ int command_separate(int argc, char **argv)
         {.name = "max-channels", .value_name = "N", .integer = &job.limits.max_channels, .min = 1,
          .max = STEMD_MAX_CHANNELS, .help = "Refuse audio with more channels"},
         {.name = "quiet", .letter = 'q', .on = &quiet, .help = "Print only warnings and errors"},
-        {0},
+        {},
     };
     // clang-format on
     const command_line line = {
@@ -160,7 +159,7 @@ int command_separate(int argc, char **argv)
         .summary = "Separates one recording, or one file per microphone, into DIR/<stem>.wav.",
         .flags = flags,
         .options = &job.options};
-    g_auto(argument_list) files = {0};
+    g_auto(argument_list) files = {};
     arguments_parse(&line, argc, argv, &files);
     if (files.count == 0)
         arguments_fail(&line, "no input file");
@@ -193,7 +192,7 @@ int command_separate(int argc, char **argv)
     asked.job.inputs = inputs;
     asked.job.input_count = files.count;
     asked.job.runtime.context = &asked.bar;
-    asked.job.runtime.on_progress = quiet ? NULL : progress_bar_draw;
+    asked.job.runtime.on_progress = quiet ? nullptr : progress_bar_draw;
     int status = run(&asked);
     g_free(inputs);
     return status;

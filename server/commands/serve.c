@@ -20,12 +20,12 @@
 #define LAST_REPLIES_SECONDS 0.5
 #define DRAIN_CHECK_NANOSECONDS 20000000
 
-static settings default_settings(void)
+static settings default_settings()
 {
     return (settings){
         .listen = "127.0.0.1:8080",
-        .api_keys = environment_or("STEMD_API_KEYS", NULL),
-        .webhook_secrets = environment_or("STEMD_WEBHOOK_SECRET", NULL),
+        .api_keys = environment_or("STEMD_API_KEYS", nullptr),
+        .webhook_secrets = environment_or("STEMD_WEBHOOK_SECRET", nullptr),
         .max_connections = 1000,
         .client_timeout = 30,
         .idle_seconds = 620, /* load balancers reuse a connection for up to 600 s */
@@ -33,7 +33,7 @@ static settings default_settings(void)
         .url_seconds = 4 * 3600,
         .data_dir = "stemd-data",
         .s3_endpoint =
-            environment_or("AWS_ENDPOINT_URL_S3", environment_or("AWS_ENDPOINT_URL", NULL)),
+            environment_or("AWS_ENDPOINT_URL_S3", environment_or("AWS_ENDPOINT_URL", nullptr)),
         .s3_region =
             environment_or("AWS_REGION", environment_or("AWS_DEFAULT_REGION", "us-east-1")),
         .retention_seconds = 24 * 3600,
@@ -115,7 +115,7 @@ static void read_settings(settings *s, int argc, char **argv)
          .help = "After SIGTERM, keep serving at least this long, for a load balancer"},
         {.name = "grace-seconds", .value_name = "S", .number = &s->grace_seconds, .max = 86400,
          .help = "After SIGTERM, how long jobs and requests get to finish"},
-        {0},
+        {},
     };
     // clang-format on
     const command_line line = {
@@ -127,7 +127,7 @@ static void read_settings(settings *s, int argc, char **argv)
             "key that signs webhooks from STEMD_WEBHOOK_SECRET.",
         .flags = flags,
         .from_environment = true};
-    arguments_parse(&line, argc, argv, NULL);
+    arguments_parse(&line, argc, argv, nullptr);
     if (s->threads == 0)
         s->threads = MIN(s->workers, system_cores());
     if (s->models_dir && !g_file_test(s->models_dir, G_FILE_TEST_IS_DIR))
@@ -142,7 +142,7 @@ static void prepare_process(sigset_t *stop_signals)
     sigemptyset(stop_signals);
     sigaddset(stop_signals, SIGINT);
     sigaddset(stop_signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, stop_signals, NULL);
+    pthread_sigmask(SIG_BLOCK, stop_signals, nullptr);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     umask(S_IRWXG | S_IRWXO);
@@ -184,7 +184,7 @@ static double drain(service *jobs, const api *http, const sigset_t *stop_signals
         bool idle = workers_are_idle(jobs->workers) && !awaiting_other_replicas;
         if (elapsed >= config->drain_seconds && (idle || elapsed >= config->grace_seconds))
             return config->grace_seconds - elapsed;
-    } while (sigtimedwait(stop_signals, NULL, &interval) < 0);
+    } while (sigtimedwait(stop_signals, nullptr, &interval) < 0);
     return 0;
 }
 
@@ -211,7 +211,7 @@ int command_serve(int argc, char **argv)
     bool serving = jobs && api_start(http, jobs, &why);
     double grace_left = 0;
     if (serving) {
-        while (sigwaitinfo(&stop_signals, NULL) < 0) {
+        while (sigwaitinfo(&stop_signals, nullptr) < 0) {
         }
         grace_left = drain(jobs, http, &stop_signals);
     }

@@ -29,7 +29,7 @@ static void append_escaped(GString *line, const char *text)
 
 static bool shares_line;
 
-void terminal_share_line(void)
+void terminal_share_line()
 {
     shares_line = true;
 }
@@ -49,7 +49,7 @@ void terminal_say(FILE *stream, const char *format, ...)
     va_start(values, format);
     g_autofree char *text = g_strdup_vprintf(format, values);
     va_end(values);
-    terminal_say_columns(stream, text, NULL);
+    terminal_say_columns(stream, text, nullptr);
 }
 
 void progress_bar_draw(void *context, const char *label, double fraction)
@@ -89,22 +89,21 @@ static void remember_signal(int number)
     caught_signal = number;
 }
 
-void terminal_catch_interrupts(void)
+void terminal_catch_interrupts()
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGUSR1};
     const struct sigaction action = {.sa_handler = remember_signal, .sa_flags = SA_RESETHAND};
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++) {
         struct sigaction before;
-        sigaction(signals[i], NULL, &before);
+        sigaction(signals[i], nullptr, &before);
         bool under_nohup = signals[i] == SIGHUP && before.sa_handler == SIG_IGN;
         if (!under_nohup)
-            sigaction(signals[i], &action, NULL);
+            sigaction(signals[i], &action, nullptr);
     }
 }
 
-bool terminal_interrupted(void *context)
+bool terminal_interrupted(void *)
 {
-    (void)context;
     return caught_signal != 0;
 }
 

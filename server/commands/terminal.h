@@ -7,11 +7,11 @@
 #include "stemd.h"
 
 /* These print one line, in which a file's name or tags cannot steer the terminal. The second column
- * follows a tab, and may be NULL. */
-__attribute__((format(printf, 2, 3))) void terminal_say(FILE *stream, const char *format, ...);
+ * follows a tab, and may be nullptr. */
+[[gnu::format(printf, 2, 3)]] void terminal_say(FILE *stream, const char *format, ...);
 void terminal_say_columns(FILE *stream, const char *first, const char *second);
 /* Another process draws a progress bar, which those must clear first. */
-void terminal_share_line(void);
+void terminal_share_line();
 
 /* Zero-initialise. Draws on stderr, and only when that is a terminal. */
 typedef struct {
@@ -26,7 +26,7 @@ void progress_bar_clear(progress_bar *bar);
 
 /* From here on SIGINT, SIGTERM, SIGHUP and SIGUSR1 only make terminal_interrupted true. The same
  * signal a second time ends the process at once. */
-void terminal_catch_interrupts(void);
+void terminal_catch_interrupts();
 /* Ignores `context`; fits the is_cancelled callbacks. */
 bool terminal_interrupted(void *context);
 

@@ -24,8 +24,8 @@ static void show_progress(void *context, const stemd_train_progress *progress)
 
 int command_train(int argc, char **argv)
 {
-    progress_bar bar = {0};
-    g_auto(argument_list) data = {0}, recipes = {0};
+    progress_bar bar = {};
+    g_auto(argument_list) data = {}, recipes = {};
     stemd_training training = {
         .context = &bar, .on_progress = show_progress, .is_cancelled = terminal_interrupted};
     // clang-format off
@@ -39,7 +39,7 @@ int command_train(int argc, char **argv)
          .help = "Train for this many steps instead of the recipe's"},
         {.name = "threads", .value_name = "N", .integer = &training.threads, .min = 1, .max = 256,
          .help = "Threads to use; never changes the result (default: all cores)"},
-        {0},
+        {},
     };
     // clang-format on
     const command_line line = {.usage = "stemd train RECIPE --data DIR -o FILE [options]",

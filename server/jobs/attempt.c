@@ -54,7 +54,7 @@ static bool fetch_inputs(attempt *self)
     const job_request *request = &self->job->request;
     for (size_t i = 0; i < job_input_count(request); i++) {
         const char *name = job_input_name(request, i);
-        g_autofree char *path = g_build_filename(self->folder, name, NULL);
+        g_autofree char *path = g_build_filename(self->folder, name, nullptr);
         if (!transfer_with_retries(self, self->owner->store->fetch,
                                    job_key(self->held.id, ATTEMPT_INPUTS, name), path))
             return self->cause.code == FAIL_NOT_FOUND &&
@@ -89,7 +89,7 @@ static bool open_inputs(attempt *self)
         return false;
     json_auto_t *audio =
         run_command(self, job_open_command(self->owner->config, &self->job->request, self->folder));
-    return audio != NULL;
+    return audio != nullptr;
 }
 
 static bool separate(attempt *self)
@@ -97,7 +97,7 @@ static bool separate(attempt *self)
     self->answer = run_command(self, job_separate_command(self->folder, self->allowed,
                                                           self->owner->store->syncs_in_place));
     channel_close(&self->process);
-    return self->answer != NULL;
+    return self->answer != nullptr;
 }
 
 static bool store_outputs(attempt *self)
@@ -106,7 +106,7 @@ static bool store_outputs(attempt *self)
     const char *name;
     const json_t *file;
     json_object_foreach (json_object_get(self->answer, "files"), name, file) {
-        g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, NULL);
+        g_autofree char *path = g_build_filename(self->folder, JOB_OUTPUT_FOLDER, name, nullptr);
         const char *key = manifest_key(name, file);
         if (strchr(name, '/') || strchr(key, '/'))
             return fail_as(&self->cause, FAIL_WORKER_CRASHED,
@@ -120,7 +120,7 @@ static bool store_outputs(attempt *self)
 
 static void discard_outputs(const attempt *self)
 {
-    store_key folder = job_key(self->held.id, self->held.attempt, NULL);
+    store_key folder = job_key(self->held.id, self->held.attempt, nullptr);
     failure why;
     if (self->answer && !self->owner->store->remove(self->owner->store, folder.text, &why))
         log_failure("tidy_failed", self->held.id, &why);
@@ -264,7 +264,7 @@ void attempt_run(const service *owner, const job_record *job, allowance allowed,
     log_event("info", "job_started", "{s:s, s:i, s:i, s:I}", "job_id", held.id, "attempt",
               held.attempt, "threads", allowed.threads, "memory_bytes", allowed.memory_bytes);
     if (held.attempt == 1)
-        metrics_record(METRIC_QUEUE_SECONDS, NULL,
+        metrics_record(METRIC_QUEUE_SECONDS, nullptr,
                        (double)(job->started_ms - job->created_ms) / 1000);
     heartbeat_start(&self.heartbeat);
     bool succeeded = service_check_memory(owner, job->needs.memory_bytes, &self.cause) &&

@@ -18,20 +18,20 @@ static json_t *take_line(channel *link)
     GString *unread = link->unread;
     for (const char *end;
          (end = memchr(unread->str + link->scanned, '\n', unread->len - link->scanned));) {
-        json_t *message = json_loadb(unread->str, end - unread->str, 0, NULL);
+        json_t *message = json_loadb(unread->str, end - unread->str, 0, nullptr);
         g_string_erase(unread, 0, end + 1 - unread->str);
         link->scanned = 0;
         if (message)
             return message;
     }
     link->scanned = unread->len;
-    return NULL;
+    return nullptr;
 }
 
 json_t *channel_receive(channel *link, double seconds)
 {
     if (!link->unread)
-        link->unread = g_string_new(NULL);
+        link->unread = g_string_new(nullptr);
     for (;;) {
         json_t *message = take_line(link);
         struct pollfd readable = {.fd = link->fd, .events = POLLIN};

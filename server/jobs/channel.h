@@ -3,7 +3,6 @@
 #define CHANNEL_H
 
 #include <glib.h>
-#include <stdbool.h>
 
 #include "server/support/json.h"
 
@@ -19,7 +18,7 @@ typedef struct {
 
 /* Takes the reference to `message`. */
 bool channel_send(const channel *link, json_t *message);
-/* NULL if nothing came for `seconds` (negative: no limit), or if the other side has `ended`. */
+/* nullptr if nothing came for `seconds` (negative: no limit), or if the other side has `ended`. */
 json_t *channel_receive(channel *link, double seconds);
 /* Safe on a closed channel. */
 void channel_close(channel *link);

@@ -9,7 +9,7 @@ bool cost_log_add(const job_queue *queue, lease held, json_t *costs, json_int_t 
                                   " FROM stemd_jobs WHERE id = $1 AND attempt = $2"
                                   "  AND status = 'running' ON CONFLICT DO NOTHING",
                                   "[siIO]", held.id, held.attempt, total, costs);
-    return rows != NULL;
+    return rows != nullptr;
 }
 
 json_int_t cost_log_length(const job_queue *queue, lease of, failure *why)
@@ -27,7 +27,7 @@ json_t *cost_log_read(const job_queue *queue, lease of, json_int_t skip, failure
                   " (SELECT min(total) " OF_ATTEMPT " AND total > $3) ORDER BY total",
                   "[siIi]", of.id, of.attempt, skip, COST_BATCH);
     if (!batches)
-        return NULL;
+        return nullptr;
     json_t *costs = json_array();
     size_t index;
     const json_t *batch;

@@ -13,7 +13,7 @@ bool cost_log_add(const job_queue *queue, lease held, json_t *costs, json_int_t 
 /* Negative on failure. */
 json_int_t cost_log_length(const job_queue *queue, lease of, failure *why);
 /* A batch or two from the entry numbered `skip` on, as a flat array. Empty at the end so far, and
- * NULL on failure. */
+ * nullptr on failure. */
 json_t *cost_log_read(const job_queue *queue, lease of, json_int_t skip, failure *why);
 
 #endif

@@ -46,7 +46,7 @@ static bool check_disk(health *self, failure *why)
 {
     if (service_spare_disk(self->owner) < 0)
         return fail_as(why, FAIL_DISK_FULL, "less than --min-free-mb is free");
-    g_autofree char *path = g_build_filename(self->owner->scratch, "trial", NULL);
+    g_autofree char *path = g_build_filename(self->owner->scratch, "trial", nullptr);
     g_mkdir_with_parents(self->owner->scratch, 0700);
     int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd >= 0)
@@ -73,18 +73,17 @@ static bool check_store(health *self, failure *why)
     store *files = self->owner->store;
     const char *replica = self->owner->queue.replica.text;
     store_key key = job_key(replica, ATTEMPT_ALL, "trial");
-    store_key folder = job_key(replica, ATTEMPT_ALL, NULL);
+    store_key folder = job_key(replica, ATTEMPT_ALL, nullptr);
     int fd = memfd_create("trial", MFD_CLOEXEC);
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd);
-    bool works = write_trial(fd, why) && files->put(files, key.text, path, NULL, why) &&
+    bool works = write_trial(fd, why) && files->put(files, key.text, path, nullptr, why) &&
                  store_has(files, key.text, why) && files->remove(files, folder.text, why);
     close(fd);
     return works;
 }
 
-static bool check_codecs(health *self, failure *why)
+static bool check_codecs(health *, failure *why)
 {
-    (void)self;
     stemd_error error;
     return stemd_codecs_check(&error) == STEMD_OK ||
            fail_as(why, FAIL_LAUNCH_FAILED, "%s", error.message);
@@ -138,7 +137,7 @@ static void *repeat_check(void *context)
         unsigned long asked = all->asked;
         self->began = monotonic_seconds();
         pthread_mutex_unlock(&all->mutex);
-        failure why = {0};
+        failure why = {};
         bool passes = checks[which].run(all, &why);
         pthread_mutex_lock(&all->mutex);
         self->failing_since = passes ? INFINITY : fmin(self->failing_since, self->began);
@@ -157,7 +156,7 @@ static void *repeat_check(void *context)
         }
     }
     pthread_mutex_unlock(&all->mutex);
-    return NULL;
+    return nullptr;
 }
 
 /* Negative while the check passes. */
@@ -182,7 +181,7 @@ bool health_passes(health *self, health_check which, failure *why)
 bool health_is_good(health *self, failure *why)
 {
     for (health_check which = 0; which < CHECK_COUNT; which++) {
-        failure found = {0};
+        failure found = {};
         if (!health_passes(self, which, &found))
             return fail_as(why, checks[which].code, "%s%s", checks[which].reason,
                            found.code == FAIL_DISK_FULL ? ": its disk is full" : "");
@@ -249,6 +248,6 @@ void health_stop(health *self)
     pthread_cond_broadcast(&self->changed);
     pthread_mutex_unlock(&self->mutex);
     for (checker *one = self->checkers; one < self->checkers + CHECK_COUNT; one++)
-        pthread_join(one->thread, NULL);
+        pthread_join(one->thread, nullptr);
     g_free(self);
 }

@@ -89,7 +89,7 @@ static void *beat(void *context)
         if (!self->finished)
             changes_wait(self->topic.text, version, BEAT_SECONDS);
         if (self->finished)
-            return NULL;
+            return nullptr;
         failure why;
         heartbeat_send_costs(self, &why);
         if (!may_go_on(self, &why) && !self->stop) {
@@ -101,7 +101,7 @@ static void *beat(void *context)
 
 void heartbeat_start(heartbeat *self)
 {
-    pthread_mutex_init(&self->mutex, NULL);
+    pthread_mutex_init(&self->mutex, nullptr);
     self->topic = token_random();
     self->started = monotonic_seconds();
     self->unsent_costs = json_array();
@@ -113,7 +113,7 @@ void heartbeat_finish(heartbeat *self)
 {
     self->finished = true;
     changes_announce(self->topic.text);
-    pthread_join(self->thread, NULL);
+    pthread_join(self->thread, nullptr);
 }
 
 void heartbeat_clear(heartbeat *self)

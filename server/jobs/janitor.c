@@ -32,7 +32,7 @@ static bool rescue(const service *owner, failure *why)
         if (failed)
             metrics_record(METRIC_JOBS_FINISHED, "failed", 1);
     }
-    return jobs != NULL;
+    return jobs != nullptr;
 }
 
 static void *rescue_loop(void *context)
@@ -42,7 +42,7 @@ static void *rescue_loop(void *context)
     for (double resume_at = 0;;) {
         unsigned version = changes_version(TOPIC_RESCUE);
         if (self->stopping)
-            return NULL;
+            return nullptr;
         standby_expire(owner->standby, ROUND_SECONDS);
         failure why;
         double asked = monotonic_seconds();
@@ -53,7 +53,7 @@ static void *rescue_loop(void *context)
         if (!is_up || now - asked > SLOW_ANSWER_SECONDS)
             resume_at = now + owner->config->lease_seconds / 2;
         else if (now >= resume_at && !rescue(owner, &why))
-            log_failure("rescue_failed", NULL, &why);
+            log_failure("rescue_failed", nullptr, &why);
         holds_renew(owner->holds);
         changes_wait(TOPIC_RESCUE, version, MIN(ROUND_SECONDS, owner->config->lease_seconds / 4));
     }
@@ -61,7 +61,7 @@ static void *rescue_loop(void *context)
 
 static bool remove_files(const service *owner, const job_record *job, int attempt, failure *why)
 {
-    store_key folder = job_key(job->id, attempt, NULL);
+    store_key folder = job_key(job->id, attempt, nullptr);
     return owner->store->remove(owner->store, folder.text, why);
 }
 
@@ -82,7 +82,7 @@ static void *tidy_loop(void *context)
     for (;;) {
         unsigned version = changes_version(TOPIC_ENDED);
         if (self->stopping)
-            return NULL;
+            return nullptr;
         failure why;
         g_autoptr(GPtrArray) jobs = queue_claim_untidy(&self->owner->queue, &why);
         guint done = 0;
@@ -112,7 +112,7 @@ void janitor_stop(janitor *self)
     self->stopping = true;
     changes_announce(TOPIC_RESCUE);
     changes_announce(TOPIC_ENDED);
-    pthread_join(self->rescuer, NULL);
-    pthread_join(self->tidier, NULL);
+    pthread_join(self->rescuer, nullptr);
+    pthread_join(self->tidier, nullptr);
     g_free(self);
 }

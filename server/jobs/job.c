@@ -139,5 +139,5 @@ const stored_file *job_find_file(const job_record *job, const char *name)
     for (size_t i = 0; i < job->file_count; i++)
         if (g_strcmp0(job->files[i].name, name) == 0)
             return &job->files[i];
-    return NULL;
+    return nullptr;
 }

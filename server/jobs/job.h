@@ -13,7 +13,7 @@ typedef struct {
     size_t file_count;
     bool has_melody;                /* a pitch track that steers `imm` */
     json_t *options;                /* {name: text} */
-    const char *webhook, *metadata; /* may be NULL */
+    const char *webhook, *metadata; /* may be nullptr */
 } job_request;
 
 /* The form that is stored, fingerprinted and sent to a job's process. */
@@ -37,7 +37,7 @@ typedef enum {
     JOB_CANCELLED,
 } job_status;
 
-/* JOB_NO_STATUS has the name NULL, and stands for any unknown one. */
+/* JOB_NO_STATUS has the name nullptr, and stands for any unknown one. */
 const char *job_status_name(job_status status);
 job_status job_status_named(const char *name);
 bool job_has_ended(job_status status);
@@ -58,7 +58,7 @@ typedef struct {
 
 typedef struct {
     const char *id, *owner;
-    const char *idempotency_key, *fingerprint; /* may be NULL */
+    const char *idempotency_key, *fingerprint; /* may be nullptr */
     job_request request;
     resources needs;
 
@@ -85,11 +85,11 @@ typedef struct {
 
 /* From a row with the columns of schema.c. */
 job_record *job_from_row(json_t *row);
-/* Safe on NULL. */
+/* Safe on nullptr. */
 void job_free(job_record *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(job_record, job_free)
 
-/* NULL if the job made no such file. */
+/* nullptr if the job made no such file. */
 const stored_file *job_find_file(const job_record *job, const char *name);
 
 #endif

@@ -23,19 +23,19 @@ enum { MEMORY_FACTOR = 1 };
 /* Paths may be any bytes, and JSON may not. */
 static json_t *escape_path(const char *path)
 {
-    g_autofree char *escaped = path ? g_uri_escape_string(path, "/", FALSE) : NULL;
+    g_autofree char *escaped = path ? g_uri_escape_string(path, "/", FALSE) : nullptr;
     return json_from_bytes(escaped);
 }
 
 static char *unescape_path(const json_t *command, const char *key)
 {
-    return g_uri_unescape_string(json_text_at(command, key), NULL);
+    return g_uri_unescape_string(json_text_at(command, key), nullptr);
 }
 
 json_t *job_open_command(const settings *config, const job_request *request, const char *folder)
 {
     job_request needed = *request;
-    needed.webhook = needed.metadata = NULL;
+    needed.webhook = needed.metadata = nullptr;
     return json_pack("{s:o, s:o, s:o, s:b, s:f, s:i}", "request", job_request_to_json(&needed),
                      "folder", escape_path(folder), "models_dir", escape_path(config->models_dir),
                      "commercial_only", config->commercial_only, "max_seconds",
@@ -76,7 +76,7 @@ void job_send_failure(const channel *link, failure_code code, const char *messag
                                  json_from_bytes(message)));
 }
 
-/* Takes and sends `answer`, or sends the error if that is NULL. True if an answer was sent. */
+/* Takes and sends `answer`, or sends the error if that is nullptr. True if an answer was sent. */
 static bool send_answer(const channel *link, json_t *answer, const stemd_error *error,
                         const char *folder)
 {
@@ -85,16 +85,16 @@ static bool send_answer(const channel *link, json_t *answer, const stemd_error *
     failure why;
     fail_from_core(&why, error);
     /* Users know their files by name, and have no use for the server's paths. */
-    g_autofree char *prefix = g_strconcat(folder, "/", NULL);
+    g_autofree char *prefix = g_strconcat(folder, "/", nullptr);
     g_autoptr(GString) message = g_string_new(why.message);
     g_string_replace(message, prefix, "", 0);
     job_send_failure(link, why.code, message->str);
     return false;
 }
 
-static json_int_t peak_bytes(void)
+static json_int_t peak_bytes()
 {
-    struct rusage usage = {0};
+    struct rusage usage = {};
     getrusage(RUSAGE_SELF, &usage);
     return (json_int_t)usage.ru_maxrss * 1024;
 }
@@ -110,19 +110,19 @@ static void *guard_memory(void *limit_bytes)
 
 static json_t *separate(separation *job, stemd_error *error)
 {
-    json_auto_t *result = NULL;
+    json_auto_t *result = nullptr;
     if (mkdir(job->folder, 0777) != 0) {
         stemd_fail(error, STEMD_ERR_IO, "cannot create a folder for the stems: %s",
                    strerror(errno));
-        return NULL;
+        return nullptr;
     }
     if (separation_run(job, &result, error) != STEMD_OK)
-        return NULL;
+        return nullptr;
     json_t *files = manifest_make(job->folder, result, error);
     json_object_del(result, "costs"); /* they have been reported one by one */
     return files ? json_pack("{s:O, s:o, s:I}", "result", result, "files", files, "peak_bytes",
                              peak_bytes())
-                 : NULL;
+                 : nullptr;
 }
 
 static void await_separation(channel *link, separation job)
@@ -131,7 +131,7 @@ static void await_separation(channel *link, separation job)
     if (!command)
         return;
     g_autofree char *folder = unescape_path(command, "folder");
-    g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, NULL);
+    g_autofree char *output = g_build_filename(folder, JOB_OUTPUT_FOLDER, nullptr);
     job.folder = output;
     g_setenv("TMPDIR", folder, TRUE); /* the one place known to have room, and to be writable */
     static json_int_t limit_bytes;
@@ -156,11 +156,11 @@ void job_process_run(channel *link)
     g_autofree char *folder = unescape_path(command, "folder");
     g_autofree char *models_dir = unescape_path(command, "models_dir");
     char paths[STEMD_MAX_CHANNELS + 1][PATH_MAX];
-    stemd_input inputs[STEMD_MAX_CHANNELS + 1] = {0}; /* the melody, if any, follows the audio */
+    stemd_input inputs[STEMD_MAX_CHANNELS + 1] = {}; /* the melody, if any, follows the audio */
     for (size_t i = 0; i < job_input_count(&request); i++) {
         g_snprintf(paths[i], sizeof paths[i], "%s/%s", folder, job_input_name(&request, i));
         inputs[i] = (stemd_input){.path = paths[i],
-                                  .name = i < request.file_count ? request.files[i] : NULL};
+                                  .name = i < request.file_count ? request.files[i] : nullptr};
     }
     separation job = {
         .inputs = inputs,
@@ -172,7 +172,7 @@ void job_process_run(channel *link)
                     .commercial_only = json_is_true(json_object_get(command, "commercial_only"))},
     };
     stemd_error error;
-    json_t *audio = NULL;
+    json_t *audio = nullptr;
     if (job_options(&request, &job.options, &error) == STEMD_OK &&
         separation_open(&job, &error) == STEMD_OK)
         audio = json_pack("{s:i, s:i, s:I, s:I}", "rate", job.reader.rate, "channels",

@@ -18,7 +18,7 @@ struct launcher {
     int socket;
 };
 
-static char **environment_without_secrets(void)
+static char **environment_without_secrets()
 {
     static const char *const secret_prefixes[] = {"STEMD_API_KEYS", "STEMD_WEBHOOK_SECRET",
                                                   "STEMD_DATABASE", "AWS_", "PG"};
@@ -30,7 +30,7 @@ static char **environment_without_secrets(void)
         if (!secret)
             g_ptr_array_add(kept, *entry);
     }
-    g_ptr_array_add(kept, NULL);
+    g_ptr_array_add(kept, nullptr);
     return (char **)g_ptr_array_free(kept, FALSE);
 }
 
@@ -44,8 +44,8 @@ static bool spawn(launcher *self)
     posix_spawn_file_actions_adddup2(&actions, pair[1], STDIN_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     g_autofree char **environment = environment_without_secrets();
-    int error = posix_spawn(&self->pid, "/proc/self/exe", &actions, NULL,
-                            (char *[]){"stemd", LAUNCHER_COMMAND, NULL}, environment);
+    int error = posix_spawn(&self->pid, "/proc/self/exe", &actions, nullptr,
+                            (char *[]){"stemd", LAUNCHER_COMMAND, nullptr}, environment);
     posix_spawn_file_actions_destroy(&actions);
     close(pair[1]);
     self->socket = pair[0];
@@ -63,19 +63,19 @@ static void terminate(launcher *self)
         return;
     close(self->socket);
     kill(self->pid, SIGKILL);
-    waitpid(self->pid, NULL, 0);
+    waitpid(self->pid, nullptr, 0);
     self->pid = 0;
 }
 
 launcher *launcher_open(failure *why)
 {
     launcher *self = g_new0(launcher, 1);
-    pthread_mutex_init(&self->mutex, NULL);
+    pthread_mutex_init(&self->mutex, nullptr);
     if (spawn(self))
         return self;
     fail_errno(why, "start the job launcher");
     g_free(self);
-    return NULL;
+    return nullptr;
 }
 
 void launcher_close(launcher *self)
@@ -146,7 +146,7 @@ static json_t *await_answer(channel *link, const job_call *call, failure *why)
             break;
         }
     }
-    return NULL;
+    return nullptr;
 }
 
 /* The monitor closes its end once every process of the job is gone. */
@@ -171,7 +171,7 @@ static bool start_process(launcher *self, channel *process, failure *why)
 
 json_t *launcher_run(launcher *self, channel *process, const job_call *call, failure *why)
 {
-    json_t *answer = NULL;
+    json_t *answer = nullptr;
     if (process->fd >= 0 || start_process(self, process, why)) {
         channel_send(process, json_incref(call->command));
         answer = await_answer(process, call, why);

@@ -26,8 +26,8 @@ typedef struct {
     json_t *command;         /* see job_process.h */
     double timeout_seconds;  /* a process that is silent for longer counts as crashed */
     double limit_seconds;    /* for the whole command; 0 for none */
-    const atomic_bool *stop; /* may be NULL */
-    void (*on_report)(void *context, json_t *report); /* may be NULL */
+    const atomic_bool *stop; /* may be nullptr */
+    void (*on_report)(void *context, json_t *report); /* may be nullptr */
     void *context;
 } job_call;
 
@@ -42,7 +42,7 @@ typedef struct {
     struct msghdr header;
     struct iovec payload;
     char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
 } descriptor_message;
 
 void descriptor_message_init(descriptor_message *message, int fd);

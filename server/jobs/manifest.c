@@ -16,8 +16,8 @@ static bool fail_file(stemd_error *error, const char *action, const char *name)
 
 static bool write_json_form(const char *folder, const sidecar *kind, stemd_error *error)
 {
-    g_autofree char *path = g_build_filename(folder, kind->file, NULL);
-    g_autofree char *json_path = g_build_filename(folder, kind->json_file, NULL);
+    g_autofree char *path = g_build_filename(folder, kind->file, nullptr);
+    g_autofree char *json_path = g_build_filename(folder, kind->json_file, nullptr);
     FILE *json = fopen(json_path, "we");
     if (!json)
         return fail_file(error, "write", kind->json_file);
@@ -30,15 +30,18 @@ static bool write_json_form(const char *folder, const sidecar *kind, stemd_error
 /* Knowing sizes and checksums now lets any replica stream a ZIP later, without building one. */
 static bool add_file(json_t *files, const char *folder, const char *name, stemd_error *error)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
     FILE *file = fopen(path, "rbe");
     if (!file)
         return fail_file(error, "read", name);
     static char buffer[256 << 10];
     uint32_t crc = 0;
     json_int_t size = 0;
-    for (size_t got; (got = fread(buffer, 1, sizeof buffer, file)) > 0; size += (json_int_t)got)
+    while (!feof(file) && !ferror(file)) {
+        size_t got = fread(buffer, 1, sizeof buffer, file);
         crc = libdeflate_crc32(crc, buffer, got);
+        size += (json_int_t)got;
+    }
     bool whole = !ferror(file) || fail_file(error, "read", name);
     fclose(file);
     json_object_set_new(files, name, json_pack("{s:I, s:I}", "size", size, "crc", (json_int_t)crc));
@@ -51,7 +54,7 @@ static bool add_output(json_t *files, const char *folder, const json_t *output, 
     const char *file = json_text_at(output, "file"), *stem = json_text_at(output, "name");
     if (!add_file(files, folder, file, error))
         return false;
-    g_autofree char *key = stem ? g_strconcat(stem, strrchr(file, '.'), NULL) : NULL;
+    g_autofree char *key = stem ? g_strconcat(stem, strrchr(file, '.'), nullptr) : nullptr;
     if (key && strcmp(key, file) != 0)
         json_object_set_new(json_object_get(files, file), "key", json_string(key));
     return true;
@@ -74,5 +77,5 @@ json_t *manifest_make(const char *folder, const json_t *result, stemd_error *err
         if (json_object_get(result, kind->name))
             done = write_json_form(folder, kind, error) &&
                    add_file(files, folder, kind->json_file, error);
-    return done && add_file(files, folder, RESULT_FILE, error) ? json_incref(files) : NULL;
+    return done && add_file(files, folder, RESULT_FILE, error) ? json_incref(files) : nullptr;
 }

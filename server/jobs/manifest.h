@@ -6,7 +6,7 @@
 #include "stemd.h"
 
 /* {name: {"size", "crc", and perhaps "key"}} for the files in `folder` that `result` names, and for
- * its sidecars' JSON forms, which it writes. NULL on failure. */
+ * its sidecars' JSON forms, which it writes. nullptr on failure. */
 json_t *manifest_make(const char *folder, const json_t *result, stemd_error *error);
 
 /* What the store calls the file that has this name and entry. */

@@ -4,19 +4,19 @@
 
 #include "server/support/system.h"
 
-const char *models_default_folder(void)
+const char *models_default_folder()
 {
-    g_autofree char *folder = g_build_filename(g_get_user_data_dir(), "stemd", "models", NULL);
+    g_autofree char *folder = g_build_filename(g_get_user_data_dir(), "stemd", "models", nullptr);
     return environment_or("STEMD_MODELS_DIR", g_intern_string(folder));
 }
 
 /* Text that changes whenever a file in the folder does. */
 static char *describe_folder(const char *folder)
 {
-    GString *listing = g_string_new(NULL);
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    GString *listing = g_string_new(nullptr);
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, nullptr);
     for (const char *name; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
+        g_autofree char *path = g_build_filename(folder, name, nullptr);
         struct stat file;
         if (stat(path, &file) == 0)
             g_string_append_printf(listing, "%s/%jd/%jd.%ld/", name, (intmax_t)file.st_size,

@@ -8,7 +8,7 @@
 #include "server/support/failure.h"
 
 /* STEMD_MODELS_DIR, or else stemd/models in the user's data folder. It need not exist. */
-const char *models_default_folder(void);
+const char *models_default_folder();
 
 /* Set `folder`, and zero the rest. Safe to use from any thread. */
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     size_t count;
 } model_cache;
 
-/* A copy, for g_free; NULL on failure. */
+/* A copy, for g_free; nullptr on failure. */
 stemd_model_info *models_list(model_cache *self, size_t *count, failure *why);
 void models_clear(model_cache *self);
 

@@ -10,17 +10,16 @@ static bool has_melody(const stemd_result *result)
     return result->melody.count > 0;
 }
 
-static stemd_status write_melody(const char *path, const stemd_result *result,
-                                 const stemd_input *first_input, stemd_error *error)
+static stemd_status write_melody(const char *path, const stemd_result *result, const stemd_input *,
+                                 stemd_error *error)
 {
-    (void)first_input;
     return stemd_melody_write(path, &result->melody, error);
 }
 
 /* Printed point by point, because hours of melody make millions of them. */
 static stemd_status print_melody(const char *path, FILE *json, stemd_error *error)
 {
-    stemd_melody melody = {0};
+    stemd_melody melody = {};
     if (stemd_melody_read(path, &melody, error) != STEMD_OK)
         return error->status;
     fputs("{\"melody\":[", json);
@@ -34,7 +33,7 @@ static stemd_status print_melody(const char *path, FILE *json, stemd_error *erro
 
 static bool has_turns(const stemd_result *result)
 {
-    return result->turns.items != NULL;
+    return result->turns.items != nullptr;
 }
 
 const sidecar sidecars[] = {
@@ -58,7 +57,7 @@ const sidecar sidecars[] = {
      .is_in = has_turns,
      .write = rttm_write,
      .print_json = rttm_print_json},
-    {0},
+    {},
 };
 
 const sidecar *sidecar_find(const char *name)
@@ -66,7 +65,7 @@ const sidecar *sidecar_find(const char *name)
     for (const sidecar *kind = sidecars; kind->name; kind++)
         if (strcmp(name, kind->name) == 0 || strcmp(name, kind->file) == 0)
             return kind;
-    return NULL;
+    return nullptr;
 }
 
 bool sidecar_is_json_form(const char *file)

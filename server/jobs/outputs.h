@@ -27,10 +27,10 @@ typedef struct {
     stemd_status (*print_json)(const char *path, FILE *json, stemd_error *error);
 } sidecar;
 
-/* Ends with {0}. */
+/* Ends with {}. */
 extern const sidecar sidecars[];
 
-/* By its `name` or `file`; NULL if there is none. */
+/* By its `name` or `file`; nullptr if there is none. */
 const sidecar *sidecar_find(const char *name);
 bool sidecar_is_json_form(const char *file);
 

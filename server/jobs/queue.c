@@ -41,24 +41,24 @@
 #define LIVE_REPLICA_MS "10000"
 #define UPLOAD_EXPIRY "now_ms() + 6 * 3600 * 1000"
 
-/* These helpers take the reference to `rows`, which is NULL after a failure. */
+/* These helpers take the reference to `rows`, which is nullptr after a failure. */
 
 static bool succeeded(json_t *rows)
 {
-    bool done = rows != NULL;
+    bool done = rows != nullptr;
     json_decref(rows);
     return done;
 }
 
 static bool first_job(json_t *rows, job_record **job)
 {
-    *job = json_array_size(rows) ? job_from_row(json_array_get(rows, 0)) : NULL;
+    *job = json_array_size(rows) ? job_from_row(json_array_get(rows, 0)) : nullptr;
     return succeeded(rows);
 }
 
 static GPtrArray *all_jobs(json_t *rows)
 {
-    GPtrArray *jobs = rows ? g_ptr_array_new_with_free_func((GDestroyNotify)job_free) : NULL;
+    GPtrArray *jobs = rows ? g_ptr_array_new_with_free_func((GDestroyNotify)job_free) : nullptr;
     for (size_t i = 0; i < json_array_size(rows); i++)
         g_ptr_array_add(jobs, job_from_row(json_array_get(rows, i)));
     json_decref(rows);
@@ -120,7 +120,7 @@ int queue_enqueue(const job_queue *queue, const job_record *job, failure *why)
                   "  AND " HAS_ROOM " = 1 AND NOT EXISTS (SELECT 1 FROM stemd_jobs"
                   "   WHERE owner = $1 AND idempotency_key = $5)",
                   "[siiss?s?i]", job->owner, queue->max_queued, queue->owner_count, job->id,
-                  job->idempotency_key, job->fingerprint, job->request.webhook != NULL);
+                  job->idempotency_key, job->fingerprint, job->request.webhook != nullptr);
 }
 
 /* For jobs of one owner. Without an answer, or for one that has just started, the place is 1. */
@@ -137,7 +137,7 @@ static void find_places(const job_queue *queue, job_record **jobs, size_t count)
         sql_query(queue->db, &why,
                   "SELECT id, place FROM (SELECT id, owner, row_number() OVER (" LINE_ORDER
                   ") AS place FROM " LINE ") places WHERE owner = $1 AND ($2 IS NULL OR id = $2)",
-                  "[ss?]", jobs[0]->owner, count == 1 ? jobs[0]->id : NULL);
+                  "[ss?]", jobs[0]->owner, count == 1 ? jobs[0]->id : nullptr);
     size_t index;
     const json_t *row;
     json_array_foreach (rows, index, row)
@@ -150,7 +150,7 @@ static void find_places(const job_queue *queue, job_record **jobs, size_t count)
 static bool placed_job(const job_queue *queue, json_t *rows, job_record **job)
 {
     bool done = first_job(rows, job);
-    find_places(queue, job, *job != NULL);
+    find_places(queue, job, *job != nullptr);
     return done;
 }
 
@@ -328,7 +328,7 @@ bool queue_check_in(const job_queue *queue, json_int_t spare_disk, json_int_t *m
         "  WHERE other.id <> $1 AND other.seen_ms > now_ms() - " LIVE_REPLICA_MS ") AS most",
         "[sI]", queue->replica.text, spare_disk);
     *most_elsewhere = rows ? json_integer_at(json_array_get(rows, 0), "most") : -1;
-    return rows != NULL;
+    return rows != nullptr;
 }
 
 bool queue_hold(const job_queue *queue, const char *id, failure *why)
@@ -369,7 +369,7 @@ GPtrArray *queue_rescue(const job_queue *queue, failure *why)
                          "[Iis]", queue->retention_ms, QUEUE_MAX_LOST_LEASES,
                          failure_name(FAIL_WORKER_LOST)));
     if (!failed)
-        return NULL;
+        return nullptr;
     json_t *rescued = announced(queue, sql_query(queue->db, why,
                                                  "UPDATE stemd_jobs SET " SET_QUEUED
                                                  ", lost_leases = lost_leases + 1,"

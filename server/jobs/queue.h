@@ -8,7 +8,7 @@
  * leaves no orphaned files.
  *
  * A change returns how many jobs it applied to, or -1 on failure. A GPtrArray owns its job_records,
- * and is NULL on failure. The caller frees any *job. */
+ * and is nullptr on failure. The caller frees any *job. */
 #ifndef QUEUE_H
 #define QUEUE_H
 
@@ -47,11 +47,11 @@ int queue_enqueue(const job_queue *queue, const job_record *job, failure *why);
 
 /* ---- Reading and stopping ---- */
 
-/* These two set *job to NULL if there is none. */
+/* These two set *job to nullptr if there is none. */
 bool queue_get(const job_queue *queue, const char *id, job_record **job, failure *why);
 bool queue_find_key(const job_queue *queue, const char *owner, const char *key, job_record **job,
                     failure *why);
-/* Newest first. JOB_NO_STATUS lists all; `before_id` may be NULL. */
+/* Newest first. JOB_NO_STATUS lists all; `before_id` may be nullptr. */
 GPtrArray *queue_list(const job_queue *queue, const char *owner, job_status status,
                       const char *before_id, int limit, failure *why);
 /* Negative on failure. */
@@ -68,10 +68,10 @@ typedef struct {
     int attempt;
 } lease;
 
-/* The first job in line that is within `room`, or NULL for none or a failure. Owners take turns:
+/* The first job in line that is within `room`, or nullptr for none or a failure. Owners take turns:
  * first the one with the fewest jobs running, then the one whose last start is longest ago. */
 job_record *queue_next(const job_queue *queue, resources room, failure *why);
-/* NULL if another worker was quicker, or on failure. */
+/* nullptr if another worker was quicker, or on failure. */
 job_record *queue_claim(const job_queue *queue, const char *id, failure *why);
 /* Renews the lease and records progress; `eta_seconds` is negative when unknown. */
 int queue_renew(const job_queue *queue, lease held, const char *stage, double fraction,
@@ -94,7 +94,7 @@ int queue_record_crash(const job_queue *queue, lease held, failure *why);
 /* ---- Webhooks ---- */
 
 /* An ended job, even an expired one, whose webhook is due and whose owner is not in the text
- * `busy_owners`; NULL for none or a failure. It comes up again after `lease_seconds`. */
+ * `busy_owners`; nullptr for none or a failure. It comes up again after `lease_seconds`. */
 job_record *queue_claim_webhook(const job_queue *queue, const char *busy_owners,
                                 double lease_seconds, failure *why);
 /* It is tried again after `retry_seconds`, or never if that is negative. */

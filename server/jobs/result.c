@@ -10,9 +10,9 @@ json_t *option_value_to_json(stemd_option option, const char *text)
 {
     switch (text ? stemd_option_describe(option)->type : STEMD_TYPE_TEXT) {
     case STEMD_TYPE_INTEGER:
-        return json_integer(llround(strtod(text, NULL)));
+        return json_integer(llround(strtod(text, nullptr)));
     case STEMD_TYPE_NUMBER:
-        return json_from_double(strtod(text, NULL));
+        return json_from_double(strtod(text, nullptr));
     case STEMD_TYPE_BOOLEAN:
         return json_boolean(strcmp(text, "true") == 0);
     default:
@@ -63,18 +63,18 @@ static json_t *stem_to_json(const stemd_stem *stem, const stemd_input *inputs, s
 
 static json_t *scene_to_json(const stemd_scene *scene)
 {
-    json_t *roles = scene->roles[0] ? json_array() : NULL;
+    json_t *roles = scene->roles[0] ? json_array() : nullptr;
     for (int c = 0; c < STEMD_MAX_CHANNELS && scene->roles[c]; c++)
         json_array_append_new(roles, json_string(scene->roles[c]));
     return json_pack("{s:s, s:s, s:o?, s:o*}", "content", scene->content, "capture", scene->capture,
-                     "sources", scene->sources ? json_integer(scene->sources) : NULL, "roles",
+                     "sources", scene->sources ? json_integer(scene->sources) : nullptr, "roles",
                      roles);
 }
 
 json_t *model_terms_to_json(const stemd_model_info *model)
 {
     return json_pack("{s:o, s:o, s:b}", "name", json_from_bytes(model->name), "terms",
-                     json_from_bytes(*model->terms ? model->terms : NULL), "commercial_use",
+                     json_from_bytes(*model->terms ? model->terms : nullptr), "commercial_use",
                      model->commercial_use);
 }
 
@@ -129,7 +129,7 @@ json_t *result_to_json(const stemd_result *result, const stemd_input *inputs, si
                   json_from_double((double)result->frames / result->layout.rate));
     json_t *view = json_pack("{s:i, s:s, s:o, s:o, s:o, s:o, s:o}", "version", RESULT_VERSION,
                              "method", result->method, "reason",
-                             json_from_bytes(*result->reason ? result->reason : NULL), "options",
+                             json_from_bytes(*result->reason ? result->reason : nullptr), "options",
                              options_to_json(&result->options), "input", audio, "scene",
                              scene_to_json(&result->scene), "stems", stems);
     json_object_update(view, sidecar_files);

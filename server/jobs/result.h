@@ -17,7 +17,7 @@ json_t *model_terms_to_json(const stemd_model_info *model);
 
 /* The options that are set, each with its own JSON type. */
 json_t *options_to_json(const stemd_options *options);
-/* JSON null if `text` is NULL. */
+/* JSON null if `text` is nullptr. */
 json_t *option_value_to_json(stemd_option option, const char *text);
 
 #endif

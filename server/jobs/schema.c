@@ -49,10 +49,10 @@ static const char version_1[] =
 /* Only adds, so that replicas of the version before can run on during a rolling upgrade. */
 static const char version_2[] =
     "ALTER TABLE stemd_jobs ADD COLUMN setbacks BIGINT NOT NULL DEFAULT 0;"
-    "ALTER TABLE stemd_jobs ADD COLUMN held_ms BIGINT NOT NULL DEFAULT 0;" /* being read till then
-                                                                            */
-    "ALTER TABLE stemd_jobs ADD COLUMN webhook_ms BIGINT;" /* when it is due; NULL if none is owed
-                                                            */
+    /* It is being read until then. */
+    "ALTER TABLE stemd_jobs ADD COLUMN held_ms BIGINT NOT NULL DEFAULT 0;"
+    /* When it is due; NULL if none is owed. */
+    "ALTER TABLE stemd_jobs ADD COLUMN webhook_ms BIGINT;"
     "ALTER TABLE stemd_jobs ADD COLUMN webhook_lease_ms BIGINT NOT NULL DEFAULT 0;"
     "ALTER TABLE stemd_jobs ADD COLUMN webhook_failures BIGINT NOT NULL DEFAULT 0;"
     "CREATE INDEX stemd_jobs_by_webhook ON stemd_jobs (webhook_ms) WHERE webhook_ms IS NOT NULL;"
@@ -69,7 +69,7 @@ static const char version_2[] =
 
 bool queue_prepare(const job_queue *queue, token *secret, failure *why)
 {
-    static const char *const migrations[] = {version_1, version_2, NULL};
+    static const char *const migrations[] = {version_1, version_2, nullptr};
     if (!sql_migrate(queue->db, migrations, why))
         return false;
     token fresh = token_random();
@@ -83,5 +83,5 @@ bool queue_prepare(const job_queue *queue, token *secret, failure *why)
     if (rows)
         g_strlcpy(secret->text, json_text_at(json_array_get(rows, 0), "value"),
                   sizeof secret->text);
-    return rows != NULL;
+    return rows != nullptr;
 }

@@ -17,7 +17,7 @@ static bool same_file(const char *first, const char *second)
 
 static bool is_input(const separation *job, const char *file)
 {
-    g_autofree char *path = g_build_filename(job->folder, file, NULL);
+    g_autofree char *path = g_build_filename(job->folder, file, nullptr);
     for (size_t i = 0; i < job->input_count; i++)
         if (same_file(path, job->inputs[i].path))
             return true;
@@ -26,7 +26,7 @@ static bool is_input(const separation *job, const char *file)
 
 static stemd_status check_writable(const separation *job, const char *file, stemd_error *error)
 {
-    g_autofree char *path = g_build_filename(job->folder, file, NULL);
+    g_autofree char *path = g_build_filename(job->folder, file, nullptr);
     struct stat facts;
     if (is_input(job, file))
         return stemd_fail(
@@ -43,8 +43,8 @@ static stemd_status check_writable(const separation *job, const char *file, stem
 
 static const char *sidecar_file(const separation *job, const sidecar *kind)
 {
-    return check_writable(job, kind->file, &(stemd_error){0}) == STEMD_OK ? kind->file
-                                                                          : kind->fallback_file;
+    return check_writable(job, kind->file, &(stemd_error){}) == STEMD_OK ? kind->file
+                                                                         : kind->fallback_file;
 }
 
 /* The stems' names are known only once the writer begins, so the check wraps that one call. */
@@ -105,12 +105,12 @@ void separation_close(separation *job)
 
 static stemd_status save_json(const char *folder, const json_t *view, stemd_error *error)
 {
-    g_autofree char *path = g_build_filename(folder, RESULT_FILE, NULL);
+    g_autofree char *path = g_build_filename(folder, RESULT_FILE, nullptr);
     g_autofree char *text = json_dumps(view, JSON_PRETTY);
     if (!text)
         return stemd_fail(error, STEMD_ERR_MEMORY, "out of memory");
-    g_autofree char *content = g_strconcat(text, "\n", NULL);
-    g_autoptr(GError) failure = NULL;
+    g_autofree char *content = g_strconcat(text, "\n", nullptr);
+    g_autoptr(GError) failure = nullptr;
     if (!g_file_set_contents_full(
             path, content, -1, G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_ONLY_EXISTING,
             0666, &failure))
@@ -126,7 +126,7 @@ static stemd_status save_result(const separation *job, const stemd_result *resul
         if (!kind->is_in(result))
             continue;
         const char *file = sidecar_file(job, kind);
-        g_autofree char *path = g_build_filename(job->folder, file, NULL);
+        g_autofree char *path = g_build_filename(job->folder, file, nullptr);
         if (kind->write(path, result, job->inputs, error) != STEMD_OK)
             return error->status;
         json_object_set_new(sidecar_files, kind->name, json_pack("{s:s}", "file", file));
@@ -142,8 +142,8 @@ stemd_status separation_run(separation *job, json_t **result, stemd_error *error
 {
     stemd_reader *reader = &job->reader;
     system_keep_heap(separation_memory(job));
-    stemd_writer writer = {0};
-    stemd_result *outcome = NULL;
+    stemd_writer writer = {};
+    stemd_result *outcome = nullptr;
     stemd_status status = open_writer(job, &writer, error);
     if (status == STEMD_OK)
         status = stemd_separate(reader, &writer, &job->options, &job->runtime, &outcome, error);

@@ -8,12 +8,13 @@
 typedef struct {
     const stemd_input *inputs;
     size_t input_count;
-    const char *melody_path; /* may be NULL */
+    const char *melody_path; /* may be nullptr */
     const char *folder;      /* must exist */
     stemd_options options;
     stemd_limits limits;
     stemd_runtime runtime;
-    /* Unless NULL, an object whose keys are the only files in the folder that may be replaced. */
+    /* Unless nullptr, an object whose keys are the only files in the folder that may be replaced.
+     */
     const json_t *replaceable;
     bool will_sync; /* the caller flushes the stems to the disk afterwards */
 

@@ -29,12 +29,12 @@ store_key job_key(const char *id, int attempt, const char *file)
 char *service_scratch_folder(const service *self, failure *why)
 {
     token name = token_random();
-    char *path = g_build_filename(self->scratch, name.text, NULL);
+    char *path = g_build_filename(self->scratch, name.text, nullptr);
     if (g_mkdir_with_parents(path, 0700) == 0)
         return path;
     fail_errno(why, "create a scratch folder");
     g_free(path);
-    return NULL;
+    return nullptr;
 }
 
 int64_t service_spare_disk(const service *self)
@@ -55,7 +55,7 @@ bool service_check_memory(const service *self, int64_t bytes, failure *why)
 static bool lock_data_folder(service *self, failure *why)
 {
     const char *folder = self->config->data_dir;
-    g_autofree char *lock_path = g_build_filename(folder, "stemd.lock", NULL);
+    g_autofree char *lock_path = g_build_filename(folder, "stemd.lock", nullptr);
     struct stat lock;
     if (g_mkdir_with_parents(folder, 0777) != 0 ||
         (self->lock_fd = open(lock_path, O_RDWR | O_CREAT | O_CLOEXEC, 0666)) < 0 ||
@@ -68,8 +68,8 @@ static bool lock_data_folder(service *self, failure *why)
                        folder);
     self->queue.replica =
         token_sign(g_get_host_name(), "%ju:%ju", (uintmax_t)lock.st_dev, (uintmax_t)lock.st_ino);
-    g_autofree char *absolute = g_canonicalize_filename(folder, NULL);
-    self->scratch = g_build_filename(absolute, "stemd-scratch", NULL);
+    g_autofree char *absolute = g_canonicalize_filename(folder, nullptr);
+    self->scratch = g_build_filename(absolute, "stemd-scratch", nullptr);
     remove_tree(self->scratch);
     return true;
 }
@@ -77,7 +77,7 @@ static bool lock_data_folder(service *self, failure *why)
 static bool open_queue(service *self, failure *why)
 {
     const settings *config = self->config;
-    g_autofree char *path = g_build_filename(config->data_dir, "stemd.db", NULL);
+    g_autofree char *path = g_build_filename(config->data_dir, "stemd.db", nullptr);
     self->queue.db =
         config->database ? postgres_open(config->database, why) : sqlite_open(path, why);
     self->queue.lease_ms = (json_int_t)(config->lease_seconds * 1000);
@@ -91,19 +91,19 @@ static bool open_queue(service *self, failure *why)
 
 static store *open_named_store(const settings *config, failure *why)
 {
-    g_autofree char *own = g_build_filename(config->data_dir, "stemd-store", NULL);
+    g_autofree char *own = g_build_filename(config->data_dir, "stemd-store", nullptr);
     const char *url = config->storage ? config->storage : own;
     if (g_str_has_prefix(url, "s3://"))
         return s3_store_open(&(s3_settings){.url = url,
                                             .endpoint = config->s3_endpoint,
                                             .region = config->s3_region},
                              why);
-    g_autofree char *from_url = g_filename_from_uri(url, NULL, NULL);
+    g_autofree char *from_url = g_filename_from_uri(url, nullptr, nullptr);
     if (from_url || !strstr(url, "://"))
         return folder_store_open(from_url ? from_url : url, why);
     failure_set(why, FAIL_INVALID_SETTING,
                 "--storage takes s3://BUCKET, file:///FOLDER or a folder");
-    return NULL;
+    return nullptr;
 }
 
 /* Replicas that share a queue and not their files would each fail the others' jobs. */
@@ -115,7 +115,7 @@ static bool open_store(service *self, failure *why)
             "--database needs --storage too: an S3 bucket, or a folder that every replica "
             "sees");
     self->store = open_named_store(self->config, why);
-    return self->store != NULL;
+    return self->store != nullptr;
 }
 
 /* A store that has never worked is most likely set wrongly. A full one is not, and its jobs can be
@@ -138,7 +138,7 @@ service *service_open(const settings *config, failure *why)
     if (!lock_data_folder(self, why) || !(self->launcher = launcher_open(why)) ||
         !open_queue(self, why) || !open_store(self, why) || !start_checks(self, why)) {
         service_close(self);
-        return NULL;
+        return nullptr;
     }
     self->janitor = janitor_start(self);
     self->workers = workers_start(self);

@@ -38,7 +38,7 @@ service *service_open(const settings *config, failure *why);
 /* Hands back any jobs that are still running. */
 void service_close(service *self);
 
-/* A new private folder, for remove_tree and g_free; NULL on failure. */
+/* A new private folder, for remove_tree and g_free; nullptr on failure. */
 char *service_scratch_folder(const service *self, failure *why);
 /* Free bytes in the data folder, less the reserve that keeps the database writable. */
 int64_t service_spare_disk(const service *self);
@@ -51,7 +51,7 @@ typedef struct {
 
 enum { ATTEMPT_ALL = -1, ATTEMPT_INPUTS = 0 };
 
-/* With `file` NULL, the folder. */
+/* With `file` nullptr, the folder. */
 store_key job_key(const char *id, int attempt, const char *file);
 
 #endif

@@ -56,7 +56,7 @@ void shares_give_back(shares *self, const char *owner)
 
 char *shares_list_full(shares *self)
 {
-    GString *list = g_string_new(NULL);
+    GString *list = g_string_new(nullptr);
     const char *owner;
     const json_t *count;
     pthread_mutex_lock(&self->mutex);

@@ -5,8 +5,6 @@
 #ifndef SHARES_H
 #define SHARES_H
 
-#include <stdbool.h>
-
 /* Safe to use from any thread. */
 typedef struct shares shares;
 

@@ -9,7 +9,7 @@ static slot *find(standby *self, const char *job_id)
     for (slot *at = self->slots; at < self->slots + STANDBY_SLOTS; at++)
         if (strcmp(at->job_id.text, job_id) == 0)
             return at;
-    return NULL;
+    return nullptr;
 }
 
 void standby_offer(standby *self, const char *job_id, channel *process)
@@ -30,7 +30,7 @@ channel standby_take(standby *self, const char *job_id)
     slot *found = find(self, job_id);
     channel process = found ? found->process : CHANNEL_CLOSED;
     if (found)
-        *found = (slot){0};
+        *found = (slot){};
     pthread_mutex_unlock(&self->mutex);
     return process;
 }
@@ -41,7 +41,7 @@ void standby_expire(standby *self, double seconds)
     for (slot *at = self->slots; at < self->slots + STANDBY_SLOTS; at++)
         if (*at->job_id.text && monotonic_seconds() - at->since >= seconds) {
             channel_close(&at->process);
-            *at = (slot){0};
+            *at = (slot){};
         }
     pthread_mutex_unlock(&self->mutex);
 }

@@ -18,7 +18,7 @@ static bool fail_queue_full(const service *self, failure *why)
                    self->config->max_queue);
 }
 
-/* Leaves *job alone if `key` is NULL. */
+/* Leaves *job alone if `key` is nullptr. */
 static bool find_by_key(const service *self, const char *owner, const char *key, job_record **job,
                         failure *why)
 {
@@ -39,7 +39,7 @@ bool submit_check_room(const service *self, const char *owner, const char *idemp
         return false;
     /* In this order, to find a concurrent duplicate of this request that fills the queue. */
     int room = queue_has_room(&self->queue, owner, why);
-    g_autoptr(job_record) earlier = NULL;
+    g_autoptr(job_record) earlier = nullptr;
     return room >= 0 && find_by_key(self, owner, idempotency_key, &earlier, why) &&
            (earlier || room || fail_queue_full(self, why));
 }
@@ -78,7 +78,7 @@ static bool estimate_needs(service *self, const submission *upload, channel *pro
     int rate = (int)json_integer_at(audio, "rate"),
         channels = (int)json_integer_at(audio, "channels");
     json_int_t frames = json_integer_at(audio, "frames");
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_error already_checked;
     job_options(&upload->request, &options, &already_checked);
     needs->seconds =
@@ -96,9 +96,9 @@ static bool store_inputs(const service *self, const submission *upload, const ch
 {
     for (size_t i = 0; i < job_input_count(&upload->request); i++) {
         const char *name = job_input_name(&upload->request, i);
-        g_autofree char *path = g_build_filename(upload->folder, name, NULL);
+        g_autofree char *path = g_build_filename(upload->folder, name, nullptr);
         store_key key = job_key(id, ATTEMPT_INPUTS, name);
-        if (!self->store->put(self->store, key.text, path, NULL, why))
+        if (!self->store->put(self->store, key.text, path, nullptr, why))
             return false;
     }
     return true;
@@ -118,7 +118,7 @@ static job_record *create(service *self, const submission *upload, const char *f
                           failure *why)
 {
     if (upload->remote.urls && !upload->remote.fetch(upload->remote.context, why))
-        return NULL;
+        return nullptr;
     token id = token_ordered();
     job_record job = {.id = id.text,
                       .owner = upload->owner,
@@ -132,9 +132,9 @@ static job_record *create(service *self, const submission *upload, const char *f
         standby_offer(self->standby, id.text, &process);
     channel_close(&process);
     if (!reserved)
-        return NULL;
+        return nullptr;
     job_record *created =
-        store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : NULL;
+        store_inputs(self, upload, id.text, why) ? enqueue(self, &job, why) : nullptr;
     failure ignored;
     if (!created)
         queue_delete(&self->queue, id.text, &ignored);
@@ -151,19 +151,19 @@ job_record *submit_job(service *self, const submission *upload, bool *repeated, 
     g_autofree char *request = json_dumps(document, JSON_COMPACT | JSON_SORT_KEYS);
     token fingerprint = token_sign(self->secret.text, "%s %" PRId64 " %" PRIu32, request,
                                    upload->bytes, upload->crc);
-    g_autoptr(job_record) earlier = NULL;
+    g_autoptr(job_record) earlier = nullptr;
     if (!find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why))
-        return NULL;
-    job_record *created = earlier ? NULL : create(self, upload, fingerprint.text, why);
+        return nullptr;
+    job_record *created = earlier ? nullptr : create(self, upload, fingerprint.text, why);
     /* A concurrent duplicate may have taken the key in the meantime. */
     if (!created && !earlier)
         find_by_key(self, upload->owner, upload->idempotency_key, &earlier, why);
-    *repeated = earlier != NULL;
+    *repeated = earlier != nullptr;
     if (!earlier)
         return created;
     if (token_matches(&fingerprint, earlier->fingerprint))
         return g_steal_pointer(&earlier);
     failure_set(why, FAIL_IDEMPOTENCY_KEY_REUSED,
                 "this Idempotency-Key was used for other files or options");
-    return NULL;
+    return nullptr;
 }

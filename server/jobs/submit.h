@@ -6,7 +6,7 @@
 
 /* Audio that has yet to be fetched, which is not done for a repeated request. */
 typedef struct {
-    const GPtrArray *urls; /* NULL if there is none */
+    const GPtrArray *urls; /* nullptr if there is none */
     /* Adds the files to the submission. */
     bool (*fetch)(void *context, failure *why);
     void *context;
@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *owner;
-    const char *idempotency_key; /* may be NULL */
+    const char *idempotency_key; /* may be nullptr */
     job_request request;
     remote_audio remote;
     const char *folder;

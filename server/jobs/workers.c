@@ -35,7 +35,7 @@ static const resources anything = {
     .seconds = DBL_MAX, .memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
 
 /* What the running jobs leave, not counting those that went ahead of the job `unless_passed`, which
- * may be NULL. Its `seconds` are those of the shortest of them. */
+ * may be nullptr. Its `seconds` are those of the shortest of them. */
 static resources remaining_room(const workers *self, const char *unless_passed)
 {
     const service *owner = self->owner;
@@ -68,18 +68,19 @@ static job_record *choose_job(worker *self)
 {
     const workers *pool = self->pool;
     const job_queue *queue = &pool->owner->queue;
-    resources room = remaining_room(pool, NULL);
+    resources room = remaining_room(pool, nullptr);
     bool has_worker = pool->busy < pool->owner->config->workers;
     bool all_long = room.seconds >= LONG_RECORDING_SECONDS;
     failure why; /* the health checks report a database that is down */
-    g_autoptr(job_record) first = has_worker || all_long ? queue_next(queue, anything, &why) : NULL;
-    self->passed = (token){0};
+    g_autoptr(job_record) first =
+        has_worker || all_long ? queue_next(queue, anything, &why) : nullptr;
+    self->passed = (token){};
     if (!first || (has_worker && fits(first, room)))
         return g_steal_pointer(&first);
     /* Backfilling: jobs pass it only until those that it first had to wait for have ended. */
     bool waits_anyway = has_worker && !fits(first, remaining_room(pool, first->id));
     if (!waits_anyway && !all_long)
-        return NULL;
+        return nullptr;
     g_strlcpy(self->passed.text, first->id, sizeof self->passed.text);
     room.seconds = waits_anyway ? DBL_MAX : room.seconds * SHORT_JOB_RATIO;
     return queue_next(queue, room, &why);
@@ -93,7 +94,7 @@ static int threads_for_job(const workers *self, const job_record *job)
     failure why;
     json_int_t waiting = queue_count(&self->owner->queue, JOB_QUEUED, &why);
     int jobs = (int)MIN(self->busy + 1 + MAX(waiting, 0), config->workers);
-    json_int_t memory_bytes = MIN(remaining_room(self, NULL).memory_bytes,
+    json_int_t memory_bytes = MIN(remaining_room(self, nullptr).memory_bytes,
                                   (json_int_t)(config->memory_mb * MEGABYTE / jobs));
     memory_bytes = (memory_bytes + job->needs.memory_bytes) / 2; /* the rest is for later jobs */
     int threads = MAX(1, config->threads / jobs);
@@ -105,16 +106,16 @@ static int threads_for_job(const workers *self, const job_record *job)
 static job_record *claim_chosen(worker *self)
 {
     const service *owner = self->pool->owner;
-    for (failure why = {0}; !*why.message;) { /* again if another replica was quicker */
+    for (failure why = {}; !*why.message;) { /* again if another replica was quicker */
         if (owner->draining || service_spare_disk(owner) < 0 ||
             !health_is_good(owner->health, &why))
             break;
         g_autoptr(job_record) chosen = choose_job(self);
-        job_record *job = chosen ? queue_claim(&owner->queue, chosen->id, &why) : NULL;
+        job_record *job = chosen ? queue_claim(&owner->queue, chosen->id, &why) : nullptr;
         if (job || !chosen)
             return job;
     }
-    return NULL;
+    return nullptr;
 }
 
 static job_record *claim(worker *self)
@@ -149,7 +150,7 @@ static void *work(void *context)
     for (;;) {
         unsigned version = changes_version(TOPIC_WORK);
         if (pool->stopping)
-            return NULL;
+            return nullptr;
         g_autoptr(job_record) job = claim(self);
         if (job) {
             allowance allowed = {.threads = self->threads, .memory_bytes = self->used.memory_bytes};
@@ -167,7 +168,7 @@ workers *workers_start(service *owner)
     workers *self = g_malloc0(sizeof *self + count * sizeof(worker));
     self->owner = owner;
     self->count = count;
-    pthread_mutex_init(&self->claiming, NULL);
+    pthread_mutex_init(&self->claiming, nullptr);
     for (int i = 0; i < count; i++) {
         self->members[i].pool = self;
         start_thread(&self->members[i].thread, work, &self->members[i]);
@@ -194,6 +195,6 @@ void workers_stop(workers *self)
     self->stopping = true;
     changes_announce(TOPIC_WORK);
     for (int i = 0; i < self->count; i++)
-        pthread_join(self->members[i].thread, NULL);
+        pthread_join(self->members[i].thread, nullptr);
     g_free(self);
 }

@@ -23,14 +23,14 @@ typedef struct {
     char *url;
     pthread_mutex_t mutex;
     pthread_cond_t returned;
-    PGconn *idle[POOL_SIZE]; /* NULL while not connected */
+    PGconn *idle[POOL_SIZE]; /* nullptr while not connected */
     int idle_count;
     pthread_t listener;
     atomic_bool closing;
 } postgres_database;
 
 typedef struct {
-    const char *const *sql; /* one transaction; ends with NULL */
+    const char *const *sql; /* one transaction; ends with nullptr */
     double seconds;
     int count;
     Oid types[MAX_PARAMETERS];
@@ -38,9 +38,8 @@ typedef struct {
     char numbers[MAX_PARAMETERS][32];
 } statement;
 
-static void ignore_notice(void *context, const char *message)
+static void ignore_notice(void *, const char *)
 {
-    (void)context, (void)message;
 }
 
 static PGconn *connect_to(const char *url)
@@ -48,10 +47,10 @@ static PGconn *connect_to(const char *url)
     /* The URL comes last, so that what it says wins. */
     const char *const keys[] = {
         "connect_timeout", "tcp_user_timeout",     "keepalives_idle", "application_name",
-        "client_encoding", "target_session_attrs", "dbname",          NULL};
-    const char *const values[] = {"3", "10000", "10", "stemd", "UTF8", "read-write", url, NULL};
+        "client_encoding", "target_session_attrs", "dbname",          nullptr};
+    const char *const values[] = {"3", "10000", "10", "stemd", "UTF8", "read-write", url, nullptr};
     PGconn *link = PQconnectdbParams(keys, values, 1);
-    PQsetNoticeProcessor(link, ignore_notice, NULL);
+    PQsetNoticeProcessor(link, ignore_notice, nullptr);
     if (PQstatus(link) == CONNECTION_OK) {
         PQsetnonblocking(link, 1);
         PQenterPipelineMode(link);
@@ -68,7 +67,7 @@ static bool acquire_connection(postgres_database *self, PGconn **link)
            pthread_cond_clockwait(&self->returned, &self->mutex, CLOCK_MONOTONIC, &deadline) == 0) {
     }
     bool acquired = self->idle_count > 0;
-    *link = acquired ? self->idle[--self->idle_count] : NULL;
+    *link = acquired ? self->idle[--self->idle_count] : nullptr;
     pthread_mutex_unlock(&self->mutex);
     if (acquired && !*link)
         *link = connect_to(self->url);
@@ -91,9 +90,10 @@ static bool send_statement(PGconn *link, const statement *what)
     g_snprintf(limit, sizeof limit, "SELECT set_config('statement_timeout', '%.0fs', true)",
                what->seconds);
     bool sent = PQstatus(link) == CONNECTION_OK &&
-                PQsendQueryParams(link, limit, 0, NULL, NULL, NULL, NULL, 0);
+                PQsendQueryParams(link, limit, 0, nullptr, nullptr, nullptr, nullptr, 0);
     for (const char *const *sql = what->sql; sent && *sql; sql++)
-        sent = PQsendQueryParams(link, *sql, what->count, what->types, what->values, NULL, NULL, 0);
+        sent = PQsendQueryParams(link, *sql, what->count, what->types, what->values, nullptr,
+                                 nullptr, 0);
     return sent && PQpipelineSync(link);
 }
 
@@ -110,13 +110,14 @@ static bool await_result(PGconn *link, double deadline)
     return false;
 }
 
-/* The first error, or else the last statement's rows. NULL if the connection is lost or silent. */
+/* The first error, or else the last statement's rows. nullptr if the connection is lost or silent.
+ */
 static PGresult *transact(PGconn *link, const statement *what)
 {
     double deadline = monotonic_seconds() + what->seconds + 1;
-    PGresult *kept = NULL;
+    PGresult *kept = nullptr;
     for (bool sent = send_statement(link, what); sent && await_result(link, deadline);) {
-        PGresult *next = PQgetResult(link); /* NULL between statements */
+        PGresult *next = PQgetResult(link); /* nullptr between statements */
         if (PQresultStatus(next) == PGRES_PIPELINE_SYNC) {
             PQclear(next);
             return kept;
@@ -126,7 +127,7 @@ static PGresult *transact(PGconn *link, const statement *what)
         kept = has_failed || !next ? kept : next;
     }
     PQclear(kept);
-    return NULL;
+    return nullptr;
 }
 
 static bool check_result(PGconn *link, const PGresult *result, failure *why)
@@ -155,11 +156,11 @@ static PGresult *execute(postgres_database *self, const statement *what, failure
             return result;
         PQclear(result);
         if (!unusable || monotonic_seconds() > deadline)
-            return NULL;
+            return nullptr;
         sleep_seconds(backoff_seconds(0.01, failures, 0.25));
     }
     failure_set(why, FAIL_DATABASE_UNAVAILABLE, "PostgreSQL: no answer in time");
-    return NULL;
+    return nullptr;
 }
 
 static void bind_parameters(statement *what, const json_t *parameters)
@@ -184,19 +185,19 @@ static json_t *read_value(const PGresult *result, int row, int column)
     if (PQgetisnull(result, row, column))
         return json_null();
     if (type == INT8_OID || type == INT4_OID)
-        return json_integer(strtoll(text, NULL, 10));
-    return type == FLOAT8_OID ? json_real(strtod(text, NULL)) : json_string(text);
+        return json_integer(strtoll(text, nullptr, 10));
+    return type == FLOAT8_OID ? json_real(strtod(text, nullptr)) : json_string(text);
 }
 
 static json_t *query(database *db, const char *sql, const json_t *parameters, failure *why)
 {
     g_autoptr(GString) text = g_string_new(sql);
     g_string_replace(text, "now_ms()", NOW_MS, 0);
-    statement what = {.sql = (const char *[]){text->str, NULL}, .seconds = SQL_SECONDS};
+    statement what = {.sql = (const char *[]){text->str, nullptr}, .seconds = SQL_SECONDS};
     bind_parameters(&what, parameters);
     PGresult *result = execute((postgres_database *)db, &what, why);
     if (!result)
-        return NULL;
+        return nullptr;
     json_t *rows = json_array();
     for (int i = 0; i < PQntuples(result); i++) {
         json_t *row = json_object();
@@ -214,7 +215,7 @@ static bool script(database *db, const char *sql, failure *why)
     g_auto(GStrv) parts = g_strsplit(text, ";", -1);
     statement what = {.sql = (const char *const *)parts, .seconds = SQL_SCRIPT_SECONDS};
     PGresult *result = execute((postgres_database *)db, &what, why);
-    bool done = result != NULL;
+    bool done = result != nullptr;
     PQclear(result);
     return done;
 }
@@ -228,7 +229,8 @@ static void announce(database *db, const char *topic)
 
 static PGresult *ask(PGconn *link, const char *sql)
 {
-    return transact(link, &(statement){.sql = (const char *[]){sql, NULL}, .seconds = SQL_SECONDS});
+    return transact(link,
+                    &(statement){.sql = (const char *[]){sql, nullptr}, .seconds = SQL_SECONDS});
 }
 
 /* A pooler such as pgbouncer accepts LISTEN, but then gives the session to others. It shows by
@@ -236,8 +238,8 @@ static PGresult *ask(PGconn *link, const char *sql)
 static bool is_pooled(PGconn *link)
 {
     PGresult *result = ask(link, "SELECT pg_backend_pid()");
-    bool pooled =
-        PQntuples(result) == 1 && strtol(PQgetvalue(result, 0, 0), NULL, 10) != PQbackendPID(link);
+    bool pooled = PQntuples(result) == 1 &&
+                  strtol(PQgetvalue(result, 0, 0), nullptr, 10) != PQbackendPID(link);
     PQclear(result);
     return pooled;
 }
@@ -271,14 +273,14 @@ static void *relay_notifications(void *context)
         if (!self->closing)
             sleep_seconds(PAUSE_SECONDS);
     }
-    return NULL;
+    return nullptr;
 }
 
 static void close_database(database *db)
 {
     postgres_database *self = (postgres_database *)db;
     self->closing = true;
-    pthread_join(self->listener, NULL);
+    pthread_join(self->listener, nullptr);
     for (int i = 0; i < self->idle_count; i++)
         PQfinish(self->idle[i]);
     g_free(self->url);
@@ -288,12 +290,12 @@ static void close_database(database *db)
 database *postgres_open(const char *url, failure *why)
 {
     /* libpq's own message would quote the URL with its password. */
-    PQconninfoOption *parsed = PQconninfoParse(url, NULL);
+    PQconninfoOption *parsed = PQconninfoParse(url, nullptr);
     if (!parsed) {
         failure_set(why, FAIL_INVALID_SETTING,
                     "--database takes postgresql://USER:PASSWORD@HOST:PORT/NAME, with special "
                     "characters percent-encoded");
-        return NULL;
+        return nullptr;
     }
     PQconninfoFree(parsed);
     postgres_database *self = g_new0(postgres_database, 1);
@@ -305,8 +307,8 @@ database *postgres_open(const char *url, failure *why)
                             .close = close_database};
     self->url = g_strdup(url);
     self->idle_count = POOL_SIZE;
-    pthread_mutex_init(&self->mutex, NULL);
-    pthread_cond_init(&self->returned, NULL);
+    pthread_mutex_init(&self->mutex, nullptr);
+    pthread_cond_init(&self->returned, nullptr);
     start_thread(&self->listener, relay_notifications, self);
     return &self->base;
 }

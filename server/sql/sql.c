@@ -19,7 +19,7 @@ static void decode_documents(json_t *row)
     json_t *value;
     json_object_foreach (row, column, value)
         if (g_str_has_suffix(column, "_json") && json_is_string(value))
-            json_object_set_new(row, column, json_loads(json_string_value(value), 0, NULL));
+            json_object_set_new(row, column, json_loads(json_string_value(value), 0, nullptr));
 }
 
 json_t *sql_query(database *db, failure *why, const char *sql, const char *types, ...)
@@ -31,7 +31,7 @@ json_t *sql_query(database *db, failure *why, const char *sql, const char *types
     va_end(values);
     if (!parameters) {
         failure_set(why, FAIL_INTERNAL_ERROR, "bad SQL parameters: %s", error.text);
-        return NULL;
+        return nullptr;
     }
     encode_documents(parameters);
     json_t *rows = db->query(db, sql, parameters, why);

@@ -19,7 +19,7 @@ typedef struct database database;
 struct database {
     bool shared;      /* other replicas may be using it */
     atomic_bool deaf; /* to other replicas' announcements, as behind a connection pooler */
-    /* An array with an object for each row, or NULL. */
+    /* An array with an object for each row, or nullptr. */
     json_t *(*query)(database *db, const char *sql, const json_t *parameters, failure *why);
     /* Statements between semicolons as one transaction, while no other replica runs a script. */
     bool (*script)(database *db, const char *sql, failure *why);
@@ -38,7 +38,7 @@ json_t *sql_query(database *db, failure *why, const char *sql, const char *types
 /* How often one who waits for an announcement should look for itself. */
 double sql_poll_seconds(const database *db);
 
-/* Applies those of `migrations` (which ends with NULL) that the database has not seen. */
+/* Applies those of `migrations` (which ends with nullptr) that the database has not seen. */
 bool sql_migrate(database *db, const char *const *migrations, failure *why);
 
 #endif

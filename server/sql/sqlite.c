@@ -77,7 +77,7 @@ static int is_overdue(void *link)
 /* Takes what there is of it, if `least_free` bytes are free. */
 static void keep_reserve(sqlite_database *self, int64_t least_free)
 {
-    g_autofree char *folder = self->has_reserve ? NULL : g_path_get_dirname(self->reserve_path);
+    g_autofree char *folder = self->has_reserve ? nullptr : g_path_get_dirname(self->reserve_path);
     int64_t free_bytes = folder ? free_disk_bytes(folder) : -1;
     if (free_bytes < least_free)
         return;
@@ -92,16 +92,15 @@ static void give_up_reserve(sqlite_database *self)
     self->has_reserve = false;
 }
 
-static void now_ms(sqlite3_context *context, int count, sqlite3_value **values)
+static void now_ms(sqlite3_context *context, int, sqlite3_value **)
 {
-    (void)count, (void)values;
     sqlite3_result_int64(context, g_get_real_time() / 1000);
 }
 
 static void bind_parameters(sqlite3_stmt *statement, const json_t *parameters)
 {
     for (int slot = 1; slot <= sqlite3_bind_parameter_count(statement); slot++) {
-        size_t number = strtoul(sqlite3_bind_parameter_name(statement, slot) + 1, NULL, 10);
+        size_t number = strtoul(sqlite3_bind_parameter_name(statement, slot) + 1, nullptr, 10);
         const json_t *value = json_array_get(parameters, number - 1);
         if (json_is_integer(value))
             sqlite3_bind_int64(statement, slot, json_integer_value(value));
@@ -131,8 +130,8 @@ static json_t *run(sqlite_database *self, connection *link, const char *sql,
                    const json_t *parameters, failure *why)
 {
     json_auto_t *rows = json_array();
-    sqlite3_stmt *statement = NULL;
-    int status = sqlite3_prepare_v2(link->handle, sql, -1, &statement, NULL);
+    sqlite3_stmt *statement = nullptr;
+    int status = sqlite3_prepare_v2(link->handle, sql, -1, &statement, nullptr);
     if (status == SQLITE_OK) {
         bind_parameters(statement, parameters);
         while ((status = sqlite3_step(statement)) == SQLITE_ROW)
@@ -140,7 +139,7 @@ static json_t *run(sqlite_database *self, connection *link, const char *sql,
     }
     bool done = status == SQLITE_DONE || fail_sqlite(self, link->handle, why);
     sqlite3_finalize(statement);
-    return done ? json_incref(rows) : NULL;
+    return done ? json_incref(rows) : nullptr;
 }
 
 /* SQLite would go on writing to a file that was removed, and around damage. */
@@ -152,7 +151,7 @@ static bool check_file(sqlite_database *self, failure *why)
         return fail_as(why, FAIL_DATABASE_UNAVAILABLE, "SQLite: the database file has gone");
     if (self->damaged && monotonic_seconds() > self->next_check) {
         sqlite3_db_release_memory(self->writer.handle);
-        json_auto_t *rows = run(self, &self->writer, "PRAGMA quick_check(1)", NULL, why);
+        json_auto_t *rows = run(self, &self->writer, "PRAGMA quick_check(1)", nullptr, why);
         self->damaged = g_strcmp0(json_text_at(json_array_get(rows, 0), "quick_check"), "ok") != 0;
         self->next_check = monotonic_seconds() + RECHECK_SECONDS;
     }
@@ -164,14 +163,15 @@ static json_t *run_write(sqlite_database *self, const char *sql, const json_t *p
                          failure *why)
 {
     if (!check_file(self, why))
-        return NULL;
+        return nullptr;
     keep_reserve(self, 4 * RESERVE_BYTES);
     json_t *rows = run(self, &self->writer, sql, parameters, why);
     if (rows || why->code != FAIL_DISK_FULL)
         return rows;
     /* After a checkpoint the log is written from its start again, which takes no new space. */
     give_up_reserve(self);
-    sqlite3_wal_checkpoint_v2(self->writer.handle, NULL, SQLITE_CHECKPOINT_RESTART, NULL, NULL);
+    sqlite3_wal_checkpoint_v2(self->writer.handle, nullptr, SQLITE_CHECKPOINT_RESTART, nullptr,
+                              nullptr);
     return run(self, &self->writer, sql, parameters, why);
 }
 
@@ -183,7 +183,7 @@ static json_t *query(database *db, const char *sql, const json_t *parameters, fa
     g_autoptr(GString) text = g_string_new(sql);
     g_string_replace(text, "FOR UPDATE SKIP LOCKED", "", 0); /* writes are serial here */
     if (!acquire(link, SQL_SECONDS, why))
-        return NULL;
+        return nullptr;
     json_t *rows = reads ? run(self, link, text->str, parameters, why)
                          : run_write(self, text->str, parameters, why);
     release(link);
@@ -197,17 +197,16 @@ static bool script(database *db, const char *sql, failure *why)
     g_autofree char *text = g_strdup_printf("BEGIN IMMEDIATE; %s; COMMIT", sql);
     if (!acquire(link, SQL_SCRIPT_SECONDS, why))
         return false;
-    bool done = sqlite3_exec(link->handle, text, NULL, NULL, NULL) == SQLITE_OK ||
+    bool done = sqlite3_exec(link->handle, text, nullptr, nullptr, nullptr) == SQLITE_OK ||
                 fail_sqlite(self, link->handle, why);
     if (!done)
-        sqlite3_exec(link->handle, "ROLLBACK", NULL, NULL, NULL);
+        sqlite3_exec(link->handle, "ROLLBACK", nullptr, nullptr, nullptr);
     release(link);
     return done;
 }
 
-static void announce(database *db, const char *topic)
+static void announce(database *, const char *topic)
 {
-    (void)db;
     changes_announce(topic);
 }
 
@@ -224,13 +223,13 @@ static void close_database(database *db)
 static bool open_connection(sqlite_database *self, connection *link, const char *path,
                             const char *pragmas, failure *why)
 {
-    pthread_mutex_init(&link->mutex, NULL);
-    pthread_cond_init(&link->released, NULL);
+    pthread_mutex_init(&link->mutex, nullptr);
+    pthread_cond_init(&link->released, nullptr);
     if (sqlite3_open(path, &link->handle) != SQLITE_OK ||
         sqlite3_busy_timeout(link->handle, (int)(SQL_SECONDS * 1000)) != SQLITE_OK ||
-        sqlite3_create_function(link->handle, "now_ms", 0, SQLITE_UTF8, NULL, now_ms, NULL, NULL) !=
-            SQLITE_OK ||
-        sqlite3_exec(link->handle, pragmas, NULL, NULL, NULL) != SQLITE_OK)
+        sqlite3_create_function(link->handle, "now_ms", 0, SQLITE_UTF8, nullptr, now_ms, nullptr,
+                                nullptr) != SQLITE_OK ||
+        sqlite3_exec(link->handle, pragmas, nullptr, nullptr, nullptr) != SQLITE_OK)
         return fail_sqlite(self, link->handle, why);
     sqlite3_progress_handler(link->handle, STEPS_BETWEEN_CLOCKS, is_overdue, link);
     return true;
@@ -241,7 +240,7 @@ database *sqlite_open(const char *path, failure *why)
     sqlite_database *self = g_new0(sqlite_database, 1);
     self->base =
         (database){.query = query, .script = script, .announce = announce, .close = close_database};
-    self->reserve_path = g_strconcat(path, "-reserve", NULL);
+    self->reserve_path = g_strconcat(path, "-reserve", nullptr);
     give_up_reserve(self); /* the first write takes it again, if there is room */
     if (open_connection(self, &self->writer, path,
                         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
@@ -250,5 +249,5 @@ database *sqlite_open(const char *path, failure *why)
         open_connection(self, &self->reader, path, "PRAGMA query_only = ON", why))
         return &self->base;
     close_database(&self->base);
-    return NULL;
+    return nullptr;
 }

@@ -52,7 +52,7 @@ static bool copy_file(const char *from, const char *to, const atomic_bool *stop)
     int target = open(to, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     ssize_t copied = target < 0 ? -1 : 1;
     while (copied > 0 && !*stop)
-        copied = sendfile(target, source, NULL, COPY_STEP);
+        copied = sendfile(target, source, nullptr, COPY_STEP);
     if (copied > 0)
         errno = ECANCELED;
     close(source);
@@ -81,18 +81,16 @@ static bool put_file(call *self, const atomic_bool *stop)
            fail_errno(&self->why, "store a file");
 }
 
-static bool link_file(call *self, const atomic_bool *stop)
+static bool link_file(call *self, const atomic_bool *)
 {
-    (void)stop;
     if (access(self->stored, R_OK) != 0)
         return fail_reading(self);
     return symlink(self->stored, self->local) == 0 ||
            fail_errno(&self->why, "link to a stored file");
 }
 
-static bool read_block(call *self, const atomic_bool *stop)
+static bool read_block(call *self, const atomic_bool *)
 {
-    (void)stop;
     int fd = open(self->stored, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return fail_reading(self);
@@ -104,9 +102,8 @@ static bool read_block(call *self, const atomic_bool *stop)
     return whole;
 }
 
-static bool remove_files(call *self, const atomic_bool *stop)
+static bool remove_files(call *self, const atomic_bool *)
 {
-    (void)stop;
     if (!remove_tree(self->stored))
         return fail_errno(&self->why, "remove stored files");
     /* Keys have no folders of their own, so one that is now empty goes too. The top one stays:
@@ -141,13 +138,13 @@ static call *new_call(const store *base, const char *key, const char *local, siz
     return self;
 }
 
-/* Sets *self to NULL if it has to be left behind. */
+/* Sets *self to nullptr if it has to be left behind. */
 static bool make_call(call **self, bool (*operation)(call *, const atomic_bool *),
                       const atomic_bool *stop, double seconds, failure *why)
 {
     (*self)->operation = operation;
     if (!blocking_run(run_operation, *self, stop, seconds)) {
-        *self = NULL;
+        *self = nullptr;
         return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "the store's folder does not answer");
     }
     if (!(*self)->done)
@@ -158,7 +155,7 @@ static bool make_call(call **self, bool (*operation)(call *, const atomic_bool *
 static bool put(store *self, const char *key, const char *path, const atomic_bool *stop,
                 failure *why)
 {
-    struct stat file = {0};
+    struct stat file = {};
     stat(path, &file);
     g_autofree call *what = new_call(self, key, path, 0);
     return make_call(&what, put_file, stop,
@@ -175,7 +172,7 @@ static bool fetch(store *self, const char *key, const char *path, const atomic_b
 static bool remove_folder(store *self, const char *folder, failure *why)
 {
     g_autofree call *what = new_call(self, folder, "", 0);
-    return make_call(&what, remove_files, NULL, CALL_SECONDS, why);
+    return make_call(&what, remove_files, nullptr, CALL_SECONDS, why);
 }
 
 typedef struct {
@@ -192,7 +189,7 @@ static size_t read_bytes(store_reader *base, void *buffer, size_t size, failure 
         self->block->offset += (int64_t)self->block->size;
         self->block->size = (size_t)MIN(self->end - self->block->offset, READ_SIZE);
         self->taken = 0;
-        if (!make_call(&self->block, read_block, NULL, CALL_SECONDS, why))
+        if (!make_call(&self->block, read_block, nullptr, CALL_SECONDS, why))
             return 0;
     }
     size = MIN(size, self->block->size - self->taken);
@@ -228,7 +225,7 @@ store *folder_store_open(const char *path, failure *why)
     struct stat root;
     if (g_mkdir_with_parents(path, 0777) != 0 || stat(path, &root) != 0) {
         failure_set(why, FAIL_INVALID_SETTING, "cannot create %s: %s", path, strerror(errno));
-        return NULL;
+        return nullptr;
     }
     folder_store *self = g_new(folder_store, 1);
     *self = (folder_store){.base = {.put = put,
@@ -237,7 +234,7 @@ store *folder_store_open(const char *path, failure *why)
                                     .remove = remove_folder,
                                     .close = close_store,
                                     .syncs_in_place = true},
-                           .root = g_canonicalize_filename(path, NULL),
+                           .root = g_canonicalize_filename(path, nullptr),
                            .root_inode = root.st_ino};
     return &self->base;
 }

@@ -16,7 +16,7 @@ typedef struct {
 
 static char *object_name(const s3_store *self, const char *key)
 {
-    return g_build_path("/", self->prefix, key, NULL);
+    return g_build_path("/", self->prefix, key, nullptr);
 }
 
 /* `whole` describes the file as a single PUT. */
@@ -47,7 +47,7 @@ static bool send_parts(s3_store *self, const s3_request *whole, const char *uplo
 
 static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
 {
-    g_autoptr(GString) reply = g_string_new(NULL);
+    g_autoptr(GString) reply = g_string_new(nullptr);
     s3_request begin = {
         .method = "POST", .key = whole->key, .query = "uploads=", .body = "", .reply = reply};
     if (!s3_send(self->client, &begin, why))
@@ -56,8 +56,8 @@ static bool put_in_parts(s3_store *self, const s3_request *whole, failure *why)
     g_autofree char *id = s3_next_element(&xml, "UploadId");
     if (!id)
         return fail_as(why, FAIL_STORAGE_UNAVAILABLE, "S3 did not start a multipart upload");
-    g_autofree char *escaped = g_uri_escape_string(id, NULL, FALSE);
-    g_autofree char *upload = g_strconcat("uploadId=", escaped, NULL);
+    g_autofree char *escaped = g_uri_escape_string(id, nullptr, FALSE);
+    g_autofree char *upload = g_strconcat("uploadId=", escaped, nullptr);
     if (send_parts(self, whole, upload, why))
         return true;
     failure ignored;
@@ -108,11 +108,11 @@ static store_reader *open_reader(store *base, const char *key, int64_t offset, i
 /* Removes what one listing names, which is a thousand objects at most. */
 static bool remove_page(s3_store *self, const char *query, bool *more, failure *why)
 {
-    g_autoptr(GString) listing = g_string_new(NULL);
+    g_autoptr(GString) listing = g_string_new(nullptr);
     if (!s3_send(self->client, &(s3_request){.method = "GET", .query = query, .reply = listing},
                  why))
         return false;
-    *more = strstr(listing->str, "<IsTruncated>true") != NULL;
+    *more = strstr(listing->str, "<IsTruncated>true") != nullptr;
     for (const char *xml = listing->str;;) {
         g_autofree char *name = s3_next_element(&xml, "Key");
         if (!name)
@@ -126,8 +126,8 @@ static bool remove_folder(store *base, const char *folder, failure *why)
 {
     s3_store *self = (s3_store *)base;
     g_autofree char *name = object_name(self, folder);
-    g_autofree char *escaped = g_uri_escape_string(name, NULL, FALSE);
-    g_autofree char *query = g_strconcat("list-type=2&prefix=", escaped, "%2F", NULL);
+    g_autofree char *escaped = g_uri_escape_string(name, nullptr, FALSE);
+    g_autofree char *query = g_strconcat("list-type=2&prefix=", escaped, "%2F", nullptr);
     for (bool more = true; more;)
         if (!remove_page(self, query, &more, why))
             return false;
@@ -148,12 +148,12 @@ store *s3_store_open(const s3_settings *settings, failure *why)
         failure_set(why, FAIL_INVALID_SETTING,
                     "--storage takes s3://BUCKET or s3://BUCKET/PREFIX, written with letters, "
                     "digits and ._- only");
-        return NULL;
+        return nullptr;
     }
-    g_auto(s3_credentials) keys = {0};
+    g_auto(s3_credentials) keys = {};
     if (!s3_credentials_read(&keys, why)) {
         why->code = FAIL_INVALID_SETTING;
-        return NULL;
+        return nullptr;
     }
     g_auto(GStrv) parts = g_strsplit(settings->url + strlen("s3://"), "/", 2);
     s3_store *self = g_new0(s3_store, 1);

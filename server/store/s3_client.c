@@ -29,7 +29,7 @@ typedef struct {
     s3_client *client;
     s3_request *request;
     CURLM *session;
-    CURL *handle; /* NULL before it begins and after it is closed */
+    CURL *handle; /* nullptr before it begins and after it is closed */
     struct curl_slist *headers;
     GString *error_text;
     int64_t sent;
@@ -43,11 +43,11 @@ s3_client *s3_client_open(const s3_settings *settings, const char *bucket)
 {
     curl_global_init(CURL_GLOBAL_DEFAULT);
     s3_client *client = g_new0(s3_client, 1);
-    client->bucket_url = settings->endpoint ? g_build_path("/", settings->endpoint, bucket, NULL)
+    client->bucket_url = settings->endpoint ? g_build_path("/", settings->endpoint, bucket, nullptr)
                                             : g_strdup_printf("https://s3.%s.amazonaws.com/%s",
                                                               settings->region, bucket);
     client->signing = g_strdup_printf("aws:amz:%s:s3", settings->region);
-    pthread_mutex_init(&client->mutex, NULL);
+    pthread_mutex_init(&client->mutex, nullptr);
     return client;
 }
 
@@ -141,10 +141,10 @@ static void set_method(transfer *state)
 
 static void set_signing(transfer *state, const s3_credentials *keys)
 {
-    state->headers = curl_slist_append(NULL, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
+    state->headers = curl_slist_append(nullptr, "x-amz-content-sha256: UNSIGNED-PAYLOAD");
     state->headers = curl_slist_append(state->headers, "Content-Type: application/octet-stream");
     if (keys->session_token) {
-        g_autofree char *line = g_strconcat("x-amz-security-token: ", keys->session_token, NULL);
+        g_autofree char *line = g_strconcat("x-amz-security-token: ", keys->session_token, nullptr);
         state->headers = curl_slist_append(state->headers, line);
     }
     curl_easy_setopt(state->handle, CURLOPT_HTTPHEADER, state->headers);
@@ -155,7 +155,7 @@ static void set_signing(transfer *state, const s3_credentials *keys)
 
 static bool begin_transfer(transfer *state, s3_client *client, s3_request *request, failure *why)
 {
-    g_auto(s3_credentials) keys = {0};
+    g_auto(s3_credentials) keys = {};
     if (!s3_credentials_read(&keys, why))
         return false;
     CURL *handle = curl_easy_init();
@@ -165,10 +165,10 @@ static bool begin_transfer(transfer *state, s3_client *client, s3_request *reque
                         .request = request,
                         .session = acquire_session(client),
                         .handle = handle,
-                        .error_text = g_string_new(NULL),
+                        .error_text = g_string_new(nullptr),
                         .last_active = monotonic_seconds()};
     g_autofree char *url = g_strconcat(client->bucket_url, "/", request->key ? request->key : "",
-                                       request->query ? "?" : NULL, request->query, NULL);
+                                       request->query ? "?" : nullptr, request->query, nullptr);
     curl_easy_setopt(handle, CURLOPT_URL, url);
     curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
@@ -189,7 +189,7 @@ static void advance(transfer *state)
 {
     const s3_request *request = state->request;
     int count;
-    curl_multi_poll(state->session, NULL, 0, POLL_MS, NULL);
+    curl_multi_poll(state->session, nullptr, 0, POLL_MS, nullptr);
     curl_multi_perform(state->session, &count);
     const CURLMsg *done = curl_multi_info_read(state->session, &count);
     bool stopped = request->stop && *request->stop;
@@ -217,7 +217,7 @@ char *s3_next_element(const char **xml, const char *tag)
     g_autofree char *opening = g_strdup_printf("<%s>", tag);
     const char *start = strstr(*xml, opening);
     if (!start)
-        return NULL;
+        return nullptr;
     start += strlen(opening);
     *xml = start + strcspn(start, "<");
     return g_strdup_printf("%.*s", (int)(*xml - start), start);
@@ -229,7 +229,7 @@ static failure_code failure_for(long status, const char *name)
         return FAIL_NOT_FOUND;
     /* NoSuchUpload is what a repeat gets if the reply to a completed upload was lost. */
     static const char *const passing[] = {"RequestTimeout", "OperationAborted", "NoSuchUpload",
-                                          "IncompleteBody", NULL};
+                                          "IncompleteBody", nullptr};
     bool may_pass = status / 100 == 5 || status / 100 == 2 || status == 408 || status == 429 ||
                     (name && g_strv_contains(passing, name));
     return may_pass ? FAIL_STORAGE_UNAVAILABLE : FAIL_STORAGE_REFUSED;
@@ -288,7 +288,7 @@ static bool send_once(s3_client *client, s3_request *request, failure *why)
 
 bool s3_send(s3_client *client, s3_request *request, failure *why)
 {
-    retries tries = {0};
+    retries tries = {};
     while (!send_once(client, request, why))
         if (!may_retry(&tries, request, why))
             return false;
@@ -330,7 +330,7 @@ static size_t read_range(store_reader *base, void *buffer, size_t size, failure 
 {
     range_reader *self = (range_reader *)base;
     const GString *arrived = self->request.reply;
-    for (retries tries = {0}; self->taken == arrived->len && !refill(self, why);)
+    for (retries tries = {}; self->taken == arrived->len && !refill(self, why);)
         if (!may_retry(&tries, &self->request, why))
             return 0;
     size = MIN(MIN(size, arrived->len - self->taken), (size_t)(self->end - self->offset));
@@ -353,12 +353,12 @@ store_reader *s3_open_range(s3_client *client, const char *key, int64_t offset, 
 {
     range_reader *self = g_new(range_reader, 1);
     char *own_key = g_strdup(key);
-    *self =
-        (range_reader){.base = {.read = read_range, .close = close_reader},
-                       .client = client,
-                       .key = own_key,
-                       .offset = offset,
-                       .end = offset + size,
-                       .request = {.method = "GET", .key = own_key, .reply = g_string_new(NULL)}};
+    *self = (range_reader){
+        .base = {.read = read_range, .close = close_reader},
+        .client = client,
+        .key = own_key,
+        .offset = offset,
+        .end = offset + size,
+        .request = {.method = "GET", .key = own_key, .reply = g_string_new(nullptr)}};
     return &self->base;
 }

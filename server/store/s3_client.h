@@ -10,8 +10,8 @@ typedef struct s3_client s3_client;
 
 typedef struct {
     const char *method;
-    const char *key;   /* NULL for the bucket itself */
-    const char *query; /* may be NULL; sorted and escaped, because it is signed as it stands */
+    const char *key;   /* nullptr for the bucket itself */
+    const char *query; /* may be nullptr; sorted and escaped, because it is signed as it stands */
     const atomic_bool *stop;
     /* A PUT sends, and a GET with a `size` asks for, these bytes of the file or object. */
     int64_t offset, size;
@@ -30,7 +30,8 @@ bool s3_send(s3_client *client, s3_request *request, failure *why);
 /* One GET, which advances as it is read, and resumes where it broke off. */
 store_reader *s3_open_range(s3_client *client, const char *key, int64_t offset, int64_t size);
 
-/* The text of the next <tag> from *xml on, stepping past it; NULL if none. The caller frees it. */
+/* The text of the next <tag> from *xml on, stepping past it; nullptr if none. The caller frees it.
+ */
 char *s3_next_element(const char **xml, const char *tag);
 
 #endif

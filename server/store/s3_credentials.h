@@ -9,7 +9,7 @@
 
 typedef struct {
     char *access_key, *secret_key;
-    char *session_token; /* may be NULL */
+    char *session_token; /* may be nullptr */
 } s3_credentials;
 
 /* Reads them afresh, so that temporary ones can be replaced while the server runs. Clear *keys

@@ -2,7 +2,7 @@
  *
  * Keys are paths of letters, digits and ./_- only. A missing key is FAIL_NOT_FOUND, an outage that
  * is worth waiting out FAIL_STORAGE_UNAVAILABLE, and a refusal that is not FAIL_STORAGE_REFUSED. No
- * call waits for ever. `stop` may be NULL; once it is true, a long transfer gives up. */
+ * call waits for ever. `stop` may be nullptr; once it is true, a long transfer gives up. */
 #ifndef STORE_H
 #define STORE_H
 
@@ -40,7 +40,7 @@ store *folder_store_open(const char *path, failure *why);
 
 typedef struct {
     const char *url;      /* s3://bucket or s3://bucket/prefix */
-    const char *endpoint; /* NULL for Amazon's */
+    const char *endpoint; /* nullptr for Amazon's */
     const char *region;
     int64_t part_bytes; /* larger files go up in parts; 0 for the default */
 } s3_settings;

@@ -33,7 +33,7 @@ static void *run_work(void *context)
         g_free(self);
         abandoned_count--;
     }
-    return NULL;
+    return nullptr;
 }
 
 bool blocking_run(blocking_work work, void *data, const atomic_bool *stop, double seconds)
@@ -61,7 +61,7 @@ bool blocking_run(blocking_work work, void *data, const atomic_bool *stop, doubl
     abandoned_count += !done;
     pthread_mutex_unlock(&self->mutex);
     if (done) {
-        pthread_join(thread, NULL);
+        pthread_join(thread, nullptr);
         g_free(self);
     } else {
         pthread_detach(thread);

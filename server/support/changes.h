@@ -5,8 +5,6 @@
 #ifndef CHANGES_H
 #define CHANGES_H
 
-#include <stdbool.h>
-
 unsigned changes_version(const char *topic);
 void changes_announce(const char *topic);
 /* Whether the version moved on from `seen` within `seconds`. */

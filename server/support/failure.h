@@ -52,12 +52,12 @@ typedef struct {
 
 /* Stable: clients branch on it, and the database stores it. */
 const char *failure_name(failure_code code);
-/* FAIL_INTERNAL_ERROR for NULL or an unknown name. */
+/* FAIL_INTERNAL_ERROR for nullptr or an unknown name. */
 failure_code failure_named(const char *name);
 unsigned failure_http_status(failure_code code);
 
-__attribute__((format(printf, 3, 4))) void failure_set(failure *why, failure_code code,
-                                                       const char *format, ...);
+[[gnu::format(printf, 3, 4)]] void failure_set(failure *why, failure_code code, const char *format,
+                                               ...);
 
 /* Each of these fills `why` and is false, to be used as `return fail_as(...)`. */
 #define fail_as(why, ...) (failure_set(why, __VA_ARGS__), false)

@@ -33,9 +33,8 @@ void start_sync(int fd)
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)info, (void)type, (void)walk;
     return remove(path) == 0 || errno == ENOENT ? 0 : -1;
 }
 

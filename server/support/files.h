@@ -2,7 +2,6 @@
 #ifndef FILES_H
 #define FILES_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -11,6 +11,6 @@ char **split_list(const char *list)
             items[kept++] = *item;
         else
             g_free(*item);
-    items[kept] = NULL;
+    items[kept] = nullptr;
     return items;
 }

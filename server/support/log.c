@@ -12,7 +12,7 @@ void log_event(const char *level, const char *event, const char *fields, ...)
                   level, "event", event);
     va_list values;
     va_start(values, fields);
-    json_object_update_new(line, json_vpack_ex(NULL, 0, fields, values));
+    json_object_update_new(line, json_vpack_ex(nullptr, 0, fields, values));
     va_end(values);
     g_autofree char *text = json_dumps(line, JSON_COMPACT | JSON_REAL_PRECISION(6));
     if (text)

@@ -62,7 +62,7 @@ static int series_counts[METRIC_COUNT];
 
 void metrics_record(metric which, const char *label, double value)
 {
-    series wanted = {0};
+    series wanted = {};
     if (label)
         g_snprintf(wanted.labels, sizeof wanted.labels, "%s=\"%s\"", families[which].label, label);
     pthread_mutex_lock(&mutex);
@@ -83,7 +83,7 @@ void metrics_record(metric which, const char *label, double value)
     pthread_mutex_unlock(&mutex);
 }
 
-void metrics_start(void)
+void metrics_start()
 {
     for (metric which = 0; which < METRIC_COUNT; which++) {
         g_auto(GStrv) values = split_list(families[which].values);
@@ -120,10 +120,10 @@ static void render_histogram(GString *out, metric which, const series *entry)
     render_sample(out, which, "_count", entry->labels, (double)entry->buckets[BUCKETS - 1]);
 }
 
-char *metrics_render(void)
+char *metrics_render()
 {
     static const char *const type_names[] = {"gauge", "counter", "histogram"};
-    GString *out = g_string_new(NULL);
+    GString *out = g_string_new(nullptr);
     pthread_mutex_lock(&mutex);
     for (metric which = 0; which < METRIC_COUNT; which++) {
         const char *name = families[which].name;

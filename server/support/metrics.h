@@ -22,13 +22,14 @@ typedef enum {
 } metric;
 
 /* Sets the counters to zero: a rate misses the first event of a series that was absent before. */
-void metrics_start(void);
+void metrics_start();
 
 /* Sets a gauge, adds to a counter, or observes in a histogram. `label` is the value of the
- * metric's one label, or NULL if it has none; it must come from a small set, and not from users. */
+ * metric's one label, or nullptr if it has none; it must come from a small set, and not from users.
+ */
 void metrics_record(metric which, const char *label, double value);
 
 /* The text exposition format. The caller frees it. */
-char *metrics_render(void);
+char *metrics_render();
 
 #endif

@@ -16,7 +16,7 @@ const char *environment_or(const char *name, const char *fallback)
     return value && *value ? value : fallback;
 }
 
-double monotonic_seconds(void)
+double monotonic_seconds()
 {
     return (double)g_get_monotonic_time() / G_USEC_PER_SEC;
 }
@@ -39,7 +39,7 @@ double backoff_seconds(double first, int failures, double most)
 
 void start_thread(pthread_t *thread, void *(*run)(void *), void *context)
 {
-    int error = pthread_create(thread, NULL, run, context);
+    int error = pthread_create(thread, nullptr, run, context);
     if (error)
         g_error("cannot start a thread: %s", strerror(error));
 }
@@ -63,11 +63,12 @@ void system_keep_heap(size_t bytes)
 
 static double read_limit(const char *mount, const char *group, const char *file)
 {
-    g_autofree char *path = g_build_filename(mount, group, file, NULL);
-    g_autofree char *text = NULL;
-    double limit = 0, period = 1;
-    if (g_file_get_contents(path, &text, NULL, NULL))
-        sscanf(text, "%lf %lf", &limit, &period);
+    g_autofree char *path = g_build_filename(mount, group, file, nullptr);
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents(path, &text, nullptr, nullptr))
+        return INFINITY;
+    char *rest;
+    double limit = strtod(text, &rest), period = fmax(strtod(rest, nullptr), 1);
     return limit > 0 ? limit / period : INFINITY; /* "max" and -1 both mean no limit */
 }
 
@@ -86,10 +87,10 @@ double cgroup_limit(const char *mount, const char *group, const char *file)
 /* `controller` is a version 1 hierarchy, or "" for the single hierarchy of version 2. */
 static double own_limit(const char *controller, const char *file)
 {
-    g_autofree char *text = NULL;
-    if (!g_file_get_contents("/proc/self/cgroup", &text, NULL, NULL))
+    g_autofree char *text = nullptr;
+    if (!g_file_get_contents("/proc/self/cgroup", &text, nullptr, nullptr))
         return INFINITY;
-    g_autofree char *mount = g_build_filename(CGROUP_ROOT, controller, NULL);
+    g_autofree char *mount = g_build_filename(CGROUP_ROOT, controller, nullptr);
     g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
     for (char **line = lines; *line; line++) {
         g_auto(GStrv) fields = g_strsplit(*line, ":", 3);
@@ -102,7 +103,7 @@ static double own_limit(const char *controller, const char *file)
     return INFINITY;
 }
 
-int system_cores(void)
+int system_cores()
 {
     cpu_set_t cpus;
     double cores = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
@@ -113,7 +114,7 @@ int system_cores(void)
     return (int)fmax(1, ceil(cores));
 }
 
-int64_t system_memory(void)
+int64_t system_memory()
 {
     double physical = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
     return (int64_t)fmin(

@@ -9,7 +9,7 @@
 /* An empty variable counts as unset. */
 const char *environment_or(const char *name, const char *fallback);
 
-double monotonic_seconds(void);
+double monotonic_seconds();
 void sleep_seconds(double seconds);
 /* `seconds` from now on CLOCK_MONOTONIC, for pthread's timed waits. */
 struct timespec deadline_in(double seconds);
@@ -29,8 +29,8 @@ double seconds_left(double elapsed, double fraction);
 void system_keep_heap(size_t bytes);
 
 /* The smaller of what the machine has and what the process's cgroups allow. */
-int system_cores(void);
-int64_t system_memory(void);
+int system_cores();
+int64_t system_memory();
 
 /* The lowest number in `file` from a cgroup up to the root, or INFINITY. A file with two numbers,
  * as cpu.max has, counts as their ratio. */

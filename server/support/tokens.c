@@ -17,12 +17,12 @@ static token make_token(bool ordered)
     return made;
 }
 
-token token_random(void)
+token token_random()
 {
     return make_token(false);
 }
 
-token token_ordered(void)
+token token_ordered()
 {
     return make_token(true);
 }

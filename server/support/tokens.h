@@ -2,18 +2,16 @@
 #ifndef TOKENS_H
 #define TOKENS_H
 
-#include <stdbool.h>
-
 /* 128 bits and the terminator. */
 typedef struct {
     char text[33];
 } token;
 
-token token_random(void);
+token token_random();
 /* Starts with the time, so that later ones sort later; the other 76 bits are random. */
-token token_ordered(void);
+token token_ordered();
 /* HMAC-SHA256 of the formatted text, truncated. */
-__attribute__((format(printf, 2, 3))) token token_sign(const char *secret, const char *format, ...);
+[[gnu::format(printf, 2, 3)]] token token_sign(const char *secret, const char *format, ...);
 /* Takes the same time wherever the two differ. */
 bool token_matches(const token *expected, const char *given);
 

@@ -34,7 +34,7 @@ static void product(float *in)
 
 static void gru(float *in)
 {
-    sd_nn_kernels()->gru(&(sd_gru_step){32, 32, 64, out, in, NULL}, in + 3072, out + 1024);
+    sd_nn_kernels()->gru(&(sd_gru_step){32, 32, 64, out, in, nullptr}, in + 3072, out + 1024);
 }
 
 static void fft_short(float *in)
@@ -67,12 +67,13 @@ static void project(int channels, float *in)
 {
     sd_bin_shape shape = shape_of(channels);
     sd_complex w[SD_TILE_BINS * SD_MATRIX_SIZE];
-    double noise[SD_TILE_BINS] = {0}, log_determinant[SD_TILE_BINS] = {0};
+    double noise[SD_TILE_BINS] = {}, log_determinant[SD_TILE_BINS] = {};
     for (int bin = 0; bin < SD_TILE_BINS; bin++)
         sd_matrix_identity(channels, w + bin * channels * channels);
     shape.stride = TILE;
-    sd_projection_kernels()->project(&(sd_projection){
-        shape, SD_TILE_BINS, noise, in, in + 2 * channels * TILE, NULL, w, log_determinant, NULL});
+    sd_projection_kernels()->project(&(sd_projection){shape, SD_TILE_BINS, noise, in,
+                                                      in + 2 * channels * TILE, nullptr, w,
+                                                      log_determinant, nullptr});
 }
 
 static void project_two(float *in)
@@ -133,13 +134,13 @@ static const struct kernel {
     {"network: GRU gates", gru, 1024 * 64, 1024 * 9, 0},
     {"FFT of 4096 (FFTW)", fft_short, 2.5 * SHORT_FFT * 12, 2 * SHORT_FFT, 0},
     {"FFT of 71680 (FFTW)", fft_long, 2.5 * LONG_FFT * 16.13, 2 * LONG_FFT, 0},
-    {"STFT: transposition", transpose, 0, 4 * SD_LANES *SHORT_BINS, 2 * SD_LANES *SHORT_BINS},
+    {"STFT: transposition", transpose, 0, 4 * SD_LANES * SHORT_BINS, 2 * SD_LANES * SHORT_BINS},
     {"demixing, 2 channels", demix, 38 * ROW, 10 * ROW, 4 * ROW},
     {"projection, 2 channels", project_two, 30 * TILE, 6 * TILE, 0},
     {"projection, 4 channels", project_four, 180 * TILE, 12 * TILE, 0},
     {"GGD weights and cost", ggd, 52 * TILE, 3 * TILE, 0},
-    {"NMF: bases", nmf_match, 2 * BASES *TILE, TILE + BASES *ROW, 0},
-    {"NMF: activations", nmf_gather, 2 * BASES *TILE, TILE + 2 * BASES *ROW, 0},
+    {"NMF: bases", nmf_match, 2 * BASES * TILE, TILE + BASES * ROW, 0},
+    {"NMF: activations", nmf_gather, 2 * BASES * TILE, TILE + 2 * BASES * ROW, 0},
     /* In double precision, where an operation counts twice. */
     {"full rank, 4 channels", full_rank, 2 * 860 * ROW, 20 * ROW, 0},
     {"polishing: correlation", correlate, 16 * LONG_BINS, 14 * LONG_BINS, 4 * LONG_BINS},
@@ -149,9 +150,8 @@ static const struct kernel {
 
 static size_t footprint;
 
-static void calculate(float *in)
+static void calculate(float *)
 {
-    (void)in;
     out[0] = limit_kernels()->calculate(STREAM);
 }
 
@@ -187,10 +187,10 @@ static void report(const struct kernel *kernel, float *stream, double most_opera
            kernel->slice ? "streaming" : "cached");
 }
 
-int main(void)
+int main()
 {
-    sd_arena arena = {0};
-    sd_random random = {0};
+    sd_arena arena = {};
+    sd_random random = {};
     float *stream = sd_arena_buffer(&arena, STREAM);
     out = sd_arena_floats(&arena, OUT);
     ones = sd_arena_buffer(&arena, OUT);

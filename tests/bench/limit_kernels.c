@@ -5,7 +5,7 @@
 static float calculate(size_t count)
 {
     enum { SETS = 2, CHAINS = 6 };
-    vfloat sums[SETS][CHAINS], total = {0};
+    vfloat sums[SETS][CHAINS], total = {};
     for (int i = 0; i < SETS * CHAINS; i++)
         sums[i / CHAINS][i % CHAINS] = splat((float)(count + i));
     for (size_t done = 0; done < count; done += SETS * CHAINS * WIDTH)
@@ -19,7 +19,7 @@ static float calculate(size_t count)
 
 static float read_all(const float *values, size_t count)
 {
-    vfloat sums[8] = {0}, total = {0};
+    vfloat sums[8] = {}, total = {};
     for (size_t at = 0; at < count; at += 8 * WIDTH)
         EACH (i, 8)
             sums[i] += load(values + at + i * WIDTH);

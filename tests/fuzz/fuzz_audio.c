@@ -13,7 +13,7 @@ static void read_all(const char *path, size_t copies, int64_t least)
     stemd_input inputs[] = {{.path = path}, {.path = path}};
     stemd_reader reader;
     stemd_error error;
-    if (stemd_reader_open(inputs, copies, NULL, &reader, &error) != STEMD_OK)
+    if (stemd_reader_open(inputs, copies, nullptr, &reader, &error) != STEMD_OK)
         return;
     static float samples[STEMD_MAX_CHANNELS][BLOCK];
     float *channels[STEMD_MAX_CHANNELS];
@@ -27,7 +27,7 @@ static void read_all(const char *path, size_t copies, int64_t least)
     sd_wav_header(&format, reader.tags[0], 0, true, header);
     int64_t frames = reader.expected_frames;
     assert(frames >= least - 1);
-    stemd_warnings warnings = {0};
+    stemd_warnings warnings = {};
     for (size_t got = BLOCK; got == BLOCK; frames -= (int64_t)got) {
         stemd_status status = reader.read(reader.state, channels, BLOCK, &got, &warnings, &error);
         assert(status == STEMD_OK);

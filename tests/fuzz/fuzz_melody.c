@@ -9,7 +9,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     stemd_melody melody;
-    stemd_error error = {0};
+    stemd_error error = {};
     if (stemd_melody_read(fuzz_as_file(data, size)->path, &melody, &error) != STEMD_OK) {
         assert(error.message[0] && !melody.points);
         return 0;

@@ -14,8 +14,9 @@ static void parse(const uint8_t *data, size_t size)
     sd_model *model;
     sd_checkpoint checkpoint;
     stemd_error error;
-    stemd_status status = sd_model_parse(data, size, &model, size % 2 ? &checkpoint : NULL, &error);
-    assert((status == STEMD_OK) == (model != NULL));
+    stemd_status status =
+        sd_model_parse(data, size, &model, size % 2 ? &checkpoint : nullptr, &error);
+    assert((status == STEMD_OK) == (model != nullptr));
     sd_model_destroy(model);
 }
 

@@ -23,7 +23,7 @@ static void check_round_trip(const stemd_options *options)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_error error;
     char *text = strndup((const char *)data, size);
     for (char *rest = text, *value; (value = strsep(&rest, "\n"));) {
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     free(text);
     check_round_trip(&options);
-    if (stemd_options_check(&options, &(stemd_runtime){0}, &error) == STEMD_OK)
+    if (stemd_options_check(&options, &(stemd_runtime){}, &error) == STEMD_OK)
         assert(stemd_memory_estimate(&options, STEMD_MAX_RATE, STEMD_MAX_CHANNELS, 0) > 0);
     return 0;
 }

@@ -9,34 +9,33 @@
 
 static void *read_array(const char *folder, const char *name)
 {
-    g_autofree char *path = g_build_filename(folder, name, NULL);
-    char *bytes = NULL;
-    g_file_get_contents(path, &bytes, NULL, NULL);
+    g_autofree char *path = g_build_filename(folder, name, nullptr);
+    char *bytes = nullptr;
+    g_file_get_contents(path, &bytes, nullptr, nullptr);
     return bytes;
 }
 
-static void print_cost(void *context, const stemd_cost *cost)
+static void print_cost(void *, const stemd_cost *cost)
 {
-    (void)context;
     printf("%.17g\n", cost->cost);
 }
 
 int main(int argc, char **argv)
 {
-    stemd_error error = {0};
-    stemd_options options = {0};
+    stemd_error error = {};
+    stemd_options options = {};
     for (int i = 5; i < argc && !error.status; i++) {
         const char *name = strsep(&argv[i], "=");
         stemd_options_set(&options, name, argv[i], &error);
     }
-    stemd_start start = {strtoul(argv[3], NULL, 10), strtoul(argv[4], NULL, 10),
+    stemd_start start = {strtoul(argv[3], nullptr, 10), strtoul(argv[4], nullptr, 10),
                          read_array(argv[2], "demixing"), read_array(argv[2], "basis"),
                          read_array(argv[2], "activation")};
-    stemd_reader reader = {0};
-    stemd_writer writer = {0};
-    stemd_result *result = NULL;
+    stemd_reader reader = {};
+    stemd_writer writer = {};
+    stemd_result *result = nullptr;
     if (error.status ||
-        stemd_reader_open(&(stemd_input){.path = argv[1]}, 1, NULL, &reader, &error) ||
+        stemd_reader_open(&(stemd_input){.path = argv[1]}, 1, nullptr, &reader, &error) ||
         stemd_writer_open(argv[2], &options, &writer, &error) ||
         stemd_separate(&reader, &writer, &options,
                        &(stemd_runtime){.start = &start, .on_cost = print_cost}, &result, &error))

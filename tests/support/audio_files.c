@@ -11,15 +11,13 @@ enum { MAX_FRAMES = 1 << 18, ODD_BLOCK = 5003 };
 static char scratch[] = "/tmp/stemd-test-XXXXXX";
 static sd_arena arena;
 
-int enter_scratch_folder(void **state)
+int enter_scratch_folder(void **)
 {
-    (void)state;
     return mkdtemp(scratch) ? chdir(scratch) : -1;
 }
 
-int leave_scratch_folder(void **state)
+int leave_scratch_folder(void **)
 {
-    (void)state;
     sd_arena_free(&arena);
     run_shell("rm -r %s", scratch);
     return 0;
@@ -46,7 +44,7 @@ test_audio read_audio(const char *paths, const stemd_limits *limits)
     for (; sd_list_next(&paths, names[count], sizeof names[count]); count++)
         inputs[count] = (stemd_input){.path = names[count]};
 
-    test_audio audio = {0};
+    test_audio audio = {};
     stemd_reader reader;
     audio.status = stemd_reader_open(inputs, count, limits, &reader, &audio.error);
     audio.rate = reader.rate;
@@ -69,15 +67,15 @@ test_audio read_audio(const char *paths, const stemd_limits *limits)
 
 double write_stems(const test_audio *stems, int count, const char *format, stemd_warnings *warnings)
 {
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_layout layout = {stems->rate, stems->channel_mask, .count = count};
     for (int i = 0; i < count; i++) {
         snprintf(layout.stems[i].name, sizeof layout.stems[i].name, "s%d", i);
         layout.stems[i].channels = stems[i].channels;
     }
-    stemd_error error = {0};
-    stemd_writer writer = {0};
-    stemd_warnings ignored = {0};
+    stemd_error error = {};
+    stemd_writer writer = {};
+    stemd_warnings ignored = {};
     double gain = 0;
     bool failed = stemd_options_set(&options, "format", format, &error) ||
                   stemd_writer_open(".", &options, &writer, &error) ||
@@ -91,6 +89,13 @@ double write_stems(const test_audio *stems, int count, const char *format, stemd
     return gain;
 }
 
+FILE *open_file(const char *path, const char *mode)
+{
+    FILE *file = fopen(path, mode);
+    assert_non_null(file);
+    return file;
+}
+
 void run_shell(const char *format, ...)
 {
     char command[4096];
@@ -98,7 +103,7 @@ void run_shell(const char *format, ...)
     va_start(arguments, format);
     vsnprintf(command, sizeof command, format, arguments);
     va_end(arguments);
-    if (system(command) != 0)
+    if (system(command) != 0) /* NOLINT(bugprone-command-processor): the tests' own commands */
         fail_msg("failed: %s", command);
 }
 

@@ -4,6 +4,8 @@
 
 #include "core/base/base.h"
 
+#include <stdio.h>
+
 /* clang-format off */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -35,7 +37,9 @@ test_audio read_audio(const char *paths, const stemd_limits *limits);
 double write_stems(const test_audio *stems, int count, const char *format,
                    stemd_warnings *warnings);
 
-__attribute__((format(printf, 1, 2))) void run_shell(const char *format, ...);
+FILE *open_file(const char *path, const char *mode);
+
+[[gnu::format(printf, 1, 2)]] void run_shell(const char *format, ...);
 
 /* The error of `actual` against `gain` times `expected`, in dB, in the worst channel. */
 double error_db(const test_audio *expected, const test_audio *actual, double gain);

@@ -6,17 +6,15 @@
 
 #include "api/multipart.h"
 
-static bool note_begin(void *transcript, const char *name, const char *file_name, failure *why)
+static bool note_begin(void *transcript, const char *name, const char *file_name, failure *)
 {
-    (void)why;
     g_string_append_printf(transcript, "<%s|%s>", name, file_name ? file_name : "");
     return true;
 }
 
-static bool note_data(void *transcript, const char *bytes, size_t size, failure *why)
+static bool note_data(void *transcript, const char *bytes, size_t size, failure *)
 {
-    (void)why;
-    return g_string_append_len(transcript, bytes, (gssize)size) != NULL;
+    return g_string_append_len(transcript, bytes, (gssize)size) != nullptr;
 }
 
 static bool note_end(void *transcript, failure *why)
@@ -27,7 +25,7 @@ static bool note_end(void *transcript, failure *why)
 /* "<name|file name>content</>" for each part of a body whose boundary is B, then any error. */
 static GString *form_transcript(const char *body, size_t size, size_t chunk)
 {
-    GString *transcript = g_string_new(NULL);
+    GString *transcript = g_string_new(nullptr);
     failure why;
     multipart_handler handler = {
         .context = transcript, .begin = note_begin, .data = note_data, .end = note_end};

@@ -12,9 +12,8 @@ typedef struct {
 } exchange;
 
 static stemd_status read_mix(void *state, float *const *channels, size_t frames, size_t *got,
-                             stemd_warnings *warnings, stemd_error *error)
+                             stemd_warnings *, stemd_error *)
 {
-    (void)warnings, (void)error;
     exchange *self = state;
     *got = SD_MIN(frames, self->unread.length);
     for (int c = 0; c < self->unread.channels; c++)
@@ -47,9 +46,8 @@ static stemd_status append(void *state, int stem, const float *const *channels, 
     return STEMD_OK;
 }
 
-static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, stemd_error *error)
+static stemd_status finish(void *, double *gain, stemd_warnings *, stemd_error *)
 {
-    (void)state, (void)warnings, (void)error;
     *gain = 1;
     return STEMD_OK;
 }
@@ -57,8 +55,8 @@ static stemd_status finish(void *state, double *gain, stemd_warnings *warnings, 
 static separated separate(const sd_signal *mix, int rate, bool files, const char *options,
                           const stemd_runtime *runtime)
 {
-    separated run = {0};
-    stemd_options parsed = {0};
+    separated run = {};
+    stemd_options parsed = {};
     char name[64], value[256];
     for (int used; !run.status && sscanf(options, " %63[^=]=%255s%n", name, value, &used) == 2;
          options += used)
@@ -136,5 +134,5 @@ double signal_to_error_db(const sd_signal *truth, const sd_signal *estimate)
 int trials(int usual)
 {
     const char *asked = getenv("TRIALS");
-    return asked ? (int)strtol(asked, NULL, 10) : usual;
+    return asked ? (int)strtol(asked, nullptr, 10) : usual;
 }

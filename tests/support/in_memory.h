@@ -7,7 +7,7 @@
 typedef struct {
     stemd_status status;
     stemd_error error;
-    stemd_result *result; /* NULL after a failure */
+    stemd_result *result; /* nullptr after a failure */
     sd_signal stems[STEMD_MAX_STEMS];
     sd_arena arena;
 } separated;
@@ -20,7 +20,7 @@ separated separate_in_memory(const sd_signal *mix, int rate, const char *options
 void free_separated(separated *run);
 
 /* Noises that come and go independently, each reaching every microphone with its own gain and
- * delay. `images`, unless NULL, gets each source at the microphones. */
+ * delay. `images`, unless nullptr, gets each source at the microphones. */
 sd_signal make_mixture(sd_random *random, int sources, int channels, size_t length,
                        sd_signal *images, sd_arena *arena);
 

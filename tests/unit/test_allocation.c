@@ -7,26 +7,26 @@
 
 static long allocations, doomed = -1;
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+// NOLINTBEGIN(bugprone-reserved-identifier,misc-use-internal-linkage): the linker's names
 void *__real_malloc(size_t size), *__wrap_malloc(size_t size);
 void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, size_t size);
 void *__real_realloc(void *old, size_t size), *__wrap_realloc(void *old, size_t size);
 
 void *__wrap_malloc(size_t size)
 {
-    return allocations++ == doomed ? NULL : __real_malloc(size);
+    return allocations++ == doomed ? nullptr : __real_malloc(size);
 }
 
 void *__wrap_calloc(size_t count, size_t size)
 {
-    return allocations++ == doomed ? NULL : __real_calloc(count, size);
+    return allocations++ == doomed ? nullptr : __real_calloc(count, size);
 }
 
 void *__wrap_realloc(void *old, size_t size)
 {
-    return allocations++ == doomed ? NULL : __real_realloc(old, size);
+    return allocations++ == doomed ? nullptr : __real_realloc(old, size);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier,misc-use-internal-linkage)
 
 static separated run_failing(const sd_signal *mix, int rate, bool files, const char *options,
                              long which)
@@ -34,7 +34,7 @@ static separated run_failing(const sd_signal *mix, int rate, bool files, const c
     allocations = 0;
     doomed = which;
     separated run = (files ? separate_files_in_memory : separate_in_memory)(mix, rate, options,
-                                                                            &(stemd_runtime){0});
+                                                                            &(stemd_runtime){});
     doomed = -1;
     return run;
 }
@@ -44,8 +44,8 @@ static separated run_failing(const sd_signal *mix, int rate, bool files, const c
 static void check_job(const char *options, int rate, double seconds, int files)
 {
     enum { SAMPLE = 40 };
-    sd_arena arena = {0};
-    sd_signal mix = make_mixture(&(sd_random){1}, 2, 2, (size_t)(seconds * rate), NULL, &arena);
+    sd_arena arena = {};
+    sd_signal mix = make_mixture(&(sd_random){1}, 2, 2, (size_t)(seconds * rate), nullptr, &arena);
     for (; mix.channels < files; mix.channels++)
         mix.channel[mix.channels] = sd_arena_floats(&arena, mix.length);
     separated whole = run_failing(&mix, rate, files, options, -1);
@@ -61,9 +61,8 @@ static void check_job(const char *options, int rate, double seconds, int files)
     sd_arena_free(&arena);
 }
 
-static void every_stage_survives_running_out_of_memory(void **state)
+static void every_stage_survives_running_out_of_memory(void **)
 {
-    (void)state;
     check_job("stems=vocals,drums", 8000, 0.3, 0);
     check_job("method=wiener preset=paper", 8000, 0.3, 0);
     check_job("stems=speech,background output=mono", 8000, 0.3, 0);
@@ -78,10 +77,10 @@ static void every_stage_survives_running_out_of_memory(void **state)
     check_job("method=imm preset=paper iterations=1 min_f0=700", 8000, 0.3, 0);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_stage_survives_running_out_of_memory),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

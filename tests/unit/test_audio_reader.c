@@ -12,7 +12,7 @@ enum { RATE = 48000, FRAMES = 2 * RATE + 123 };
 
 static void save(const test_audio *audio, const char *path)
 {
-    write_stems(audio, 1, "wav", NULL);
+    write_stems(audio, 1, "wav", nullptr);
     assert_int_equal(rename("s0.wav", path), 0);
 }
 
@@ -45,7 +45,7 @@ static const sample_format formats[] = {
 };
 
 /* One run of ffmpeg writes them all, to 0.wav, 1.wav... whatever they hold. */
-static test_audio make_every_format(void)
+static test_audio make_every_format()
 {
     test_audio audio = make_sweeps(RATE, 2, FRAMES);
     save(&audio, "in.wav");
@@ -58,7 +58,7 @@ static test_audio make_every_format(void)
 
 static void check_whole(const test_audio *expected, const char *path, const sample_format *format)
 {
-    test_audio audio = read_audio(path, NULL);
+    test_audio audio = read_audio(path, nullptr);
     double error = error_db(expected, &audio, 1);
     if ((format->most_error_db && error > format->most_error_db) || audio.frames < FRAMES ||
         audio.frames > FRAMES + format->most_extra_frames || audio.rate != RATE ||
@@ -70,17 +70,16 @@ static void check_whole(const test_audio *expected, const char *path, const samp
 static void check_cut(const char *path, const sample_format *format)
 {
     run_shell("truncate -s $(($(stat -c %%s %s) * 3 / 4 - 7)) %s", path, path);
-    test_audio audio = read_audio(path, NULL);
+    test_audio audio = read_audio(path, nullptr);
     bool told = audio.status == STEMD_OK ? has_warning(&audio.warnings, "truncated_input") ||
                                                has_warning(&audio.warnings, "damaged_input")
-                                         : strstr(audio.error.message, "cut short") != NULL;
+                                         : strstr(audio.error.message, "cut short") != nullptr;
     if (!told)
         fail_msg("%s: a cut went unnoticed: %s", format->arguments, audio.error.message);
 }
 
-static void reads_each_format_by_content_and_notices_a_cut(void **state)
+static void reads_each_format_by_content_and_notices_a_cut(void **)
 {
-    (void)state;
     test_audio expected = make_every_format();
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
         char path[16];
@@ -90,9 +89,8 @@ static void reads_each_format_by_content_and_notices_a_cut(void **state)
     }
 }
 
-static void reads_pipes_and_what_was_written_to_one(void **state)
+static void reads_pipes_and_what_was_written_to_one(void **)
 {
-    (void)state;
     test_audio expected = make_sweeps(RATE, 2, FRAMES);
     save(&expected, "in.wav");
     run_shell(FFMPEG "-i in.wav -f flac pipe:3 -f aiff pipe:4 -rf64 always -f wav pipe:5 "
@@ -105,47 +103,43 @@ static void reads_pipes_and_what_was_written_to_one(void **state)
     check_cut("flac", &(sample_format){.arguments = "piped FLAC"});
 }
 
-static void reads_all_of_a_chained_ogg_and_names_extra_tracks(void **state)
+static void reads_all_of_a_chained_ogg_and_names_extra_tracks(void **)
 {
-    (void)state;
     test_audio audio = make_sweeps(RATE, 1, RATE);
     save(&audio, "in.wav");
     run_shell(FFMPEG "-i in.wav a.opus b.opus -map 0 -map 0 -c:a flac two.mka; "
                      "cat a.opus b.opus > chain");
-    assert_in_range(read_audio("chain", NULL).frames, 2 * RATE, 2 * RATE + 1000);
-    audio = read_audio("two.mka", NULL);
+    assert_in_range(read_audio("chain", nullptr).frames, 2 * RATE, 2 * RATE + 1000);
+    audio = read_audio("two.mka", nullptr);
     assert_true(has_warning(&audio.warnings, "several_sound_tracks"));
 }
 
-static void a_hole_in_the_middle_is_warned_of(void **state)
+static void a_hole_in_the_middle_is_warned_of(void **)
 {
-    (void)state;
     test_audio audio = make_sweeps(RATE, 2, 2 * FRAMES);
     save(&audio, "in.wav");
     run_shell(FFMPEG "-i in.wav -b:a 200k -page_duration 200000 hole.opus -b:a 200k hole.mp3; "
                      "for f in hole.*; do "
                      "dd if=/dev/zero of=$f bs=3k seek=12 count=1 conv=notrunc status=none; done");
     for (int i = 0; i < 2; i++) {
-        audio = read_audio(i ? "hole.opus" : "hole.mp3", NULL);
+        audio = read_audio(i ? "hole.opus" : "hole.mp3", nullptr);
         assert_true(has_warning(&audio.warnings, "damaged_input"));
     }
 }
 
-static void surround_channels_come_in_wave_order(void **state)
+static void surround_channels_come_in_wave_order(void **)
 {
-    (void)state;
     test_audio expected = make_sweeps(RATE, 5, RATE / 2);
     expected.channel_mask = 0x37;
     save(&expected, "in.wav");
     run_shell(FFMPEG "-i in.wav -q:a 8 five.ogg");
-    test_audio audio = read_audio("five.ogg", NULL);
+    test_audio audio = read_audio("five.ogg", nullptr);
     assert_true(error_db(&expected, &audio, 1) < -15);
     assert_int_equal(audio.channel_mask, 0x37);
 }
 
-static void errors_name_the_cause(void **state)
+static void errors_name_the_cause(void **)
 {
-    (void)state;
     test_audio audio = make_sweeps(RATE, 3, RATE);
     save(&audio, "in.wav");
     audio.rate = 7999;
@@ -155,48 +149,46 @@ static void errors_name_the_cause(void **state)
     audio.frames = 0;
     save(&audio, "header.wav");
     run_shell(": > empty; echo hello > text; " FFMPEG PICTURE "-c:v mpeg4 mute.mp4");
-    assert_refused("", NULL, STEMD_ERR_INPUT, "no audio file");
-    assert_refused("missing", NULL, STEMD_ERR_INPUT, "missing: No such file");
-    assert_refused(".", NULL, STEMD_ERR_INPUT, "is a folder");
-    assert_refused("empty", NULL, STEMD_ERR_INPUT, "empty is empty");
-    assert_refused("text", NULL, STEMD_ERR_INPUT, "text is not audio");
-    assert_refused("header.wav", NULL, STEMD_ERR_INPUT, "holds no audio");
-    assert_refused("mute.mp4", NULL, STEMD_ERR_INPUT, "no sound track");
-    assert_refused("slow.wav", NULL, STEMD_ERR_LIMIT, "7999 Hz");
-    assert_refused("in.wav,other.wav", NULL, STEMD_ERR_INPUT, "48000 Hz and other.wav has 44100");
+    assert_refused("", nullptr, STEMD_ERR_INPUT, "no audio file");
+    assert_refused("missing", nullptr, STEMD_ERR_INPUT, "missing: No such file");
+    assert_refused(".", nullptr, STEMD_ERR_INPUT, "is a folder");
+    assert_refused("empty", nullptr, STEMD_ERR_INPUT, "empty is empty");
+    assert_refused("text", nullptr, STEMD_ERR_INPUT, "text is not audio");
+    assert_refused("header.wav", nullptr, STEMD_ERR_INPUT, "holds no audio");
+    assert_refused("mute.mp4", nullptr, STEMD_ERR_INPUT, "no sound track");
+    assert_refused("slow.wav", nullptr, STEMD_ERR_LIMIT, "7999 Hz");
+    assert_refused("in.wav,other.wav", nullptr, STEMD_ERR_INPUT,
+                   "48000 Hz and other.wav has 44100");
     assert_refused("1,2,3", &(stemd_limits){.max_channels = 2}, STEMD_ERR_LIMIT, "3 files");
     assert_refused("in.wav", &(stemd_limits){.max_channels = 2}, STEMD_ERR_LIMIT, "3 channels");
     assert_refused("in.wav", &(stemd_limits){.max_seconds = 0.9}, STEMD_ERR_LIMIT, "longer");
     assert_int_equal(read_audio("in.wav", &(stemd_limits){.max_seconds = 1}).frames, RATE);
 }
 
-static void a_playlist_opens_no_other_file(void **state)
+static void a_playlist_opens_no_other_file(void **)
 {
-    (void)state;
     test_audio audio = make_sweeps(RATE, 1, RATE);
     save(&audio, "neighbour.wav");
     run_shell("printf 'ffconcat version 1.0\\nfile neighbour.wav\\n' > concat; "
               "printf '#EXTM3U\\n#EXT-X-TARGETDURATION:1\\n#EXTINF:1,\\n%%s/neighbour.wav\\n"
               "#EXT-X-ENDLIST\\n' \"$PWD\" > list.m3u8");
-    assert_refused("concat", NULL, STEMD_ERR_INPUT, "is not audio");
-    assert_refused("list.m3u8", NULL, STEMD_ERR_INPUT, "is not audio");
+    assert_refused("concat", nullptr, STEMD_ERR_INPUT, "is not audio");
+    assert_refused("list.m3u8", nullptr, STEMD_ERR_INPUT, "is not audio");
 }
 
-static void bad_samples_become_silence(void **state)
+static void bad_samples_become_silence(void **)
 {
-    (void)state;
     test_audio audio = make_sweeps(RATE, 1, 5);
     memcpy(audio.samples[0], (float[]){NAN, INFINITY, -1e30F, 32767, 1e-9F}, 5 * sizeof(float));
     save(&audio, "in.wav");
-    audio = read_audio("in.wav", NULL);
+    audio = read_audio("in.wav", nullptr);
     const float expected[] = {0, 0, 0, 32767, 1e-9F};
     assert_memory_equal(audio.samples[0], expected, sizeof expected);
     assert_true(has_warning(&audio.warnings, "invalid_samples"));
 }
 
-static void microphone_files_are_padded_to_the_longest(void **state)
+static void microphone_files_are_padded_to_the_longest(void **)
 {
-    (void)state;
     test_audio both = make_sweeps(RATE, 2, FRAMES), one = both;
     one.channels = 1;
     one.frames = 9000;
@@ -205,15 +197,14 @@ static void microphone_files_are_padded_to_the_longest(void **state)
     one.samples[0] = both.samples[1];
     save(&one, "long.wav");
     memset(both.samples[0] + 9000, 0, (FRAMES - 9000) * sizeof(float));
-    test_audio audio = read_audio("short.wav,long.wav", NULL);
+    test_audio audio = read_audio("short.wav,long.wav", nullptr);
     assert_true(error_db(&both, &audio, 1) < -200);
     assert_int_equal(audio.frames, FRAMES);
     assert_true(has_warning(&audio.warnings, "unequal_lengths"));
 }
 
-static void a_stereo_microphone_keeps_its_level(void **state)
+static void a_stereo_microphone_keeps_its_level(void **)
 {
-    (void)state;
     static const float sides[][2] = {{1, 1}, {1, 0}, {0, 1}, {1, -1}};
     test_audio microphone = make_sweeps(RATE, 1, FRAMES), stereo = make_sweeps(RATE, 2, FRAMES);
     memset(microphone.samples[0], 0, RATE * sizeof(float));
@@ -221,7 +212,7 @@ static void a_stereo_microphone_keeps_its_level(void **state)
         for (size_t t = 0; t < 2 * (size_t)FRAMES; t++)
             stereo.samples[t % 2][t / 2] = sides[i][t % 2] * microphone.samples[0][t / 2];
         save(&stereo, "stereo.wav");
-        test_audio audio = read_audio("stereo.wav,stereo.wav", NULL);
+        test_audio audio = read_audio("stereo.wav,stereo.wav", nullptr);
         assert_int_equal(audio.channels, 2);
         audio.channels = 1;
         assert_true(error_db(&microphone, &audio, 1) < -120);
@@ -229,7 +220,7 @@ static void a_stereo_microphone_keeps_its_level(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_each_format_by_content_and_notices_a_cut),

@@ -55,7 +55,7 @@ static test_audio build(recipe wav)
 {
     test_audio audio = make_sweeps(RATE, 2, FRAMES);
     uint32_t size = wav.has_size ? wav.size : FRAMES * 2U * wav.container_bytes;
-    FILE *file = fopen("in.wav", "wb");
+    FILE *file = open_file("in.wav", "wb");
     fputs("RIFF....WAVE", file);
     put_chunk(file, wav.before, wav.valid_bits);
     fputs("fmt ", file);
@@ -86,17 +86,16 @@ static test_audio build(recipe wav)
 
 static void assert_reads_whole(recipe wav, double most_error_db, const char *warning)
 {
-    test_audio expected = build(wav), actual = read_audio("in.wav", NULL);
+    test_audio expected = build(wav), actual = read_audio("in.wav", nullptr);
     assert_true(error_db(&expected, &actual, 1) < most_error_db);
     assert_int_equal(actual.frames, FRAMES);
     assert_int_equal(actual.rate, RATE);
-    assert_int_equal(actual.warnings.count, warning != NULL);
+    assert_int_equal(actual.warnings.count, warning != nullptr);
     assert_true(!warning || has_warning(&actual.warnings, warning));
 }
 
-static void reads_every_sample_type(void **state)
+static void reads_every_sample_type(void **)
 {
-    (void)state;
     static const int types[][3] = {{1, 1, -35},  {1, 2, -85},  {1, 3, -130}, {1, 4, -140},
                                    {1, 8, -140}, {3, 4, -200}, {3, 8, -200}};
     for (size_t i = 0; i < 2 * SD_COUNT(types); i++) {
@@ -105,13 +104,12 @@ static void reads_every_sample_type(void **state)
                                     .container_bytes = type[1],
                                     .stated_bits = 8 * type[1],
                                     .valid_bits = i % 2 ? 8 * type[1] : 0},
-                           type[2], NULL);
+                           type[2], nullptr);
     }
 }
 
-static void reads_24_bits_at_either_end_of_four_bytes(void **state)
+static void reads_24_bits_at_either_end_of_four_bytes(void **)
 {
-    (void)state;
     for (int form = 0; form < 8; form++) {
         bool extensible = form & 1, at_top = form & 2, quiet = form & 4;
         /* Quiet samples at the top look like 16-bit ones at the bottom: the header decides. */
@@ -124,36 +122,33 @@ static void reads_24_bits_at_either_end_of_four_bytes(void **state)
                                     .stored_bits = at_top ? 32 : 24,
                                     .zero_bits = at_top ? 8 : 0,
                                     .level = quiet ? 1e-3F : 1},
-                           -70, NULL);
+                           -70, nullptr);
     }
 }
 
-static void skips_other_chunks_with_or_without_padding(void **state)
+static void skips_other_chunks_with_or_without_padding(void **)
 {
-    (void)state;
     recipe wav = pcm16;
     wav.before = "bextodd";
     wav.after = "LISTINFOtitle";
-    assert_reads_whole(wav, -85, NULL);
+    assert_reads_whole(wav, -85, nullptr);
     wav.valid_bits = 16;
-    assert_reads_whole(wav, -85, NULL);
+    assert_reads_whole(wav, -85, nullptr);
 }
 
-static void reads_to_the_end_when_the_length_is_unknown(void **state)
+static void reads_to_the_end_when_the_length_is_unknown(void **)
 {
-    (void)state;
     static const uint32_t sizes[] = {0, UINT32_MAX, 0x7ffff000, 0x7fffffff, 0x80000000};
     for (size_t i = 0; i < SD_COUNT(sizes); i++) {
         recipe wav = pcm16;
         wav.has_size = true;
         wav.size = sizes[i];
-        assert_reads_whole(wav, -85, NULL);
+        assert_reads_whole(wav, -85, nullptr);
     }
 }
 
-static void warns_when_header_and_file_disagree(void **state)
+static void warns_when_header_and_file_disagree(void **)
 {
-    (void)state;
     recipe wav = pcm16;
     wav.has_size = true;
     wav.size = 4000;
@@ -162,23 +157,21 @@ static void warns_when_header_and_file_disagree(void **state)
     assert_reads_whole(wav, -85, "truncated_input");
 }
 
-static void trailing_junk_is_not_audio(void **state)
+static void trailing_junk_is_not_audio(void **)
 {
-    (void)state;
     build(pcm16);
     run_shell("head -c 500 /dev/zero >> in.wav");
-    test_audio audio = read_audio("in.wav", NULL);
+    test_audio audio = read_audio("in.wav", nullptr);
     assert_int_equal(audio.frames, FRAMES);
     assert_int_equal(audio.warnings.count, 0);
 }
 
-static void every_cut_is_refused_or_warned_of(void **state)
+static void every_cut_is_refused_or_warned_of(void **)
 {
-    (void)state;
     build(pcm16);
     for (int size = 100; size >= 12; size--) {
         assert_int_equal(truncate("in.wav", size), 0);
-        test_audio audio = read_audio("in.wav", NULL);
+        test_audio audio = read_audio("in.wav", nullptr);
         if (size < 48)
             assert_int_equal(audio.status, STEMD_ERR_INPUT);
         else
@@ -187,15 +180,14 @@ static void every_cut_is_refused_or_warned_of(void **state)
 }
 
 /* The files are sparse, so they take no space. */
-static void files_over_4_gb_keep_their_length(void **state)
+static void files_over_4_gb_keep_their_length(void **)
 {
-    (void)state;
     const uint64_t frames = 700000000;
     sd_wav_format format = {SD_WAV_FLOAT, 48000, 2, .sample_bytes = 4};
     for (int wrapped = 0; wrapped < 2; wrapped++) {
         uint8_t header[SD_WAV_HEADER_MAX];
         size_t size =
-            sd_wav_header(&format, NULL, wrapped ? frames % (1 << 29) : frames, true, header);
+            sd_wav_header(&format, nullptr, wrapped ? frames % (1 << 29) : frames, true, header);
         assert_true(sd_has_tag(header, wrapped ? "RIFF" : "RF64"));
         int file = open("big.wav", O_WRONLY | O_CREAT, 0600);
         assert_true(sd_write_all(file, header, size));
@@ -208,13 +200,13 @@ static void files_over_4_gb_keep_their_length(void **state)
         stemd_reader reader;
         stemd_error error;
         assert_int_equal(
-            stemd_reader_open(&(stemd_input){.path = "big.wav"}, 1, NULL, &reader, &error), 0);
+            stemd_reader_open(&(stemd_input){.path = "big.wav"}, 1, nullptr, &reader, &error), 0);
         assert_int_equal(reader.expected_frames, frames);
         stemd_reader_close(&reader);
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(reads_every_sample_type),

@@ -21,7 +21,7 @@ static test_audio read_stem(int index, const stem_format *format)
 {
     char path[16];
     snprintf(path, sizeof path, "s%d.%s", index, format->extension);
-    return read_audio(path, NULL);
+    return read_audio(path, nullptr);
 }
 
 static test_audio assert_stem(const test_audio *stem, int index, const stem_format *format,
@@ -52,28 +52,26 @@ static float peak(const test_audio *audio)
     return highest;
 }
 
-static void stems_keep_their_length_and_repeat_byte_for_byte(void **state)
+static void stems_keep_their_length_and_repeat_byte_for_byte(void **)
 {
-    (void)state;
     test_audio stem = make_sweeps(48000, 1, 20 * 1152 + 1); /* MP3's longest padding */
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
-        stemd_warnings warnings = {0};
+        stemd_warnings warnings = {};
         assert_true(write_stems(&stem, 1, formats[i].name, &warnings) == 1);
         assert_int_equal(warnings.count, 0);
         assert_stem(&stem, 0, &formats[i], 1);
         run_shell("mv s0.%s first", formats[i].extension);
-        write_stems(&stem, 1, formats[i].name, NULL);
+        write_stems(&stem, 1, formats[i].name, nullptr);
         run_shell("cmp first s0.%s", formats[i].extension);
     }
 }
 
-static void loud_stems_share_one_gain(void **state)
+static void loud_stems_share_one_gain(void **)
 {
-    (void)state;
     test_audio stems[] = {make_sweeps(48000, 2, 24000), make_sweeps(48000, 2, 24000)};
     scale(&stems[1], 5);
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
-        stemd_warnings warnings = {0};
+        stemd_warnings warnings = {};
         double gain = write_stems(stems, 2, formats[i].name, &warnings);
         assert_true(i == WAV ? gain == 1 : gain > 0.3 && gain < 0.41);
         assert_int_equal(has_warning(&warnings, "gain_reduced"), i != WAV);
@@ -82,27 +80,25 @@ static void loud_stems_share_one_gain(void **state)
     }
 }
 
-static void lossy_overshoot_does_not_clip(void **state)
+static void lossy_overshoot_does_not_clip(void **)
 {
-    (void)state;
     test_audio noise = make_sweeps(48000, 1, 12000);
     sd_random random = {1};
     for (size_t t = 0; t < noise.frames; t++)
         noise.samples[0][t] = sd_random_below(&random, 2) ? 0.85F : -0.85F;
     for (int i = MP3; i <= OPUS; i++) {
-        assert_true(write_stems(&noise, 1, formats[i].name, NULL) < 0.9);
+        assert_true(write_stems(&noise, 1, formats[i].name, nullptr) < 0.9);
         test_audio audio = read_stem(0, &formats[i]);
         assert_true(peak(&audio) > 0.5 && peak(&audio) < 1);
     }
 }
 
-static void silent_stems_of_four_samples_exist(void **state)
+static void silent_stems_of_four_samples_exist(void **)
 {
-    (void)state;
     test_audio silence = make_sweeps(48000, 2, 4);
     scale(&silence, 0);
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
-        assert_true(write_stems(&silence, 1, formats[i].name, NULL) == 1);
+        assert_true(write_stems(&silence, 1, formats[i].name, nullptr) == 1);
         test_audio audio = read_stem(0, &formats[i]);
         assert_int_equal(audio.status, STEMD_OK);
         assert_int_equal(audio.frames, 4);
@@ -110,9 +106,8 @@ static void silent_stems_of_four_samples_exist(void **state)
     }
 }
 
-static void channels_keep_their_order_and_positions(void **state)
+static void channels_keep_their_order_and_positions(void **)
 {
-    (void)state;
     static const uint32_t masks[] = {0, 0x3f};
     test_audio stem = make_sweeps(48000, 6, 12000);
     for (size_t m = 0; m < SD_COUNT(masks); m++)
@@ -120,23 +115,22 @@ static void channels_keep_their_order_and_positions(void **state)
             if (i == MP3)
                 continue;
             stem.channel_mask = masks[m];
-            write_stems(&stem, 1, formats[i].name, NULL);
+            write_stems(&stem, 1, formats[i].name, nullptr);
             test_audio audio = assert_stem(&stem, 0, &formats[i], 1);
             if (i != FLAC || masks[m]) /* FLAC implies a layout for each count. */
                 assert_int_equal(audio.channel_mask, masks[m]);
         }
 }
 
-static void lossy_formats_resample_only_where_they_must(void **state)
+static void lossy_formats_resample_only_where_they_must(void **)
 {
-    (void)state;
     static const int cases[][3] = {
         {MP3, 8000, 8000}, {MP3, 96000, 48000}, {MP3, 20000, 22050}, {OPUS, 44100, 48000}};
     for (size_t i = 0; i < SD_COUNT(cases); i++) {
         const stem_format *format = &formats[cases[i][0]];
         int rate = cases[i][1], stored_rate = cases[i][2];
         test_audio stem = make_sweeps(rate, 2, rate / 2);
-        stemd_warnings warnings = {0};
+        stemd_warnings warnings = {};
         write_stems(&stem, 1, format->name, &warnings);
         stem = make_sweeps(stored_rate, 2, stored_rate / 2);
         assert_stem(&stem, 0, format, 1);
@@ -145,16 +139,15 @@ static void lossy_formats_resample_only_where_they_must(void **state)
     }
 }
 
-static void wav_stems_of_any_shape_read_back(void **state)
+static void wav_stems_of_any_shape_read_back(void **)
 {
-    (void)state;
     sd_random random = {7};
     for (int round = 0; round < 30; round++) {
         int rate = (int)sd_random_uniform(&random, STEMD_MIN_RATE, STEMD_MAX_RATE);
         test_audio stem =
             make_sweeps(rate, 1 + (int)sd_random_below(&random, STEMD_MAX_MICROPHONES),
                         500 + sd_random_below(&random, 40000));
-        write_stems(&stem, 1, formats[round % FLAC].name, NULL);
+        write_stems(&stem, 1, formats[round % FLAC].name, nullptr);
         assert_stem(&stem, 0, &formats[round % FLAC], 1);
     }
 }
@@ -163,7 +156,7 @@ static void wav_stems_of_any_shape_read_back(void **state)
 static stemd_status start(const test_audio *stem, const char *format, stemd_writer *writer,
                           stemd_error *error)
 {
-    stemd_options options = {0};
+    stemd_options options = {};
     stemd_layout layout = {stem->rate, .count = 1, .stems = {{"a", .channels = stem->channels}}};
     run_shell("mkdir out");
     SD_TRY(stemd_options_set(&options, "format", format, error));
@@ -179,9 +172,8 @@ static void assert_nothing_is_left(stemd_writer *writer)
     run_shell("rmdir out");
 }
 
-static void an_abandoned_writer_leaves_nothing(void **state)
+static void an_abandoned_writer_leaves_nothing(void **)
 {
-    (void)state;
     test_audio stem = make_sweeps(48000, 2, 48000);
     for (size_t i = 0; i < SD_COUNT(formats); i++) {
         stemd_writer writer;
@@ -195,9 +187,8 @@ static void an_abandoned_writer_leaves_nothing(void **state)
     }
 }
 
-static void failures_are_reported_and_leave_nothing(void **state)
+static void failures_are_reported_and_leave_nothing(void **)
 {
-    (void)state;
     test_audio stem = make_sweeps(48000, 3, 48000);
     stemd_writer writer;
     stemd_error error;
@@ -216,14 +207,14 @@ static void failures_are_reported_and_leave_nothing(void **state)
         assert_int_equal(status, STEMD_OK);
         setrlimit(RLIMIT_FSIZE, &(struct rlimit){5000, usual.rlim_max});
         if (status == STEMD_OK)
-            status = writer.finish(writer.state, &gain, &(stemd_warnings){0}, &error);
+            status = writer.finish(writer.state, &gain, &(stemd_warnings){}, &error);
         setrlimit(RLIMIT_FSIZE, &usual);
         assert_int_equal(status, STEMD_ERR_IO);
         assert_nothing_is_left(&writer);
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(stems_keep_their_length_and_repeat_byte_for_byte),

@@ -3,9 +3,8 @@
 #include "server/support/system.h"
 #include "tests/support/audio_files.h"
 
-static void the_tightest_limit_up_to_the_root_counts(void **state)
+static void the_tightest_limit_up_to_the_root_counts(void **)
 {
-    (void)state;
     run_shell("mkdir -p pod/box && echo max > pod/box/memory.max && echo 2000 > pod/memory.max &&"
               "echo 9000 > memory.max && echo 150000 100000 > pod/box/cpu.max &&"
               "echo max 100000 > pod/cpu.max && echo -1 > cpu.cfs_quota_us");
@@ -17,7 +16,7 @@ static void the_tightest_limit_up_to_the_root_counts(void **state)
     assert_true(cgroup_limit(".", "/docker/1234", "memory.max") == 9000);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(the_tightest_limit_up_to_the_root_counts)};
     return cmocka_run_group_tests(tests, enter_scratch_folder, leave_scratch_folder);

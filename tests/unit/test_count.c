@@ -7,15 +7,14 @@ static void add_cloud(sd_bearings *all, sd_random *random, int count, double del
 {
     for (int i = 0; i < count; i++) {
         sd_bearing *item = &all->items[all->count++];
-        *item = (sd_bearing){0};
+        *item = (sd_bearing){};
         item->delay[1] = (float)(delay + spread * sd_random_normal(random));
         item->balance[1] = (float)(balance + 0.03 * sd_random_normal(random));
     }
 }
 
-static void clouds_are_counted_and_strays_are_not(void **state)
+static void clouds_are_counted_and_strays_are_not(void **)
 {
-    (void)state;
     for (uint64_t seed = 0; seed < 40; seed++) {
         sd_random random = {seed};
         sd_bearings all = {.channels = 2};
@@ -30,9 +29,8 @@ static void clouds_are_counted_and_strays_are_not(void **state)
     }
 }
 
-static void a_talker_who_moves_is_one(void **state)
+static void a_talker_who_moves_is_one(void **)
 {
-    (void)state;
     sd_random random = {1};
     sd_bearings all = {.channels = 2};
     for (int step = 0; step < 100; step++)
@@ -40,9 +38,8 @@ static void a_talker_who_moves_is_one(void **state)
     assert_int_equal(sd_count_sources(&all).sources, 1);
 }
 
-static void a_coincident_pair_counts_by_level_and_is_not_close(void **state)
+static void a_coincident_pair_counts_by_level_and_is_not_close(void **)
 {
-    (void)state;
     sd_random random = {2};
     sd_bearings all = {.channels = 2};
     add_cloud(&all, &random, 200, 0, 5, 0.8);
@@ -51,9 +48,8 @@ static void a_coincident_pair_counts_by_level_and_is_not_close(void **state)
     assert_true(count.sources == 2 && !count.close && !count.delayed);
 }
 
-static void close_microphones_count_by_level_whatever_the_delays(void **state)
+static void close_microphones_count_by_level_whatever_the_delays(void **)
 {
-    (void)state;
     sd_random random = {3};
     sd_bearings all = {.channels = 2};
     add_cloud(&all, &random, 100, 3000, 10, 0.85);
@@ -63,7 +59,7 @@ static void close_microphones_count_by_level_whatever_the_delays(void **state)
     assert_true(count.sources == 2 && count.close);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(clouds_are_counted_and_strays_are_not),
@@ -71,5 +67,5 @@ int main(void)
         cmocka_unit_test(a_coincident_pair_counts_by_level_and_is_not_close),
         cmocka_unit_test(close_microphones_count_by_level_whatever_the_delays),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

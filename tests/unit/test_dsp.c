@@ -6,15 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void the_fft_is_the_dft(void **state)
+static void the_fft_is_the_dft(void **)
 {
-    (void)state;
     static const size_t sizes[] = {2, 4, 6, 31, 62, 64, 66, 130, 255, 1000};
     sd_random random = {1};
     for (size_t i = 0; i < SD_COUNT(sizes); i++) {
-        sd_arena arena = {0};
+        sd_arena arena = {};
         size_t size = sizes[i];
-        sd_signal input = make_mixture(&random, 1, 1, size, NULL, &arena);
+        sd_signal input = make_mixture(&random, 1, 1, size, nullptr, &arena);
         float complex *spectrum = sd_arena_alloc(&arena, size / 2 + 1, sizeof *spectrum);
         sd_fft *fft = sd_fft_create(size);
         sd_fft_forward(fft, input.channel[0], spectrum);
@@ -29,17 +28,16 @@ static void the_fft_is_the_dft(void **state)
     }
 }
 
-static void any_window_hop_and_length_inverts_exactly(void **state)
+static void any_window_hop_and_length_inverts_exactly(void **)
 {
-    (void)state;
     sd_random random = {2};
     sd_pool *pool = sd_pool_create(3);
     for (int trial = 0; trial < 120; trial++) {
-        sd_arena arena = {0};
+        sd_arena arena = {};
         size_t size = 16 + sd_random_below(&random, 400);
         size_t hop = size / 2 - sd_random_below(&random, trial % 2 ? size / 2 - size / 16 : 1);
         size_t length = 1 + sd_random_below(&random, trial % 3 ? 6000 : 20);
-        sd_signal input = make_mixture(&random, 2, 2, length, NULL, &arena),
+        sd_signal input = make_mixture(&random, 2, 2, length, nullptr, &arena),
                   output = sd_signal_buffer(&arena, 2, length);
         sd_stft *stft = sd_stft_create((sd_window)sd_random_below(&random, 3), size, hop, pool);
         sd_spectrogram spectra =
@@ -58,13 +56,12 @@ static double tone(double position)
     return sin(2.6 * position) + cos(0.01 * position);
 }
 
-static void a_tape_plays_between_its_samples(void **state)
+static void a_tape_plays_between_its_samples(void **)
 {
-    (void)state;
     enum { LENGTH = 4000, PLAYED = 1001 };
     sd_random random = {5};
     for (int trial = 0; trial < 50; trial++) {
-        sd_delay_line line = {0};
+        sd_delay_line line = {};
         for (int t = 0; t < LENGTH; t++)
             assert_true(sd_delay_line_append(&line, &(float){(float)tone(t)}, 1));
         double position = sd_random_uniform(&random, 100, 2000),
@@ -80,12 +77,12 @@ static void a_tape_plays_between_its_samples(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_fft_is_the_dft),
         cmocka_unit_test(any_window_hop_and_length_inverts_exactly),
         cmocka_unit_test(a_tape_plays_between_its_samples),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -23,7 +23,7 @@ static void fill_rows(float *rows, int count, double low, double high)
     }
 }
 
-static sd_complex random_complex(void)
+static sd_complex random_complex()
 {
     double real = sd_random_normal(&random_numbers);
     return real + I * sd_random_normal(&random_numbers);
@@ -45,7 +45,7 @@ static void assert_close(sd_complex actual, sd_complex expected, double toleranc
 static double plain_projection(int size, int n, double beta, const float *x, const float *variance,
                                sd_complex *w)
 {
-    sd_complex u[SD_MATRIX_SIZE] = {0}, product[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE],
+    sd_complex u[SD_MATRIX_SIZE] = {}, product[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE],
                quadratic = 0;
     double cost = 0;
     for (int j = 0; j < FRAMES; j++) {
@@ -91,22 +91,21 @@ static void check_projection(sd_cpu level, int size, double beta)
     double growth = 0;
     sd_projection_kernels_at(level)->project(&(sd_projection){.shape = shape,
                                                               .bins = 1,
-                                                              .noise = &(double){0},
+                                                              .noise = &(double){},
                                                               .y = y,
                                                               .weights = weights,
-                                                              .upcoming = NULL,
+                                                              .upcoming = nullptr,
                                                               .w = w,
                                                               .log_determinant = &growth,
-                                                              .x = NULL});
+                                                              .x = nullptr});
     for (int i = 0; i < size * size; i++)
         assert_close(w[i], expected[i], 1e-4);
     assert_close(cost, expected_cost, 1e-5);
     assert_close(growth, 2 * log(sd_matrix_invert(size, expected, ignored) / before), 1e-4);
 }
 
-static void iterative_projection_follows_equations_15_and_20_to_23(void **state)
+static void iterative_projection_follows_equations_15_and_20_to_23(void **)
 {
-    (void)state;
     static const double betas[] = {2, 1.94, 1, 0.3};
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++)
         for (int size = 2; size <= MAX; size++)
@@ -119,7 +118,7 @@ static void check_nmf(sd_cpu level, float exponent)
     const sd_source_kernels_table *kernels = sd_source_kernels_at(level);
     float basis[STRIDE], activation[BASES * STRIDE], rows[SD_TILE_BINS * STRIDE],
         product[SD_TILE_BINS * STRIDE];
-    float matches[SD_TILE_BINS * BASES], sums[BASES * STRIDE] = {0}, updated[FRAMES];
+    float matches[SD_TILE_BINS * BASES], sums[BASES * STRIDE] = {}, updated[FRAMES];
     fill_rows(basis, 1, 0, 1);
     fill_rows(activation, BASES, 0.1, 1);
     fill_rows(rows, SD_TILE_BINS, 0.1, 1);
@@ -130,8 +129,8 @@ static void check_nmf(sd_cpu level, float exponent)
     kernels->nmf_match(rows, activation, BASES, STRIDE, matches);
     kernels->nmf_gather(rows, basis, BASES, STRIDE, sums);
     kernels->nmf_update(updated, rows, activation, exponent, FRAMES);
-    double plain_product[SD_TILE_BINS * STRIDE] = {0}, plain_matches[SD_TILE_BINS * BASES] = {0},
-                                        plain_sums[BASES * STRIDE] = {0};
+    double plain_product[SD_TILE_BINS * STRIDE] = {}, plain_matches[SD_TILE_BINS * BASES] = {},
+                                        plain_sums[BASES * STRIDE] = {};
     for (int b = 0; b < SD_TILE_BINS; b++)
         for (int k = 0; k < BASES; k++)
             for (int j = 0; j < STRIDE; j++) {
@@ -151,18 +150,16 @@ static void check_nmf(sd_cpu level, float exponent)
         assert_close(updated[j], basis[j] * pow((double)rows[j] / activation[j], exponent), 1e-6);
 }
 
-static void nmf_kernels_are_the_matrix_products(void **state)
+static void nmf_kernels_are_the_matrix_products(void **)
 {
-    (void)state;
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++) {
         check_nmf(level, 0.5F);
         check_nmf(level, 0.34F);
     }
 }
 
-static void cholesky_factors_and_square_roots_multiply_back(void **state)
+static void cholesky_factors_and_square_roots_multiply_back(void **)
 {
-    (void)state;
     for (int size = 1; size <= MAX; size++) {
         sd_complex any[SD_MATRIX_SIZE], adjoint[SD_MATRIX_SIZE], hermitian[SD_MATRIX_SIZE],
             lower[SD_MATRIX_SIZE], inverse[SD_MATRIX_SIZE], root[SD_MATRIX_SIZE];
@@ -191,7 +188,7 @@ static double plain_full_rank(const sd_full_rank_bin *bin, int j, sd_complex *nu
                               sd_complex *denominator_sum)
 {
     int size = bin->shape.channels;
-    sd_complex model[SD_MATRIX_SIZE] = {0}, inverse[SD_MATRIX_SIZE], z[MAX] = {0}, numerator = 0,
+    sd_complex model[SD_MATRIX_SIZE] = {}, inverse[SD_MATRIX_SIZE], z[MAX] = {}, numerator = 0,
                denominator = 0, image = 0, cost;
     for (int i = 0; i < SOURCES * size * size; i++)
         model[i % (size * size)] +=
@@ -250,7 +247,7 @@ static void check_full_rank(sd_cpu level, int size)
                             .image = image,
                             .imaged = 0};
     double cost = sd_full_rank_kernels_at(level)->evaluate(&bin), expected_cost = 0;
-    sd_complex numerator_sum[SD_MATRIX_SIZE] = {0}, denominator_sum[SD_MATRIX_SIZE] = {0};
+    sd_complex numerator_sum[SD_MATRIX_SIZE] = {}, denominator_sum[SD_MATRIX_SIZE] = {};
     for (int j = 0; j < FRAMES; j++)
         expected_cost += plain_full_rank(&bin, j, numerator_sum, denominator_sum);
     assert_close(cost, expected_cost, 1e-6);
@@ -260,17 +257,15 @@ static void check_full_rank(sd_cpu level, int size)
     }
 }
 
-static void the_full_rank_kernel_follows_its_definitions(void **state)
+static void the_full_rank_kernel_follows_its_definitions(void **)
 {
-    (void)state;
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++)
         for (int size = 1; size <= MAX; size++)
             check_full_rank(level, size);
 }
 
-static void polishing_finds_the_determinant_of_its_filters(void **state)
+static void polishing_finds_the_determinant_of_its_filters(void **)
 {
-    (void)state;
     enum { SIZE = 3, BINS = 32, PITCH = STRIDE / 2 };
     float spectra[SIZE * SIZE * STRIDE], *filters[SIZE];
     const float steps[SIZE] = {0.2F, -0.1F, 0.3F};
@@ -292,7 +287,7 @@ static void polishing_finds_the_determinant_of_its_filters(void **state)
             expected, 1e-5);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(iterative_projection_follows_equations_15_and_20_to_23),
@@ -301,5 +296,5 @@ int main(void)
         cmocka_unit_test(the_full_rank_kernel_follows_its_definitions),
         cmocka_unit_test(polishing_finds_the_determinant_of_its_filters),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -14,13 +14,12 @@ static sd_affinity random_affinity(sd_random *random)
     return affinity;
 }
 
-static void each_related_track_has_one_group_that_holds_its_nearest(void **state)
+static void each_related_track_has_one_group_that_holds_its_nearest(void **)
 {
-    (void)state;
     for (uint64_t seed = 0; seed < 300; seed++) {
         sd_affinity affinity = random_affinity(&(sd_random){seed});
         sd_grouping grouping;
-        assert_int_equal(sd_plan_groups(&affinity, &grouping, &(stemd_error){0}), STEMD_OK);
+        assert_int_equal(sd_plan_groups(&affinity, &grouping, &(stemd_error){}), STEMD_OK);
         for (int k = 0; k < affinity.tracks; k++) {
             int nearest = k, owners = 0;
             for (int j = 0; j < affinity.tracks; j++)
@@ -40,10 +39,10 @@ static void each_related_track_has_one_group_that_holds_its_nearest(void **state
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_related_track_has_one_group_that_holds_its_nearest),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

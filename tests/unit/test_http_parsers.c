@@ -9,9 +9,8 @@ static void assert_taken_equal(char *actual, const char *expected)
     g_free(actual);
 }
 
-static void parameters_are_found_however_they_are_written(void **state)
+static void parameters_are_found_however_they_are_written(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"form-data; name=file", "file"},
         {"form-data;NAME = file ; x=1", "file"},
@@ -24,9 +23,8 @@ static void parameters_are_found_however_they_are_written(void **state)
         assert_taken_equal(header_parameter(cases[i][0], "name"), cases[i][1]);
 }
 
-static void file_names_lose_their_escapes_and_their_folders(void **state)
+static void file_names_lose_their_escapes_and_their_folders(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"; filename=\"a \\\"b\\\" \\\\.wav\"", "a \"b\" \\.wav"},
         {"; filename=\"AC\\DC 100%25 %22x%22\\\"", "AC\\DC 100%25 \"x\"\\"},
@@ -39,16 +37,14 @@ static void file_names_lose_their_escapes_and_their_folders(void **state)
         assert_taken_equal(header_file_name(cases[i][0]), cases[i][1]);
 }
 
-static void a_download_name_cannot_break_out_of_its_header(void **state)
+static void a_download_name_cannot_break_out_of_its_header(void **)
 {
-    (void)state;
     assert_taken_equal(header_attachment("é\"\r\nX: y"),
                        "attachment; filename=\"____X: y\"; filename*=UTF-8''%C3%A9%22__X%3A%20y");
 }
 
-static void ranges_follow_rfc_9110(void **state)
+static void ranges_follow_rfc_9110(void **)
 {
-    (void)state;
     static const struct {
         const char *header;
         range_kind kind;
@@ -82,15 +78,14 @@ static void append_tricky_content(GString *out, sd_random *random)
         g_string_append(out, scraps[sd_random_below(random, SD_COUNT(scraps))]);
 }
 
-static void a_form_reads_the_same_in_chunks_of_any_size(void **state)
+static void a_form_reads_the_same_in_chunks_of_any_size(void **)
 {
-    (void)state;
     sd_random random = {1};
     for (int round = 0; round < 200; round++) {
         g_autoptr(GString) body = g_string_new(round % 2 ? "a preamble\r\n" : "");
-        g_autoptr(GString) expected = g_string_new(NULL);
+        g_autoptr(GString) expected = g_string_new(nullptr);
         for (int part = 0; part < round % 4; part++) {
-            g_autoptr(GString) content = g_string_new(NULL);
+            g_autoptr(GString) content = g_string_new(nullptr);
             append_tricky_content(content, &random);
             g_string_append_printf(body, "--B%s\r\nContent-Disposition: x; name=%d\r\n\r\n%s\r\n",
                                    part == 1 ? " \t" : "", part, content->str);
@@ -104,18 +99,16 @@ static void a_form_reads_the_same_in_chunks_of_any_size(void **state)
     }
 }
 
-static void endless_part_headers_are_refused(void **state)
+static void endless_part_headers_are_refused(void **)
 {
-    (void)state;
-    g_autoptr(GString) body = g_string_new(NULL);
+    g_autoptr(GString) body = g_string_new(nullptr);
     g_string_printf(body, "--B\r\nX: %*s", 100000, "");
     g_autoptr(GString) heard = form_transcript(body->str, body->len, 1000);
     assert_non_null(strstr(heard->str, "too long"));
 }
 
-static void urls_are_allowed_by_their_parsed_parts(void **state)
+static void urls_are_allowed_by_their_parsed_parts(void **)
 {
-    (void)state;
     static const char list[] = "https://app.example/hooks, http://[::1]:9000/, http://b.example/a/";
     static const char *const allowed[] = {
         "https://app.example/hooks",         "HTTPS://App.Example:443/hooks/1?x=/../#y",
@@ -149,7 +142,7 @@ static void urls_are_allowed_by_their_parsed_parts(void **state)
     };
     failure why;
     for (size_t i = 0; i < SD_COUNT(allowed); i++)
-        if (!url_check(list, allowed[i], &why) || url_check(NULL, allowed[i], &why))
+        if (!url_check(list, allowed[i], &why) || url_check(nullptr, allowed[i], &why))
             fail_msg("%s", allowed[i]);
     for (size_t i = 0; i < SD_COUNT(refused); i++)
         if (url_check(list, refused[i], &why))
@@ -157,9 +150,8 @@ static void urls_are_allowed_by_their_parsed_parts(void **state)
 }
 
 /* The oracle decodes the path and then resolves it, as a lax server would. */
-static void no_allowed_path_resolves_outside_its_prefix(void **state)
+static void no_allowed_path_resolves_outside_its_prefix(void **)
 {
-    (void)state;
     static const char *const parts[] = {"/", "/", ".", "..", "%2e", "%2F", "%5c", "a", "in"};
     sd_random random = {1};
     int passed = 0;
@@ -172,7 +164,7 @@ static void no_allowed_path_resolves_outside_its_prefix(void **state)
             continue;
         passed++;
         g_autofree char *sent = url_resolve(url->str, url->str);
-        g_autofree char *decoded = g_uri_unescape_string(sent + strlen("http://h"), NULL);
+        g_autofree char *decoded = g_uri_unescape_string(sent + strlen("http://h"), nullptr);
         g_autofree char *path = g_canonicalize_filename(g_strdelimit(decoded, "\\", '/'), "/");
         if (strcmp(path, "/in") != 0 && !g_str_has_prefix(path, "/in/"))
             fail_msg("%s", url->str);
@@ -180,7 +172,7 @@ static void no_allowed_path_resolves_outside_its_prefix(void **state)
     assert_in_range(passed, 1000, 2900);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(parameters_are_found_however_they_are_written),
@@ -192,5 +184,5 @@ int main(void)
         cmocka_unit_test(urls_are_allowed_by_their_parsed_parts),
         cmocka_unit_test(no_allowed_path_resolves_outside_its_prefix),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

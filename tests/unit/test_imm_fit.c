@@ -147,7 +147,7 @@ static void fill_rows(float *rows, int count, size_t stride, double least, sd_ra
 
 static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned frozen)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_random random = {channels};
     sd_imm_design design = {.bands = sd_imm_bands_make(F, INFINITY, &arena),
                             .scale = {.lowest = 100, .steps = 1, .count = U},
@@ -161,7 +161,7 @@ static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned
     fill_rows(spectra, U + 1, stride, 0, &random);
     design.source_spectra = spectra;
     design.unvoiced_spectrum = spectra + U * stride;
-    design.bump_spectra = smooth ? sd_imm_bump_spectra(P, &design.bands, &arena) : NULL;
+    design.bump_spectra = smooth ? sd_imm_bump_spectra(P, &design.bands, &arena) : nullptr;
     sd_imm_model model = sd_imm_model_alloc(&design, N, channels, channels == 1, &arena);
     fill_rows(model.power, channels * N, stride, LEAST, &random);
     if (model.first_atom) {
@@ -179,13 +179,13 @@ static void check_fit(int channels, bool smooth, const unsigned *steps, unsigned
 
     static stemd_result result;
     stemd_error error;
-    result = (stemd_result){0};
-    sd_report report = {.runtime = &(stemd_runtime){0}, .result = &result, .stage = "fit"};
+    result = (stemd_result){};
+    sd_report report = {.runtime = &(stemd_runtime){}, .result = &result, .stage = "fit"};
     sd_context context = {.pool = sd_pool_create(2), .error = &error, .report = &report};
     sd_imm_round round = {
         .steps = steps, .frozen = frozen, .pan_exponent = 0.2F, .iterations = ITERATIONS};
     assert_int_equal(sd_imm_fit(&context, &model, &round), STEMD_OK);
-    assert_int_equal(sd_imm_wiener_gains(&context, &model, NULL), STEMD_OK);
+    assert_int_equal(sd_imm_wiener_gains(&context, &model, nullptr), STEMD_OK);
     assert_int_equal(result.cost_count, ITERATIONS);
 
     frozen |= channels == 1 ? SD_IMM_LEAD_PAN | SD_IMM_BACKING_PAN : 0;
@@ -211,34 +211,31 @@ static const unsigned published[] = {
     SD_IMM_PITCH_GAINS,     SD_IMM_FILTER_GAINS, SD_IMM_BACKING_GAINS, SD_IMM_FILTER_SHAPES,
     SD_IMM_BACKING_SPECTRA, SD_IMM_LEAD_PAN,     SD_IMM_BACKING_PAN,   0};
 
-static void mono_with_every_atom_free(void **state)
+static void mono_with_every_atom_free(void **)
 {
-    (void)state;
     check_fit(1, true, published, 0);
 }
 
-static void stereo_held_to_a_melody(void **state)
+static void stereo_held_to_a_melody(void **)
 {
-    (void)state;
     check_fit(2, true, published, 0);
     check_fit(2, true, published, SD_IMM_FILTER_SHAPES);
 }
 
-static void paired_steps_and_filters_of_any_shape(void **state)
+static void paired_steps_and_filters_of_any_shape(void **)
 {
-    (void)state;
     static const unsigned paired[] = {
         SD_IMM_PITCH_GAINS | SD_IMM_BACKING_GAINS, SD_IMM_FILTER_GAINS | SD_IMM_BACKING_SPECTRA,
         SD_IMM_FILTER_SHAPES | SD_IMM_BACKING_PAN, SD_IMM_LEAD_PAN, 0};
     check_fit(3, false, paired, 0);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mono_with_every_atom_free),
         cmocka_unit_test(stereo_held_to_a_melody),
         cmocka_unit_test(paired_steps_and_filters_of_any_shape),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -18,9 +18,8 @@ static void fill(float *values, size_t count, sd_random *random)
         values[i] = (float)exp(3 * sd_random_normal(random));
 }
 
-static void gradient_kernels_follow_the_equations(void **state)
+static void gradient_kernels_follow_the_equations(void **)
 {
-    (void)state;
     sd_random random = {1};
     float power[COUNT], lead[COUNT], backing[COUNT], upper[COUNT], lower[COUNT];
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++) {
@@ -46,9 +45,8 @@ static void gradient_kernels_follow_the_equations(void **state)
     }
 }
 
-static void tracking_kernels_are_exact(void **state)
+static void tracking_kernels_are_exact(void **)
 {
-    (void)state;
     static const float costs[] = {0, 0.5F, 0.5F, 4};
     sd_random random = {2};
     float in[COUNT + 2 * MARGIN], medians[COUNT], best[COUNT];
@@ -71,22 +69,21 @@ static void tracking_kernels_are_exact(void **state)
     }
 }
 
-static void source_spectra_are_those_of_the_glottal_series(void **state)
+static void source_spectra_are_those_of_the_glottal_series(void **)
 {
-    (void)state;
     enum { RATE = 8000, SIZE = 256 };
     assert_float_equal(creal(sd_imm_glottal_harmonic(1)), 0.680970, 1e-6);
     assert_float_equal(cimag(sd_imm_glottal_harmonic(1)), 0.493191, 1e-6);
     assert_int_equal(sd_imm_scale_make(100, 800, 20).count, 721);
 
-    sd_arena arena = {0};
-    sd_stft *stft = sd_stft_create(SD_WINDOW_SINE, SIZE, 50, NULL);
+    sd_arena arena = {};
+    sd_stft *stft = sd_stft_create(SD_WINDOW_SINE, SIZE, 50, nullptr);
     sd_imm_bands bands = sd_imm_bands_make(stft->bins, INFINITY, &arena);
     sd_imm_scale scale = sd_imm_scale_make(101, 800, 1);
     const float *spectra = sd_imm_source_spectra(&scale, stft, RATE, &bands, &arena);
     for (int u = 0; u < scale.count; u += 9) {
         double cycles = sd_imm_scale_hz(&scale, u) / RATE, expected[SIZE / 2 + 1], peak = 0;
-        double wave[SIZE] = {0};
+        double wave[SIZE] = {};
         for (int h = 1; h * cycles <= 0.5; h++)
             for (int t = 0; t < SIZE; t++)
                 wave[t] += creal(sd_imm_glottal_harmonic(h) * cexp(2 * M_PI * I * h * cycles * t));
@@ -104,10 +101,9 @@ static void source_spectra_are_those_of_the_glottal_series(void **state)
     sd_arena_free(&arena);
 }
 
-static void bumps_are_152_bins_long_and_38_apart(void **state)
+static void bumps_are_152_bins_long_and_38_apart(void **)
 {
-    (void)state;
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_imm_bands bands = sd_imm_bands_make(1025, INFINITY, &arena);
     const float *bumps = sd_imm_bump_spectra(30, &bands, &arena);
     for (int p = 0; p < 30; p++)
@@ -136,9 +132,8 @@ static double path_score(const float *scores, const int *path, bool normalise)
     return total;
 }
 
-static void no_path_beats_viterbi(void **state)
+static void no_path_beats_viterbi(void **)
 {
-    (void)state;
     sd_random random = {3};
     for (int trial = 0; trial < 10; trial++) {
         float scores[FRAMES * STATES], copy[FRAMES * STATES];
@@ -156,9 +151,8 @@ static void no_path_beats_viterbi(void **state)
     }
 }
 
-static void gaps_in_a_pitch_track_are_silent_but_notes_hold(void **state)
+static void gaps_in_a_pitch_track_are_silent_but_notes_hold(void **)
 {
-    (void)state;
     stemd_pitch dense[] = {{.seconds = 0.1, .hz = 200},
                            {.seconds = 0.11, .hz = 201},
                            {.seconds = 0.12, .hz = 202},
@@ -176,7 +170,7 @@ static void gaps_in_a_pitch_track_are_silent_but_notes_hold(void **state)
     assert_memory_equal(hz, ((float[]){0, 200, 200, 0, 300, 300}), sizeof hz);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gradient_kernels_follow_the_equations),
@@ -186,5 +180,5 @@ int main(void)
         cmocka_unit_test(no_path_beats_viterbi),
         cmocka_unit_test(gaps_in_a_pitch_track_are_silent_but_notes_hold),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

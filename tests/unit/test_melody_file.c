@@ -21,9 +21,8 @@ static stemd_status read_bytes(const char *bytes, size_t length, stemd_melody *m
     return stemd_melody_read(path, melody, &error);
 }
 
-static void every_dialect_reads_alike(void **state)
+static void every_dialect_reads_alike(void **)
 {
-    (void)state;
     static const char *const files[] = {
         "0.5,220.25\n1.25,0\n2,1046.5\n",
         "\357\273\2770.5,220.25\r\n1.25,0\r\n2,1046.5",
@@ -50,9 +49,8 @@ static void every_dialect_reads_alike(void **state)
     }
 }
 
-static void faults_are_named(void **state)
+static void faults_are_named(void **)
 {
-    (void)state;
     static const char *const cases[][2] = {
         {"", "no rows"},
         {"220\n221\n", "no rows"},
@@ -76,9 +74,8 @@ static void faults_are_named(void **state)
     assert_non_null(strstr(error.message, "UTF-16"));
 }
 
-static void what_is_written_reads_back(void **state)
+static void what_is_written_reads_back(void **)
 {
-    (void)state;
     enum { COUNT = 3000 };
     static stemd_pitch points[COUNT];
     sd_random random = {1};
@@ -96,7 +93,7 @@ static void what_is_written_reads_back(void **state)
     assert_int_equal(stemd_melody_write("/dev/full", &written, &error), STEMD_ERR_IO);
 }
 
-int main(void)
+int main()
 {
     descriptor = memfd_create("melody", 0);
     snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
@@ -105,5 +102,5 @@ int main(void)
         cmocka_unit_test(faults_are_named),
         cmocka_unit_test(what_is_written_reads_back),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -25,7 +25,7 @@ static void assert_sound(const sd_signal *mix, const separated *run, const char 
 {
     if (run->status)
         fail_msg("%s: %s", options, run->error.message);
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_signal sum = sd_signal_alloc(&arena, mix->channels, mix->length);
     for (int k = 0; k < run->result->layout.count; k++) {
         assert_int_equal(run->stems[k].length, mix->length);
@@ -69,22 +69,22 @@ static void random_options(sd_random *random, const char *method, int channels, 
                  1 + (int)sd_random_below(random, demixes ? SD_MIN(channels, 4) : 4));
 }
 
-static void random_jobs_keep_length_sum_and_falling_cost_at_any_thread_count(void **state)
+static void random_jobs_keep_length_sum_and_falling_cost_at_any_thread_count(void **)
 {
-    (void)state;
     static const int rates[] = {8000, 11025, 16000, 22050, 44100, 48000, 192000};
     size_t methods = 1;
     while (stemd_method_describe(methods))
         methods++;
     for (int trial = 0; trial < trials(36); trial++) {
         sd_random random = {(uint64_t)trial};
-        sd_arena arena = {0};
+        sd_arena arena = {};
         const char *method = stemd_method_describe(trial % methods)->name;
         int rate = rates[sd_random_below(&random, SD_COUNT(rates))];
         int channels =
             trial % 5 ? 2 + (int)sd_random_below(&random, 2) : 2 + (int)sd_random_below(&random, 7);
-        sd_signal mix = make_mixture(&random, channels, channels,
-                                     1 + sd_random_below(&random, 24000 / channels), NULL, &arena);
+        sd_signal mix =
+            make_mixture(&random, channels, channels,
+                         1 + sd_random_below(&random, 24000 / channels), nullptr, &arena);
         char options[256];
         random_options(&random, method, channels, options, sizeof options);
         separated alone = separate_in_memory(&mix, rate, options, &(stemd_runtime){.threads = 1});
@@ -123,25 +123,24 @@ static void spoil(sd_signal *mix, int fault)
     }
 }
 
-static void degenerate_audio_gives_finite_stems_and_a_warning(void **state)
+static void degenerate_audio_gives_finite_stems_and_a_warning(void **)
 {
-    (void)state;
     static const char *const warnings[] = {"silent_input", "identical_channels", "dead_channel",
-                                           "empty_band",   "short_input",        NULL};
+                                           "empty_band",   "short_input",        nullptr};
     enum { ALL = 66 };
     for (int trial = 0; stemd_method_describe(trial / FAULTS);
          trial += 1 + (ALL - 1) / trials(ALL)) {
-        sd_arena arena = {0};
+        sd_arena arena = {};
         const char *method = stemd_method_describe(trial / FAULTS)->name;
         int fault = trial % FAULTS;
-        sd_signal mix = make_mixture(&(sd_random){9}, 2, 2, 32100, NULL, &arena);
+        sd_signal mix = make_mixture(&(sd_random){9}, 2, 2, 32100, nullptr, &arena);
         spoil(&mix, fault);
         for (int paper = 0; paper < 2; paper++) {
             char options[128];
             snprintf(options, sizeof options, "method=%s preset=%s iterations=%s", method,
                      paper ? "paper" : "best",
                      takes(method, STEMD_OPT_ITERATIONS) ? trials(ALL) > ALL ? "100" : "3" : "");
-            separated run = separate_in_memory(&mix, 8000, options, &(stemd_runtime){0});
+            separated run = separate_in_memory(&mix, 8000, options, &(stemd_runtime){});
             snprintf(options + strlen(options), 32, " (fault %d)", fault);
             assert_sound(&mix, &run, options);
             if (warnings[fault] && !has_warning(&run.result->warnings, warnings[fault]))
@@ -155,7 +154,7 @@ static void degenerate_audio_gives_finite_stems_and_a_warning(void **state)
 static void assert_separates(const char *options, int sources, int channels, int rate,
                              double seconds, double least_db)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_signal images[STEMD_MAX_SOURCES];
     sd_signal mix =
         make_mixture(&(sd_random){11}, sources, channels, (size_t)(seconds * rate), images, &arena);
@@ -169,9 +168,8 @@ static void assert_separates(const char *options, int sources, int channels, int
     sd_arena_free(&arena);
 }
 
-static void blind_methods_find_each_source_in_microphone_order(void **state)
+static void blind_methods_find_each_source_in_microphone_order(void **)
 {
-    (void)state;
     assert_separates("method=auxiva window_ms=32", 2, 2, 8000, 3, 15);
     assert_separates("method=auxiva window_ms=32 sources=2", 2, 4, 8000, 3, 15);
     assert_separates("method=ilrma window_ms=32", 3, 3, 8000, 4.5, 15);
@@ -186,11 +184,10 @@ static bool after_a_few_calls(void *calls)
     return ++*(int *)calls > 6;
 }
 
-static void every_method_obeys_cancel(void **state)
+static void every_method_obeys_cancel(void **)
 {
-    (void)state;
-    sd_arena arena = {0};
-    sd_signal mix = make_mixture(&(sd_random){12}, 2, 2, 8000, NULL, &arena);
+    sd_arena arena = {};
+    sd_signal mix = make_mixture(&(sd_random){12}, 2, 2, 8000, nullptr, &arena);
     for (size_t i = 0; stemd_method_describe(i); i++) {
         char options[64];
         int calls = 0;
@@ -205,7 +202,7 @@ static void every_method_obeys_cancel(void **state)
     sd_arena_free(&arena);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_jobs_keep_length_sum_and_falling_cost_at_any_thread_count),
@@ -216,5 +213,5 @@ int main(void)
 #ifdef __SANITIZE_THREAD__
     cmocka_set_skip_filter("degenerate_audio_*"); /* it starts no thread */
 #endif
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

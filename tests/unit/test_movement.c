@@ -17,7 +17,7 @@ static float complex random_point(sd_random *random)
 static double bleed_left(sd_cpu level, float memory, double turn)
 {
     enum { SEGMENTS = 40, FRAMES = SEGMENTS * SD_CTF_SEGMENT, ECHO = 7 };
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_random random = {1};
     sd_complex_lanes *reference =
         sd_arena_alloc(&arena, SD_CTF_TAPS + FRAMES + 1, sizeof *reference);
@@ -37,7 +37,7 @@ static double bleed_left(sd_cpu level, float memory, double turn)
         }
     size_t floats = (size_t)FRAMES * 2 * SD_LANES;
     double before = sd_dot((float *)target, (float *)target, floats);
-    float tap_power[SD_CTF_TAPS] = {0};
+    float tap_power[SD_CTF_TAPS] = {};
     bool sounding[SEGMENTS];
     for (int segment = 0; segment < SEGMENTS; segment++)
         sounding[segment] = true;
@@ -58,9 +58,8 @@ static double bleed_left(sd_cpu level, float memory, double turn)
     return 10 * log10(after / before);
 }
 
-static void a_varying_filter_follows_what_a_fixed_one_cannot(void **state)
+static void a_varying_filter_follows_what_a_fixed_one_cannot(void **)
 {
-    (void)state;
     double plain = bleed_left(SD_CPU_PLAIN, 0.55F, 4);
     assert_true(plain < -18);
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++) {
@@ -90,7 +89,7 @@ static double plain_density(const sd_cluster_bin *bin, int n, int j)
 
 static void check_e_step(sd_cpu level, int size)
 {
-    sd_arena arena = {0};
+    sd_arena arena = {};
     sd_random random = {2};
     float *valid = sd_arena_floats(&arena, STRIDE), *power = sd_arena_floats(&arena, STRIDE),
           *z = sd_arena_floats(&arena, 2 * MAX * STRIDE),
@@ -102,7 +101,7 @@ static void check_e_step(sd_cpu level, int size)
     }
     for (int i = 0; i < 2 * SOURCES * STRIDE; i++)
         priors[i] = (float)sd_random_uniform(&random, 0.1, 0.5);
-    sd_complex whiteners[SOURCES * SD_MATRIX_SIZE] = {0}, scatter[SOURCES * SD_MATRIX_SIZE];
+    sd_complex whiteners[SOURCES * SD_MATRIX_SIZE] = {}, scatter[SOURCES * SD_MATRIX_SIZE];
     for (int i = 0; i < SOURCES * size * size; i++)
         if (i % size <= i / size % size)
             whiteners[i] = i % size == i / size % size ? 1 : 0.3 * random_point(&random);
@@ -138,17 +137,15 @@ static void check_e_step(sd_cpu level, int size)
     sd_arena_free(&arena);
 }
 
-static void the_e_step_follows_the_equations(void **state)
+static void the_e_step_follows_the_equations(void **)
 {
-    (void)state;
     for (sd_cpu level = 0; level <= sd_cpu_level(); level++)
         for (int size = 2; size <= MAX; size++)
             check_e_step(level, size);
 }
 
-static void a_quantile_has_its_share_below_it(void **state)
+static void a_quantile_has_its_share_below_it(void **)
 {
-    (void)state;
     sd_random random = {3};
     for (int trial = 0; trial < 200; trial++) {
         float values[100];
@@ -165,12 +162,12 @@ static void a_quantile_has_its_share_below_it(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_varying_filter_follows_what_a_fixed_one_cannot),
         cmocka_unit_test(the_e_step_follows_the_equations),
         cmocka_unit_test(a_quantile_has_its_share_below_it),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,8 +16,7 @@ static const char *const PAPER_MLP =
 
 static void read_recipe(const char *architecture, sd_recipe *recipe, sd_model **model)
 {
-    FILE *file = fopen("recipe.json", "we");
-    assert_non_null(file);
+    FILE *file = open_file("recipe.json", "we");
     fprintf(file,
             "{\"format\": 1, \"training\": {\"steps\": 1, \"frames\": 36, \"beta\": 1.5},"
             "\"model\": {%s, \"stems\": [\"a\", \"b\", \"c\"], \"rate\": 8000, \"window\": "
@@ -44,7 +43,7 @@ static void check_tensor(sd_example *example, sd_model *model, const sd_tensor *
     for (int i = 0; i < 3; i++) {
         for (int k = 0; length > 0 && k < count; k++)
             weights[k] += (float)(moves[i] * step * gradient[k] / length);
-        losses[i] = i < 2 ? sd_example_run(example, 7, false, NULL) : 0;
+        losses[i] = i < 2 ? sd_example_run(example, 7, false, nullptr) : 0;
     }
     double slope = (losses[0] - losses[1]) / (2 * step);
     if (!(length > 0 && fabs(slope - length) < 0.02 * length))
@@ -65,9 +64,9 @@ static void check_gradients(const char *architecture, bool positive, double step
     sd_model *model;
     sd_remixer remixer;
     sd_example example;
-    sd_arena arena = {0};
+    sd_arena arena = {};
     stemd_error error;
-    stemd_warnings warnings = {0};
+    stemd_warnings warnings = {};
     test_audio sweeps = make_sweeps(8000, 1, 24000);
     write_stems(&sweeps, 1, "wav", &warnings);
     read_recipe(architecture, &recipe, &model);
@@ -76,7 +75,7 @@ static void check_gradients(const char *architecture, bool positive, double step
     stemd_training training = {.data_dirs = (const char *[]){"."}, .data_dir_count = 1};
     assert_int_equal(sd_corpus_load(&training, &recipe, model->rate, &error), STEMD_OK);
     assert_int_equal(sd_remixer_init(&remixer, &training, &recipe, model,
-                                     sd_example_remix_frames(model, &recipe), NULL, &error),
+                                     sd_example_remix_frames(model, &recipe), nullptr, &error),
                      STEMD_OK);
     sd_example_init(&example, model, &remixer, 0, &arena);
     check_tensors(&example, model, step, &arena);
@@ -86,22 +85,19 @@ static void check_gradients(const char *architecture, bool positive, double step
     sd_recipe_free(&recipe);
 }
 
-static void dual_path_gradients_match_finite_differences(void **state)
+static void dual_path_gradients_match_finite_differences(void **)
 {
-    (void)state;
     check_gradients(DUAL_PATH, false, 0.003);
 }
 
 /* Positive weights keep the outputs clear of zero, where equation 27 is too steep to difference. */
-static void paper_mlp_gradients_match_finite_differences(void **state)
+static void paper_mlp_gradients_match_finite_differences(void **)
 {
-    (void)state;
     check_gradients(PAPER_MLP, true, 0.001);
 }
 
-static void postfilter_gradients_match_finite_differences(void **state)
+static void postfilter_gradients_match_finite_differences(void **)
 {
-    (void)state;
     static const char text[] =
         "{\"format\": 1, \"training\": {\"steps\": 1, \"frames\": 36, \"pool_scenes\": 1},"
         "\"model\": {\"architecture\": \"post-filter\", \"stems\": [\"source\", \"rest\"],"
@@ -110,12 +106,11 @@ static void postfilter_gradients_match_finite_differences(void **state)
         "\"semitones\": 5}}, \"scenes\": [{\"capture\": \"close\", \"seconds\": [2, 2],"
         "\"t60\": [0.2, 0.2], \"distance\": [0.2, 0.2], \"spacing\": [1, 1], \"moving\": 1,"
         "\"noise_db\": [-30, -30], \"parts\": [{\"set\": \"a\"}, {\"set\": \"a\"}]}]}";
-    FILE *file = fopen("recipe.json", "we");
-    assert_non_null(file);
+    FILE *file = open_file("recipe.json", "we");
     fputs(text, file);
     fclose(file);
     test_audio sweeps = make_sweeps(8000, 1, 24000);
-    write_stems(&sweeps, 1, "wav", &(stemd_warnings){0});
+    write_stems(&sweeps, 1, "wav", &(stemd_warnings){});
     sd_recipe recipe;
     sd_model *model;
     stemd_error error;
@@ -124,8 +119,8 @@ static void postfilter_gradients_match_finite_differences(void **state)
     stemd_training training = {.data_dirs = (const char *[]){"."}, .data_dir_count = 1};
     assert_int_equal(sd_corpus_load(&training, &recipe, model->rate, &error), STEMD_OK);
     sd_scene_pool scenes = {.recipe = &recipe, .model = model};
-    assert_int_equal(sd_scene_pool_advance(&scenes, &training, 0, NULL, &error), STEMD_OK);
-    sd_arena arena = {0};
+    assert_int_equal(sd_scene_pool_advance(&scenes, &training, 0, nullptr, &error), STEMD_OK);
+    sd_arena arena = {};
     sd_example example;
     sd_example_init_postfilter(&example, &scenes, &arena);
     check_tensors(&example, model, 0.003, &arena);
@@ -135,20 +130,19 @@ static void postfilter_gradients_match_finite_differences(void **state)
     sd_recipe_free(&recipe);
 }
 
-static void a_model_file_reads_back_whole_or_not_at_all(void **state)
+static void a_model_file_reads_back_whole_or_not_at_all(void **)
 {
-    (void)state;
     static char bytes[1 << 18];
     sd_recipe recipe;
     sd_model *model, *copy;
     stemd_error error;
     read_recipe(PAPER_MLP, &recipe, &model);
-    assert_int_equal(sd_model_save(model, NULL, "m.safetensors", &error), STEMD_OK);
-    FILE *file = fopen("m.safetensors", "rbe");
+    assert_int_equal(sd_model_save(model, nullptr, "m.safetensors", &error), STEMD_OK);
+    FILE *file = open_file("m.safetensors", "rbe");
     size_t size = fread(bytes, 1, sizeof bytes, file),
            weight_bytes = model->info.weights * sizeof(float);
     fclose(file);
-    assert_int_equal(sd_model_parse(bytes, size, &copy, NULL, &error), STEMD_OK);
+    assert_int_equal(sd_model_parse(bytes, size, &copy, nullptr, &error), STEMD_OK);
     assert_memory_equal(copy->weights, model->weights, weight_bytes);
     sd_model_destroy(copy);
 
@@ -156,26 +150,26 @@ static void a_model_file_reads_back_whole_or_not_at_all(void **state)
     for (int trial = 0; trial < 300; trial++) {
         size_t at = sd_random_below(&random, trial % 2 ? size : size - weight_bytes);
         char flip = (char)(1 << sd_random_below(&random, 8));
-        assert_int_equal(sd_model_parse(bytes, at, &copy, NULL, &error), STEMD_ERR_MODEL);
+        assert_int_equal(sd_model_parse(bytes, at, &copy, nullptr, &error), STEMD_ERR_MODEL);
         bytes[at] ^= flip;
-        if (sd_model_parse(bytes, size, &copy, NULL, &error) == STEMD_OK)
+        if (sd_model_parse(bytes, size, &copy, nullptr, &error) == STEMD_OK)
             assert_memory_equal(copy->weights, model->weights, weight_bytes);
         sd_model_destroy(copy);
         bytes[at] ^= flip;
     }
     char *rate = strstr(bytes + 8, "rate") + strlen("rate\\\":");
     rate[2]++;
-    assert_int_equal(sd_model_parse(bytes, size, &copy, NULL, &error), STEMD_ERR_MODEL);
+    assert_int_equal(sd_model_parse(bytes, size, &copy, nullptr, &error), STEMD_ERR_MODEL);
     assert_non_null(strstr(error.message, "wrong checksum"));
     char *version = strstr(bytes + 8, "\"stemd_format\":\"2\"");
     version[strlen("\"stemd_format\":\"")] = '3';
-    assert_int_equal(sd_model_parse(bytes, size, &copy, NULL, &error), STEMD_ERR_MODEL);
+    assert_int_equal(sd_model_parse(bytes, size, &copy, nullptr, &error), STEMD_ERR_MODEL);
     assert_non_null(strstr(error.message, "format 3"));
     sd_model_destroy(model);
     sd_recipe_free(&recipe);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(dual_path_gradients_match_finite_differences),

@@ -22,7 +22,7 @@ static void make_problem(problem *self)
     int size = self->size;
     sd_spectrogram x = sd_spectrogram_alloc(&self->arena, BINS, FRAMES, size);
     x.data = sd_arena_floats(&self->arena, 2 * x.bins * size * x.stride);
-    self->truth = sd_variances_alloc(&x, size, NULL, &self->arena);
+    self->truth = sd_variances_alloc(&x, size, nullptr, &self->arena);
     self->truth.values = sd_arena_floats(&self->arena, size * x.bins * x.stride);
     assert_false(self->arena.failed);
     for (int n = 0; n < size; n++) {
@@ -46,7 +46,7 @@ static void make_problem(problem *self)
             }
         }
     }
-    sd_demixer_init(&self->demixer, &x, NULL, &self->arena);
+    sd_demixer_init(&self->demixer, &x, nullptr, &self->arena);
 }
 
 /* From `first` to `end`, output n gives source n + turn. */
@@ -94,32 +94,30 @@ static void check(size_t run_bins, bool guided)
                 set_rotated(&self, first, first + run_bins,
                             1 + (int)sd_random_below(&self.random, self.size - 1));
         assert_true(misplaced_bins(&self, -1) > BINS / 4);
-        assert_true(sd_align_permutations(&self.demixer, self.size, guided ? &self.truth : NULL,
+        assert_true(sd_align_permutations(&self.demixer, self.size, guided ? &self.truth : nullptr,
                                           guided ? SD_GUIDE_ALONE : SD_GUIDE_HINTS));
         assert_int_equal(misplaced_bins(&self, guided ? -1 : BINS / 2), 0);
         sd_arena_free(&self.arena);
     }
 }
 
-static void single_bins_and_wide_bands_are_put_right_blindly(void **state)
+static void single_bins_and_wide_bands_are_put_right_blindly(void **)
 {
-    (void)state;
     check(1, false);
     check(20, false);
     check(171, false);
 }
 
-static void a_guide_also_says_which_output_is_which(void **state)
+static void a_guide_also_says_which_output_is_which(void **)
 {
-    (void)state;
     check(20, true);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(single_bins_and_wide_bands_are_put_right_blindly),
         cmocka_unit_test(a_guide_also_says_which_output_is_which),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

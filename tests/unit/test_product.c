@@ -63,9 +63,8 @@ static double worst_error(const sd_product_kernels_table *kernels, const problem
     return worst;
 }
 
-static void any_shape_gives_the_sums(void **state)
+static void any_shape_gives_the_sums(void **)
 {
-    (void)state;
     static problem p;
     sd_random random = {1};
     for (int trial = 0; trial < 30; trial++) {
@@ -90,8 +89,8 @@ static void any_shape_gives_the_sums(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(any_shape_gives_the_sums)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -13,7 +13,7 @@ static failure why;
 static const resources anything = {
     .seconds = DBL_MAX, .memory_bytes = INT64_MAX, .disk_bytes = INT64_MAX};
 
-static database *open_database(void)
+static database *open_database()
 {
     const char *url = getenv("STEMD_TEST_DATABASE");
     database *db = url ? postgres_open(url, &why) : sqlite_open("queue.db", &why);
@@ -36,9 +36,8 @@ static guint length_of(GPtrArray *jobs)
     return length;
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     queue = (job_queue){.db = open_database(),
                         .replica.text = "here",
                         .lease_ms = 60000,
@@ -52,9 +51,8 @@ static int set_up(void **state)
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     queue.db->close(queue.db);
     return 0;
 }
@@ -62,9 +60,9 @@ static int tear_down(void **state)
 /* With no status if the job is not visible. Its pointers are no longer valid. */
 static job_record get(const char *id)
 {
-    g_autoptr(job_record) job = NULL;
+    g_autoptr(job_record) job = nullptr;
     assert_true(queue_get(&queue, id, &job, &why));
-    return job ? *job : (job_record){0};
+    return job ? *job : (job_record){};
 }
 
 static void add(const char *id, double seconds, json_int_t memory_bytes)
@@ -78,9 +76,9 @@ static void add(const char *id, double seconds, json_int_t memory_bytes)
 
 static lease claim(const char *expected_id, resources room)
 {
-    why = (failure){0};
+    why = (failure){};
     g_autoptr(job_record) next = queue_next(&queue, room, &why);
-    g_autoptr(job_record) job = next ? queue_claim(&queue, next->id, &why) : NULL;
+    g_autoptr(job_record) job = next ? queue_claim(&queue, next->id, &why) : nullptr;
     assert_string_equal(why.message, "");
     assert_string_equal(job ? job->id : "none", expected_id);
     return (lease){.id = expected_id, .attempt = job ? job->attempt : 0};
@@ -93,14 +91,13 @@ static int succeed(lease held)
     return queue_succeed(&queue, held, result, files, &why);
 }
 
-static void let_leases_run_out(void)
+static void let_leases_run_out()
 {
     run_sql("UPDATE stemd_jobs SET lease_ms = now_ms() - 1");
 }
 
-static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
+static void a_worker_that_lost_its_lease_can_change_nothing(void **)
 {
-    (void)state;
     add("a", 1, 1);
     lease stale = claim("a", anything);
     let_leases_run_out();
@@ -111,8 +108,8 @@ static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
     lease current = claim("a", anything);
     for (int finished = 0; finished < 2; finished++) {
         assert_int_equal(queue_renew(&queue, stale, "stale", 0.9, 1, &why), 0);
-        assert_int_equal(queue_fail(&queue, stale, &(failure){0}, &why), 0);
-        assert_int_equal(queue_release(&queue, stale, (release_terms){0}, &why), 0);
+        assert_int_equal(queue_fail(&queue, stale, &(failure){}, &why), 0);
+        assert_int_equal(queue_release(&queue, stale, (release_terms){}, &why), 0);
         assert_int_equal(queue_record_crash(&queue, stale, &why), 0);
         assert_int_equal(succeed(stale), 0);
         assert_int_equal(succeed(current), 1);
@@ -120,9 +117,8 @@ static void a_worker_that_lost_its_lease_can_change_nothing(void **state)
     assert_int_equal(get("a").status, JOB_SUCCEEDED);
 }
 
-static void a_cancelled_job_cannot_succeed(void **state)
+static void a_cancelled_job_cannot_succeed(void **)
 {
-    (void)state;
     add("a", 1, 1);
     lease held = claim("a", anything);
     assert_int_equal(queue_cancel(&queue, "a", &why), 1);
@@ -130,12 +126,11 @@ static void a_cancelled_job_cannot_succeed(void **state)
     assert_int_equal(get("a").status, JOB_CANCELLED);
 }
 
-static void lost_leases_count_against_a_job_and_orderly_stops_do_not(void **state)
+static void lost_leases_count_against_a_job_and_orderly_stops_do_not(void **)
 {
-    (void)state;
     add("a", 1, 1);
     for (int lost = 0; lost < QUEUE_MAX_LOST_LEASES; lost++) {
-        assert_int_equal(queue_release(&queue, claim("a", anything), (release_terms){0}, &why), 1);
+        assert_int_equal(queue_release(&queue, claim("a", anything), (release_terms){}, &why), 1);
         claim("a", anything);
         let_leases_run_out();
         assert_int_equal(length_of(queue_rescue(&queue, &why)), 1);
@@ -143,9 +138,8 @@ static void lost_leases_count_against_a_job_and_orderly_stops_do_not(void **stat
     assert_int_equal(get("a").error_code, FAIL_WORKER_LOST);
 }
 
-static void a_restart_abandons_only_its_own_leases_and_uploads(void **state)
+static void a_restart_abandons_only_its_own_leases_and_uploads(void **)
 {
-    (void)state;
     add("a", 1, 1);
     claim("a", anything);
     assert_true(queue_reserve(&queue, &(job_record){.id = "b", .owner = "owner"}, &why));
@@ -157,9 +151,8 @@ static void a_restart_abandons_only_its_own_leases_and_uploads(void **state)
     }
 }
 
-static void short_jobs_go_first_if_they_are_ready_and_fit(void **state)
+static void short_jobs_go_first_if_they_are_ready_and_fit(void **)
 {
-    (void)state;
     add("hour", 3600, 1);
     add("large", 100, 1000);
     add("delayed", 1, 1);
@@ -172,9 +165,8 @@ static void short_jobs_go_first_if_they_are_ready_and_fit(void **state)
     claim("hour", anything);
 }
 
-static void costs_that_were_sent_twice_are_read_once(void **state)
+static void costs_that_were_sent_twice_are_read_once(void **)
 {
-    (void)state;
     add("a", 1, 1);
     lease held = claim("a", anything);
     json_auto_t *first = json_pack("[i,i]", 0, 1);
@@ -191,26 +183,25 @@ static void *claim_all(void *count)
     for (failure own;;) {
         g_autoptr(job_record) next = queue_next(&queue, anything, &own);
         if (!next)
-            return NULL;
+            return nullptr;
         g_autoptr(job_record) job = queue_claim(&queue, next->id, &own);
-        *(int *)count += job != NULL;
+        *(int *)count += job != nullptr;
     }
 }
 
-static void racing_workers_claim_each_job_once(void **state)
+static void racing_workers_claim_each_job_once(void **)
 {
-    (void)state;
     enum { JOBS = 40, THREADS = 4 };
     for (int i = 0; i < JOBS; i++) {
         token id = token_ordered();
         add(id.text, 1, 1);
     }
     pthread_t threads[THREADS];
-    int counts[THREADS] = {0}, total = 0;
+    int counts[THREADS] = {}, total = 0;
     for (int i = 0; i < THREADS; i++)
-        pthread_create(&threads[i], NULL, claim_all, &counts[i]);
+        pthread_create(&threads[i], nullptr, claim_all, &counts[i]);
     for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         total += counts[i];
     }
     assert_int_equal(total, JOBS);
@@ -224,14 +215,13 @@ static bool offer(const char *id, const char *owner, const char *webhook)
     return queue_enqueue(&queue, &job, &why) == 1;
 }
 
-static void owners_take_turns_in_the_order_that_their_places_say(void **state)
+static void owners_take_turns_in_the_order_that_their_places_say(void **)
 {
-    (void)state;
     static const char *const owners[] = {"a", "a", "a", "a", "b", "b", "c"};
     static const char *const ids[] = {"a1", "a2", "a3", "a4", "b1", "b2", "c1"};
     static const char *const order[] = {"b1", "c1", "a2", "b2", "a3", "a4"};
     for (size_t i = 0; i < SD_COUNT(ids); i++)
-        assert_true(offer(ids[i], owners[i], NULL));
+        assert_true(offer(ids[i], owners[i], nullptr));
     succeed(claim("a1", anything));
     for (size_t i = 0; i < SD_COUNT(order); i++)
         assert_int_equal(get(order[i]).queue_position, i + 1);
@@ -239,9 +229,8 @@ static void owners_take_turns_in_the_order_that_their_places_say(void **state)
         succeed(claim(order[i], anything));
 }
 
-static void the_queue_and_the_connections_are_shared_by_one_rule(void **state)
+static void the_queue_and_the_connections_are_shared_by_one_rule(void **)
 {
-    (void)state;
     sd_random random = {1};
     for (int trial = 0; trial < 6; trial++) {
         run_sql("DELETE FROM stemd_jobs");
@@ -252,7 +241,7 @@ static void the_queue_and_the_connections_are_shared_by_one_rule(void **state)
             bool floods = i < queue.max_queued;
             char owner[] = {(char)('a' + (floods ? 0 : i % queue.owner_count)), '\0'};
             token id = token_ordered();
-            assert_int_equal(offer(id.text, owner, NULL), shares_take(pool, owner));
+            assert_int_equal(offer(id.text, owner, nullptr), shares_take(pool, owner));
             if (floods)
                 assert_int_equal(queue_has_room(&queue, "b", &why), 1);
         }
@@ -264,10 +253,10 @@ static void the_queue_and_the_connections_are_shared_by_one_rule(void **state)
 static bool webhook_is_due(const char *busy_owners)
 {
     g_autoptr(job_record) job = queue_claim_webhook(&queue, busy_owners, 60, &why);
-    return job != NULL;
+    return job != nullptr;
 }
 
-static void erase_what_may_go(void)
+static void erase_what_may_go()
 {
     run_sql("UPDATE stemd_jobs SET expires_ms = 1, tidy_ms = 1");
     g_autoptr(GPtrArray) jobs = queue_claim_untidy(&queue, &why);
@@ -275,9 +264,8 @@ static void erase_what_may_go(void)
         assert_true(queue_tidied(&queue, jobs->pdata[i], &why));
 }
 
-static void a_webhook_is_owed_from_the_end_until_delivered_even_past_expiry(void **state)
+static void a_webhook_is_owed_from_the_end_until_delivered_even_past_expiry(void **)
 {
-    (void)state;
     assert_true(offer("a", "owner", "url"));
     lease held = claim("a", anything);
     assert_false(webhook_is_due(""));
@@ -296,9 +284,8 @@ static void a_webhook_is_owed_from_the_end_until_delivered_even_past_expiry(void
     assert_int_equal(queue_count(&queue, JOB_SUCCEEDED, &why), 0);
 }
 
-static void an_announcement_reaches_this_process(void **state)
+static void an_announcement_reaches_this_process(void **)
 {
-    (void)state;
     unsigned version = changes_version("topic");
     int tries = 100; /* the listener may still be connecting */
     do
@@ -307,16 +294,15 @@ static void an_announcement_reaches_this_process(void **state)
     assert_true(tries > 0);
 }
 
-static void a_newer_schema_is_refused(void **state)
+static void a_newer_schema_is_refused(void **)
 {
-    (void)state;
-    assert_false(sql_migrate(queue.db, (const char *const[]){NULL}, &why));
+    assert_false(sql_migrate(queue.db, (const char *const[]){nullptr}, &why));
     assert_non_null(strstr(why.message, "knows only up to 0"));
 }
 
 #define queue_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         queue_test(a_worker_that_lost_its_lease_can_change_nothing),

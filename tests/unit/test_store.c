@@ -23,7 +23,7 @@ static int set_up(void **state)
         content[i] = (char)sd_random_bits(&random);
     enter_scratch_folder(state);
     files = s3.url ? s3_store_open(&s3, &why) : folder_store_open("store", &why);
-    return files == NULL;
+    return files == nullptr;
 }
 
 static int tear_down(void **state)
@@ -34,8 +34,8 @@ static int tear_down(void **state)
 
 static void put(const char *key, size_t size)
 {
-    assert_true(g_file_set_contents("source", content, (gssize)size, NULL));
-    if (!files->put(files, key, "source", NULL, &why))
+    assert_true(g_file_set_contents("source", content, (gssize)size, nullptr));
+    if (!files->put(files, key, "source", nullptr, &why))
         fail_msg("%s", why.message);
     unlink("source");
 }
@@ -50,16 +50,15 @@ static bool read_range(const char *key, int64_t offset, size_t size)
     return done == size;
 }
 
-static void what_is_put_comes_back_whole_and_in_ranges(void **state)
+static void what_is_put_comes_back_whole_and_in_ranges(void **)
 {
-    (void)state;
     static const size_t sizes[] = {0, 100, LARGE};
     for (size_t i = 0; i < SD_COUNT(sizes); i++) {
         put("job/1/a.wav", sizes[i]); /* over the one before, as a retry would */
-        assert_true(files->fetch(files, "job/1/a.wav", "copy", NULL, &why));
-        g_autofree char *copy = NULL;
+        assert_true(files->fetch(files, "job/1/a.wav", "copy", nullptr, &why));
+        g_autofree char *copy = nullptr;
         size_t size;
-        assert_true(g_file_get_contents("copy", &copy, &size, NULL));
+        assert_true(g_file_get_contents("copy", &copy, &size, nullptr));
         assert_int_equal(size, sizes[i]);
         assert_true(memcmp(copy, content, size) == 0);
         unlink("copy");
@@ -71,9 +70,8 @@ static void what_is_put_comes_back_whole_and_in_ranges(void **state)
     assert_false(read_range("job/1/a.wav", LARGE - 10, 20));
 }
 
-static void removal_takes_one_folder_and_no_more(void **state)
+static void removal_takes_one_folder_and_no_more(void **)
 {
-    (void)state;
     static const char *const doomed[] = {"job/1/a", "job/1/b", "job/1/c", "job/1/deep/d"};
     for (size_t i = 0; i < SD_COUNT(doomed); i++)
         put(doomed[i], 1);
@@ -84,32 +82,30 @@ static void removal_takes_one_folder_and_no_more(void **state)
         assert_false(store_has(files, doomed[i], &why));
         assert_int_equal(why.code, FAIL_NOT_FOUND);
     }
-    assert_false(files->fetch(files, doomed[0], "copy", NULL, &why));
+    assert_false(files->fetch(files, doomed[0], "copy", nullptr, &why));
     assert_int_equal(why.code, FAIL_NOT_FOUND);
     assert_int_not_equal(access("copy", F_OK), 0);
     assert_true(store_has(files, "job/10/a", &why));
 }
 
-static void read_a_byte(void *fd, const atomic_bool *stop)
+static void read_a_byte(void *fd, const atomic_bool *)
 {
-    (void)stop;
     char byte;
     *(int *)fd = (int)read(*(int *)fd, &byte, 1);
 }
 
-static void a_call_that_hangs_is_left_behind(void **state)
+static void a_call_that_hangs_is_left_behind(void **)
 {
-    (void)state;
     int ends[2];
     assert_int_equal(pipe(ends), 0);
-    assert_false(blocking_run(read_a_byte, g_memdup2(ends, sizeof *ends), NULL, 0.01));
+    assert_false(blocking_run(read_a_byte, g_memdup2(ends, sizeof *ends), nullptr, 0.01));
     assert_int_equal(write(ends[1], "ab", 2), 2);
     g_autofree int *answer = g_memdup2(ends, sizeof *ends);
-    assert_true(blocking_run(read_a_byte, answer, NULL, 60));
+    assert_true(blocking_run(read_a_byte, answer, nullptr, 60));
     assert_int_equal(*answer, 1);
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_is_put_comes_back_whole_and_in_ranges),

@@ -33,9 +33,8 @@ static sd_relation true_relation(const recorder *first, const recorder *second)
     return relation;
 }
 
-static void every_recorder_puts_one_moment_at_one_common_time(void **state)
+static void every_recorder_puts_one_moment_at_one_common_time(void **)
 {
-    (void)state;
     static sd_clock clocks[RECORDERS];
     for (uint64_t trial = 0; trial < 300; trial++) {
         sd_random random = {trial};
@@ -63,10 +62,10 @@ static void every_recorder_puts_one_moment_at_one_common_time(void **state)
     }
 }
 
-int main(void)
+int main()
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_recorder_puts_one_moment_at_one_common_time),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
