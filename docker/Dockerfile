@@ -6,12 +6,13 @@ COPY scripts/packages/build.apt /tmp/
 RUN sed -i 's/^Types: deb$/Types: deb deb-src/' /etc/apt/sources.list.d/*.sources \
     && apt-get update \
     && apt-get install -y --no-install-recommends $(grep -Ev '^lib(av|sw)' /tmp/build.apt) \
-        libmp3lame-dev libopus-dev zlib1g-dev
+        clang-22 libmp3lame-dev libopus-dev zlib1g-dev
 COPY docker/build-ffmpeg codec/decode.c /tmp/
 RUN /tmp/build-ffmpeg /tmp/decode.c /staged/usr/local
 WORKDIR /source
 COPY . .
-RUN make -s -j"$(nproc)" install-program DESTDIR=/staged
+# Debian 12's own GCC is too old for C23.
+RUN make -s -j"$(nproc)" CC=clang-22 install-program DESTDIR=/staged
 
 FROM ${BASE}
 RUN apt-get update \

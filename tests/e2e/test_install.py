@@ -53,7 +53,7 @@ def test_the_package_holds_a_working_program_library_and_manual(tmp_path):
     where = ["--with-path=usr/lib/pkgconfig", "--define-prefix"]
     flags = call("pkg-config", *where, "--cflags", "--libs", "stemd", cwd=tmp_path).split()
     installed = ["env", f"LD_LIBRARY_PATH={tmp_path}/usr/lib"]
-    call("cc", "user.c", *flags, cwd=tmp_path)
+    call("cc", "-std=c11", "user.c", *flags, cwd=tmp_path)
     call(*installed, "./a.out", cwd=tmp_path)
     assert (tmp_path / "source1.wav").exists()
 
