@@ -79,8 +79,18 @@ static bool used_options(const json_t *result, const stemd_options *options)
     return true;
 }
 
+/* A result from before models were listed may have used any. */
+static bool allows_commercial_use(const json_t *result)
+{
+    const json_t *models = json_object_get(result, "models");
+    for (size_t i = 0; i < json_array_size(models); i++)
+        if (!json_is_true(json_object_get(json_array_get(models, i), "commercial_use")))
+            return false;
+    return models != nullptr;
+}
+
 bool output_folder_is_up_to_date(const output_folder *folder, const char *input,
-                                 const stemd_options *options)
+                                 const stemd_options *options, bool commercial_only)
 {
     struct stat recording, output;
     if (!folder->earlier || stat(input, &recording) != 0)
@@ -91,5 +101,6 @@ bool output_folder_is_up_to_date(const output_folder *folder, const char *input,
         if (fstatat(folder->lock, file, &output, 0) != 0 || output.st_mtime < recording.st_mtime)
             return false;
     }
-    return used_options(folder->earlier, options);
+    return used_options(folder->earlier, options) &&
+           (!commercial_only || allows_commercial_use(folder->earlier));
 }

@@ -20,8 +20,9 @@ void output_folder_close(output_folder *folder);
 
 /* Whether the earlier run was on a file of this name. */
 bool output_folder_is_of(const output_folder *folder, const char *input);
-/* Whether all that run's files are there, newer than `input`, and made with these options. */
+/* Whether all that run's files are there, newer than `input`, and made with these options and,
+ * if `commercial_only`, with models that allow that. */
 bool output_folder_is_up_to_date(const output_folder *folder, const char *input,
-                                 const stemd_options *options);
+                                 const stemd_options *options, bool commercial_only);
 
 #endif

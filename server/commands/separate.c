@@ -69,7 +69,8 @@ static stemd_status separate_into(command *asked, const output_folder *folder, s
                           "%s holds another recording's stems; add --force to replace them",
                           job->folder);
     if (asked->each && !asked->force &&
-        output_folder_is_up_to_date(folder, job->inputs->path, &job->options)) {
+        output_folder_is_up_to_date(folder, job->inputs->path, &job->options,
+                                    job->runtime.commercial_only)) {
         if (!asked->quiet)
             tell(asked, "", "already done");
         return STEMD_OK;

@@ -60,7 +60,7 @@ static json_t *probe(service *self, const submission *upload, channel *process, 
 static json_int_t disk_estimate(const stemd_options *options, const submission *upload,
                                 int channels, double samples)
 {
-    enum { MAX_NAMED_STEMS = 4 };
+    enum { MAX_NAMED_STEMS = 6 }; /* htdemucs_6s has the most */
     const stemd_option_value *sources = &options->values[STEMD_OPT_SOURCES];
     double stems = 1 + (sources->set ? sources->number : MAX(channels, MAX_NAMED_STEMS));
     if (channels > STEMD_MAX_MICROPHONES) /* only tracks, which may be stereo */

@@ -194,6 +194,16 @@ def test_each_goes_past_a_bad_file_and_skips_what_is_done(tmp_path):
     assert "share a subfolder" in run(*command, takes / "a.bwf").stderr
 
 
+def test_each_redoes_stems_whose_model_is_not_for_commercial_use(tmp_path):
+    (tmp_path / "song.wav").write_bytes(clip(1))
+    command = ["separate", "--each", "song.wav", "-o", "out", "--method=network", "--stems=vocals"]
+    assert run(*command, cwd=tmp_path).returncode == 0
+    assert "already done" not in run(*command, "--commercial-only", cwd=tmp_path).stderr
+    models = json.loads((tmp_path / "out/song/result.json").read_text())["models"]
+    assert "music-open" in [model["name"] for model in models]
+    assert "already done" in run(*command, "--commercial-only", cwd=tmp_path).stderr
+
+
 @pytest.mark.release_only
 def test_each_takes_as_many_files_as_a_shell_pattern_gives(tmp_path):
     names = [f"{number}.wav" for number in range(70)]
