@@ -46,8 +46,8 @@ static void check_job(const char *options, int rate, double seconds, int files)
     enum { SAMPLE = 40 };
     sd_arena arena = {};
     sd_signal mix = make_mixture(&(sd_random){1}, 2, 2, (size_t)(seconds * rate), nullptr, &arena);
-    for (; mix.channels < files; mix.channels++)
-        mix.channel[mix.channels] = sd_arena_floats(&arena, mix.length);
+    for (int c = 2; c < files; c++, mix.channels++)
+        mix.channel[c] = sd_arena_floats(&arena, mix.length);
     separated whole = run_failing(&mix, rate, files, options, -1);
     long count = allocations;
     assert_int_equal(whole.status, STEMD_OK);
