@@ -2,7 +2,7 @@
 #include "api/headers.h"
 #include "api/reply.h"
 #include "api/routes.h"
-#include "core/base/embedded.h"
+#include "scripts/embedded.h"
 
 extern const sd_embedded assets[]; /* named as in a URL; see mk/assets.mk */
 

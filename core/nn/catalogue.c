@@ -1,6 +1,6 @@
 /* Finds models by name: in the user's folder, or among those built into the library. */
-#include "core/base/embedded.h"
 #include "core/nn/model.h"
+#include "scripts/embedded.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -173,4 +173,4 @@ def spots(stem):
 
 
 def decibels(truth, estimate):
-    return 10 * np.log10(np.sum(truth**2) / np.sum((truth - estimate) ** 2))
+    return 10 * np.log10(np.sum(truth**2) / (np.sum((truth - estimate) ** 2) + 1e-30))

@@ -26,5 +26,6 @@ def test_includes_point_down_and_the_program_sees_only_the_public_header():
         allowed = {below for below in LAYERS[: rank + 1] if below.startswith("core/") == is_core}
         for path in (ROOT / layer).glob("*.[ch]"):
             for header in re.findall(r'#include "(.+)"', path.read_text()):
-                shared = header == "stemd.h" or (header == "server/settings.h" and not is_core)
+                shared = header in ("stemd.h", "scripts/embedded.h")
+                shared |= header == "server/settings.h" and not is_core
                 assert shared or folder_of(header) in allowed, f"{path} includes {header}"
