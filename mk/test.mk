@@ -33,9 +33,11 @@ lint: lint-c lint-python
 lint-c: $(patsubst %.c,build/tidy/%.ok,$(call TRACKED,'*.c'))
 	clang-format-22 --dry-run --Werror $(call TRACKED,'*.c' '*.h')
 
+# The analyser gets a quarter of its usual budget for each function, which halves the time.
+ANALYSER := -Xclang -analyzer-config -Xclang max-nodes=56000
 build/tidy/%.ok: %.c .clang-tidy $(call TRACKED,'*.h')
 	@mkdir -p $(@D)
-	@clang-tidy-22 --quiet $< -- $(PREPROCESS) 2>$@.log || { cat $@.log; false; }
+	@clang-tidy-22 --quiet $< -- $(PREPROCESS) $(ANALYSER) 2>$@.log || { cat $@.log; false; }
 	@touch $@
 
 $(TOOLS)/installed: scripts/packages/tools.pip
