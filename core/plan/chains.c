@@ -292,7 +292,7 @@ static void idlma(chain *self)
     transform(self, INFINITY);
     if (talkers)
         start_blind(self);
-    sd_stage *stage = steer_by_network(self, SD_STAGE_IDLMA, duo ? 6 : 12, 6,
+    sd_stage *stage = steer_by_network(self, SD_STAGE_IDLMA, duo ? 10 : 12, duo ? 10 : 6,
                                        self->best  ? best_floor
                                        : beta == 2 ? PAPER_GAUSSIAN_FLOOR
                                                    : PAPER_FLOOR);

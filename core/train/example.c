@@ -86,12 +86,13 @@ static double mask_loss(sd_example *example, unsigned stems, const float *cross,
     return sqrt(total_error / energy) + total_distance / magnitude;
 }
 
-const sd_remix *sd_example_draw_bands(sd_example *example, sd_random *random, bool validation)
+static double run_dual_path(sd_example *example, sd_random *random, bool validation,
+                            float *gradient)
 {
     const sd_model *model = example->model;
     const sd_remix *remix = sd_remix_draw(example->remixer, random, validation, example->thread);
     size_t frames = example->remixer->frames, bins = example->remixer->stft->bins;
-    size_t points = frames * model->bands;
+    size_t points = frames * model->bands, scores = model->info.stem_count * model->bands;
     memset(example->targets, 0, 2 * remix->count * points * sizeof(float));
     for (size_t frame = 0; frame < frames; frame++) {
         mix_frame(example, remix, nullptr, frame);
@@ -103,16 +104,6 @@ const sd_remix *sd_example_draw_bands(sd_example *example, sd_random *random, bo
         }
     }
     sd_dual_path_features(model, example->power, frames, example->pass.value[0]);
-    return remix;
-}
-
-static double run_dual_path(sd_example *example, sd_random *random, bool validation,
-                            float *gradient)
-{
-    const sd_model *model = example->model;
-    const sd_remix *remix = sd_example_draw_bands(example, random, validation);
-    size_t frames = example->remixer->frames, points = frames * model->bands;
-    size_t scores = model->info.stem_count * model->bands;
     const float *output = sd_graph_forward(model->graphs, model->weights, &example->pass, frames);
     for (size_t at = 0; at < frames * scores; at += scores)
         sd_dual_path_masks(model, output + at, example->masks + at);
@@ -255,14 +246,10 @@ static double run_postfilter(sd_example *example, sd_random *random, bool valida
     return root + by_point * magnitude;
 }
 
-sd_random sd_example_random(uint64_t seed)
-{
-    return (sd_random){sd_random_bits(&(sd_random){seed})};
-}
-
 double sd_example_run(sd_example *example, uint64_t seed, bool validation, float *gradient)
 {
-    sd_random random = sd_example_random(seed);
+    sd_random random = {seed};
+    random.state = sd_random_bits(&random);
     static double (*const runs[])(sd_example *, sd_random *, bool,
                                   float *) = {[SD_DUAL_PATH] = run_dual_path,
                                               [SD_PAPER_MLP] = run_paper_mlp,

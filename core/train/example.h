@@ -25,13 +25,6 @@ void sd_example_init(sd_example *example, const sd_model *model, const sd_remixe
 
 void sd_example_init_postfilter(sd_example *example, const sd_scene_pool *scenes, sd_arena *arena);
 
-/* The stream of numbers that picks an example. Neighbouring seeds give unrelated streams. */
-sd_random sd_example_random(uint64_t seed);
-
-/* Draws a dual-path example. Leaves its features in pass.value[0], the mixture's band powers in
- * `power`, and in `targets` each part's inner products with the mixture, then its own powers. */
-const sd_remix *sd_example_draw_bands(sd_example *example, sd_random *random, bool validation);
-
 /* Returns the loss of the example that `seed` picks, and adds to `gradient` unless it is nullptr.
  */
 double sd_example_run(sd_example *example, uint64_t seed, bool validation, float *gradient);
