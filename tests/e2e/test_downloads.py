@@ -112,6 +112,7 @@ def test_a_job_whose_stems_are_gone_says_so(serve):
     job = server.finish(server.submit())
     until(lambda: "1" not in server.files())  # the janitor has been
     folder = next(server.data.rglob("source1.wav")).parent
+    (folder.parent / "kept").touch()  # or the janitor's last step removes the job's emptied folder
     folder.rename(server.data / "elsewhere")
     assert server.finish(job["id"], "failed")["error"]["code"] == "result_lost"
     assert server.get(job["links"]["archive"]).status_code == 410
