@@ -346,23 +346,6 @@ static void network(chain *self)
     plan->segment_overlap = (shape->segment - shape->stride) * self->rate / shape->rate;
 }
 
-static void set_up_network(const chain *self)
-{
-    const sd_scene *scene = self->planner->scene;
-    sd_plan *plan = self->plan;
-    bool full_band = plan->model->architecture == SD_HTDEMUCS;
-    plan->network_settings = (sd_network_settings){
-        .rate = full_band ? scene->rate : plan->split.low_rate, .exact = !self->best};
-    plan->remainder = plan->sources - 1;
-    for (int n = 0; n < plan->sources; n++)
-        if (plan->network.classes[n] & sd_other_class(plan->model))
-            plan->remainder = n;
-    if (plan->shows_leftover)
-        plan->remainder = plan->stems;
-    /* The last term is Demucs' guard against silence. */
-    plan->whole = (sd_whole){.mean = scene->mean, .deviation = scene->deviation + 1e-8};
-}
-
 /* AuxIVA (Ono): a flat spectrum for each source, and iterative projection. */
 static void auxiva(chain *self)
 {
@@ -426,6 +409,25 @@ static void cacgmm(chain *self)
         ->stft =
         sd_settle_stft(self->planner, self->rate, SD_WINDOW_HANN, 1000 * CLUSTER_SECONDS, 4);
     refine(self);
+}
+
+/* ---- What every method's plan needs ---- */
+
+static void set_up_network(const chain *self)
+{
+    const sd_scene *scene = self->planner->scene;
+    sd_plan *plan = self->plan;
+    bool full_band = plan->model->architecture == SD_HTDEMUCS;
+    plan->network_settings = (sd_network_settings){
+        .rate = full_band ? scene->rate : plan->split.low_rate, .exact = !self->best};
+    plan->remainder = plan->sources - 1;
+    for (int n = 0; n < plan->sources; n++)
+        if (plan->network.classes[n] & sd_other_class(plan->model))
+            plan->remainder = n;
+    if (plan->shows_leftover)
+        plan->remainder = plan->stems;
+    /* The last term is Demucs' guard against silence. */
+    plan->whole = (sd_whole){.mean = scene->mean, .deviation = scene->deviation + 1e-8};
 }
 
 static void guard_against_flaws(const chain *self)
